@@ -1,0 +1,1 @@
+"""Ports and optimises Triton kernels for Intel GPUs."""

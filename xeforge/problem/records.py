@@ -1,0 +1,68 @@
+"""A problem is a module's entry points and the calls recorded on them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """How to draw one tensor argument."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    range: tuple[float, float] | None = None  # the upper end is excluded
+    transforms: tuple[str, ...] = ()  # AI-bench's names, applied left to right
+    memory_format: str | None = None
+
+
+@dataclass(frozen=True)
+class Constant:
+    """An argument that is no tensor: a number, a string, None, or a nested list or tuple of them."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Call:
+    """`entry(*init_args)(*args)` for a module class, `entry(*args)` for a function."""
+
+    name: str  # the spec's group, with `#2` and so on after its first entry
+    entry: str
+    args: tuple[TensorSpec | Constant, ...]
+    init_args: tuple[Any, ...] | None = None  # None: ask the file's get_init_inputs()
+    dtype: str | None = None  # the module's floating-point state is cast to it
+    memory_format: str | None = None
+    timed: bool = False  # speed is judged on these calls
+    flop: float | None = None
+    mem_bytes: float | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    dims: tuple[tuple[str, Any], ...] = ()  # the spec's named sizes
+
+
+@dataclass(frozen=True)
+class Module:
+    """A Python file's text, decoded, with `\\n` line ends."""
+
+    path: Path
+    source: str
+    entry: str  # the class or function to call: Model, ModelNew, ...
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str  # the result's path under `kernels/`, without `.py`; unique in a run
+    kernel: Module
+    reference: Module | None
+    calls: tuple[Call, ...]  # empty without a spec: the probe then records get_inputs()
+    digest: str  # of every file that the problem was read from
+
+
+@dataclass(frozen=True)
+class WeightPair:
+    """The same weight in the kernel's `state_dict` and in the reference's."""
+
+    kernel: str
+    reference: str
+    transposed: bool = False  # otherwise the two hold the same elements in the same order
