@@ -1,0 +1,1 @@
+"""Reading and editing a file of Triton kernels and their host code, with comments and layout kept."""

@@ -1,0 +1,177 @@
+"""Changes to a parsed file, gathered first and applied together, so that nodes keep their identity."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import libcst as cst
+
+from xeforge.source import syntax
+from xeforge.source.file import SourceFile
+from xeforge.source.snippets import Snippet
+
+Statements = str | cst.BaseStatement | Sequence[cst.BaseStatement]
+
+_CUSTOMARY_ALIASES = {"triton.language": "tl"}
+
+
+class Edits(cst.CSTTransformer):
+    """Every method takes nodes of `file.module`. It is true once it holds a change."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self.file = file
+        self._changes: dict[cst.CSTNode, list[Callable[[Any], Any]]] = defaultdict(list)
+        self._before: dict[cst.CSTNode, list[cst.BaseStatement]] = defaultdict(list)
+        self._after: dict[cst.CSTNode, list[cst.BaseStatement]] = defaultdict(list)
+        self._instead: dict[cst.CSTNode, list[cst.BaseStatement]] = {}
+        self._removed: set[cst.CSTNode] = set()
+        self._imports: dict[str, None] = {}
+        self._snippets: dict[Snippet, None] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._changes or self._before or self._after or self._instead)
+
+    def update(self, node: syntax.Node, change: Callable[[syntax.Node], cst.CSTNode]) -> None:
+        """Pass a node through `change`, after the edits below it were made."""
+        self._changes[node].append(change)
+
+    def replace(self, node: cst.CSTNode, new: cst.CSTNode | Statements) -> None:
+        """Exchange an expression, or a statement for one or several. A statement's comments stay."""
+        if isinstance(node, cst.BaseStatement):
+            self._instead[node] = _as_statements(new)
+        else:
+            value: Any = syntax.expression(new) if isinstance(new, str) else new
+            self.update(node, lambda _: value)
+
+    def remove(self, statement: cst.BaseStatement, keep_comments: bool = False) -> None:
+        """Delete a statement. Comments above it go too, unless they head a paragraph that continues."""
+        self._instead[statement] = []
+        if not keep_comments:
+            self._removed.add(statement)
+
+    def insert_before(self, statement: cst.BaseStatement, new: Statements) -> None:
+        self._before[statement] += _as_statements(new)
+
+    def insert_after(self, statement: cst.BaseStatement, new: Statements) -> None:
+        self._after[statement] += _as_statements(new)
+
+    def spell(self, qualified: str) -> str:
+        """How this file writes a name such as `triton.language.load`, importing its module if need be."""
+        known = sorted(self.file.imports.items(), key=lambda entry: -len(entry[1]))
+        for local, origin in known:
+            if f"{qualified}.".startswith(f"{origin}."):
+                return local + qualified.removeprefix(origin)
+        for module, alias in _CUSTOMARY_ALIASES.items():
+            if f"{qualified}.".startswith(f"{module}."):
+                self._imports[f"import {module} as {alias}"] = None
+                return alias + qualified.removeprefix(module)
+        self.need_import(qualified.partition(".")[0])
+        return qualified
+
+    def need_import(self, module: str) -> None:
+        """Make a top-level module available under its own name."""
+        if self.file.imports.get(module) != module:
+            self._imports[f"import {module}"] = None
+
+    def need(self, snippet: Snippet) -> str:
+        """Define a snippet below the imports, once. Returns the name that it defines."""
+        if not self.file.writes(snippet.name):
+            self._snippets[snippet] = None
+            for module in snippet.imports:
+                self.need_import(module)
+        return snippet.name
+
+    def apply(self) -> str:
+        module = self.file.module.visit(self)
+        return module.with_changes(body=self._with_preamble(list(module.body))).code
+
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        if isinstance(original_node, cst.IndentedBlock | cst.Module):
+            body = self._block(original_node.body, updated_node.body)
+            updated_node = updated_node.with_changes(body=body)
+        for change in self._changes.get(original_node, ()):
+            updated_node = change(updated_node)
+        return updated_node
+
+    def _block(self, originals: Sequence[Any], updates: Sequence[Any]) -> list[Any]:
+        body: list[Any] = []
+        orphaned: list[cst.EmptyLine] = []  # the lines above statements that were just removed
+        doomed = False
+        for original, updated in zip(originals, updates, strict=True):
+            above = list(updated.leading_lines)
+            if orphaned and not (doomed and above):
+                above = orphaned + above
+            new = [updated.with_changes(leading_lines=())]
+            if original in self._instead:
+                new = _with_trailing_comment(self._instead[original], updated)
+            new = [*self._before.get(original, ()), *new, *self._after.get(original, ())]
+            if not new:
+                whole = not isinstance(original, cst.SimpleStatementLine) and original in self._removed
+                orphaned = [line for line in above if not (whole and line.comment)]
+                doomed = original in self._removed
+                continue
+            if not body and updated is not updates[0]:
+                above = above[next((i for i, line in enumerate(above) if line.comment), len(above)) :]
+            body += [new[0].with_changes(leading_lines=[*above, *new[0].leading_lines]), *new[1:]]
+            orphaned = []
+        return body
+
+    def _with_preamble(self, body: list[Any]) -> list[Any]:
+        start = 1 if body and self.file.module.get_docstring() is not None else 0
+        imports = [index for index, line in enumerate(body) if _is_import(line)]
+        end = imports[0] if imports else start
+        while end < len(body) and _is_import(body[end]):
+            end += 1
+        if self._snippets:
+            if end < len(body):
+                comments = [line for line in body[end].leading_lines if line.comment]
+                body[end] = body[end].with_changes(
+                    leading_lines=[cst.EmptyLine(), cst.EmptyLine(), *comments]
+                )
+            body[end:end] = [new for each in self._snippets for new in syntax.statements("\n\n" + each.code)]
+        for text in sorted(self._imports, reverse=True):
+            futures = [index + 1 for index in imports if "__future__" in syntax.code(body[index])]
+            standard = text.split()[1].partition(".")[0] not in ("torch", "triton")
+            place = max(futures, default=imports[0] if imports else start) if standard else end
+            new = syntax.statements(text)[0]
+            if place < end:
+                new = new.with_changes(leading_lines=body[place].leading_lines)
+                was_standard = not any(name in syntax.code(body[place]) for name in ("torch", "triton"))
+                body[place] = body[place].with_changes(
+                    leading_lines=[] if was_standard else [cst.EmptyLine()]
+                )
+            body.insert(place, new)
+            end += standard
+        return body
+
+
+def until_settled(source: str, step: Callable[[SourceFile], Edits | None]) -> str:
+    """Apply `step` to the file, parsed afresh each time, until it has no more edits."""
+    while (edits := step(SourceFile(source))) and (changed := edits.apply()) != source:
+        source = changed
+    return source
+
+
+def _as_statements(new: Any) -> list[cst.BaseStatement]:
+    if isinstance(new, str):
+        return syntax.statements(new)
+    return [new] if isinstance(new, cst.CSTNode) else list(new)  # type: ignore[list-item]
+
+
+def _with_trailing_comment(new: list[Any], old: Any) -> list[Any]:
+    """A replacement takes the old line's comments, so it must not bring copies of them."""
+    if not new:
+        return new
+    new = list(new)
+    if [syntax.code(line) for line in new[0].leading_lines] == [
+        syntax.code(line) for line in old.leading_lines
+    ]:
+        new[0] = new[0].with_changes(leading_lines=())
+    lines = [each for each in (*new, old) if isinstance(each, cst.SimpleStatementLine)]
+    if len(lines) == len(new) + 1 and not any(line.trailing_whitespace.comment for line in lines[:-1]):
+        new[-1] = new[-1].with_changes(trailing_whitespace=old.trailing_whitespace)
+    return new
+
+
+def _is_import(statement: cst.CSTNode) -> bool:
+    return isinstance(syntax.simple(statement), cst.Import | cst.ImportFrom)
