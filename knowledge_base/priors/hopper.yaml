@@ -1,0 +1,53 @@
+# NVIDIA GPUs. Operands pass through shared memory, once for each stage, and four warps work as one group.
+version: 1
+priors:
+  - id: hopper-gemm
+    kind: gemm
+    devices: {vendor: cuda}
+    min_warps: 4
+    seeds:
+      - {tiles: {m: 128, n: 256, k: 64, group: 8}, warps: 8, stages: 3}
+      - {tiles: {m: 128, n: 256, k: 64, group: 8}, warps: 8, stages: 4}
+      - {tiles: {m: 256, n: 128, k: 64, group: 8}, warps: 8, stages: 4}
+      - {tiles: {m: 128, n: 128, k: 64, group: 8}, warps: 4, stages: 4}
+      - {tiles: {m: 128, n: 128, k: 64, group: 8}, warps: 8, stages: 5}
+      - {tiles: {m: 128, n: 128, k: 128, group: 8}, warps: 8, stages: 3}
+      - {tiles: {m: 128, n: 64, k: 128, group: 8}, warps: 4, stages: 4}
+      - {tiles: {m: 64, n: 128, k: 128, group: 8}, warps: 4, stages: 4}
+      - {tiles: {m: 64, n: 64, k: 128, group: 8}, warps: 4, stages: 6}
+      - {tiles: {m: 64, n: 32, k: 128, group: 8}, warps: 4, stages: 6}
+    source: derived from the shared memory and registers of an H100's multiprocessor
+
+  - id: hopper-gemm-fp32
+    kind: gemm
+    devices: {vendor: cuda}
+    operand_bytes: 4
+    min_warps: 4
+    seeds:
+      - {tiles: {m: 128, n: 128, k: 32, group: 8}, warps: 8, stages: 3}
+      - {tiles: {m: 128, n: 128, k: 16, group: 8}, warps: 8, stages: 4}
+      - {tiles: {m: 128, n: 64, k: 32, group: 8}, warps: 4, stages: 4}
+      - {tiles: {m: 64, n: 128, k: 32, group: 8}, warps: 4, stages: 4}
+      - {tiles: {m: 64, n: 64, k: 32, group: 8}, warps: 4, stages: 4}
+      - {tiles: {m: 32, n: 32, k: 64, group: 8}, warps: 4, stages: 4}
+    source: derived from hopper-gemm, with tiles small enough for IEEE products, which run on the vector units
+
+  - id: hopper-elementwise
+    kind: elementwise
+    devices: {vendor: cuda}
+    seeds:
+      - {tiles: {block: 2048}, warps: 4}
+      - {tiles: {block: 1024}, warps: 4}
+      - {tiles: {block: 4096}, warps: 8}
+      - {tiles: {block: 512}, warps: 4}
+    source: derived, for one or two 16-byte accesses a lane
+
+  - id: hopper-row
+    kind: row
+    devices: {vendor: cuda}
+    seeds:
+      - {tiles: {block: 2048}, warps: 4}
+      - {tiles: {block: 1024}, warps: 4}
+      - {tiles: {block: 4096}, warps: 4}
+      - {tiles: {block: 8192}, warps: 4}
+    source: derived, for 8 to 64 elements a lane

@@ -1,0 +1,107 @@
+"""Configs that are good on a family of devices, fitted to one problem's sizes."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from xeforge.facts import Build, Config, Dot, Scalar, item_bytes
+from xeforge.knowledge.device import Device, Scope
+from xeforge.knowledge.record import Name, Record, Text
+
+Kind = Literal["gemm", "elementwise", "row"]
+
+ROLES: Mapping[Kind, tuple[str, ...]] = {
+    "gemm": ("m", "n", "k", "group"),
+    "elementwise": ("block",),
+    "row": ("block",),
+}
+MOST_CONFIGS: Mapping[Kind, int] = {"gemm": 8, "elementwise": 4, "row": 4}
+SMALLEST_TILE = 16
+SMALLEST_K_BYTES = 32
+LOAD_COST = 32  # of one operand element, in multiply-adds: what makes a larger tile the more efficient
+
+
+class Seed(Record):
+    """A config for a problem that is large in every dimension."""
+
+    tiles: dict[str, PositiveInt]
+    warps: PositiveInt
+    stages: PositiveInt | None = None
+    options: dict[str, Scalar] = Field(default_factory=dict)
+
+
+class Prior(Record):
+    id: Name
+    kind: Kind
+    devices: Scope = Scope()
+    operand_bytes: PositiveInt = 2  # the width that the seeds are written for
+    min_warps: PositiveInt = 1
+    max_warps: PositiveInt = 32  # for rows, whose warps grow with their length
+    seeds: tuple[Seed, ...] = Field(min_length=1)  # the best first
+    source: Text
+
+    @model_validator(mode="after")
+    def _validate(self) -> Self:
+        for seed in self.seeds:
+            if set(seed.tiles) != set(ROLES[self.kind]):
+                roles = ", ".join(ROLES[self.kind])
+                raise ValueError(f"a seed has the tiles {', '.join(seed.tiles)}. Give exactly: {roles}.")
+            for size in (*seed.tiles.values(), seed.warps, self.min_warps, self.max_warps):
+                if size.bit_count() != 1:
+                    raise ValueError(f"{size} is no power of two. Use one for every tile and warp count.")
+        return self
+
+    def builds(self, device: Device, sizes: Mapping[str, int], dtype: str) -> list[Build]:
+        """The builds that the seeds would give on this problem, the most promising first."""
+        sizes = {name: max(size, 1) for name, size in sizes.items()}
+        if self.kind == "gemm":
+            builds = [self._gemm(seed, sizes, dtype) for seed in self.seeds]
+            builds.sort(key=lambda build: _gemm_cost(build.dots[0], sizes, device))
+        elif self.kind == "elementwise":
+            builds = [self._elementwise(seed, sizes["elements"]) for seed in self.seeds]
+            builds.sort(key=lambda build: -min(sizes["elements"] / build.largest_block, device.cores))
+        else:
+            builds = [self._row(seed, sizes["block"]) for seed in self.seeds]
+        return [build for index, build in enumerate(builds) if build not in builds[:index]]
+
+    def _gemm(self, seed: Seed, sizes: Mapping[str, int], dtype: str) -> Build:
+        width = item_bytes(dtype)
+        m, n = _fit(seed.tiles["m"], sizes["m"]), _fit(seed.tiles["n"], sizes["n"])
+        k = _fit(seed.tiles["k"] * self.operand_bytes // width, sizes["k"])
+        k = max(k, SMALLEST_TILE, SMALLEST_K_BYTES // width)
+        group = min(seed.tiles["group"], _power_of_two(math.ceil(sizes["m"] / m)))
+        warps = self._warps(seed, m * n / (seed.tiles["m"] * seed.tiles["n"]))
+        stages = seed.stages and min(seed.stages, max(math.ceil(sizes["k"] / k), 2))
+        config = Config({"m": m, "n": n, "k": k, "group": group}, warps, stages, dict(seed.options))
+        # The caller may ask for IEEE products, and what is legal for those is legal for tf32.
+        return Build(self.id, config, (Dot(m, n, k, dtype, "ieee"),), max(m * n, m * k, k * n))
+
+    def _elementwise(self, seed: Seed, elements: int) -> Build:
+        block = _fit(seed.tiles["block"], elements)
+        warps = self._warps(seed, block / seed.tiles["block"])
+        return Build(self.id, Config({"block": block}, warps, seed.stages, dict(seed.options)), (), block)
+
+    def _row(self, seed: Seed, block: int) -> Build:
+        warps = min(self._warps(seed, _power_of_two(block) / seed.tiles["block"]), self.max_warps)
+        # The block is not the config's choice, so its size is no ground for pruning one.
+        return Build(self.id, Config({}, warps, seed.stages, dict(seed.options)))
+
+    def _warps(self, seed: Seed, scale: float) -> int:
+        """Each warp keeps the share of the tile that the seed gave it."""
+        return max(int(seed.warps * scale), self.min_warps)
+
+
+def _power_of_two(size: int) -> int:
+    return 1 << (size - 1).bit_length()
+
+
+def _fit(tile: int, size: int) -> int:
+    return min(tile, max(_power_of_two(size), SMALLEST_TILE))
+
+
+def _gemm_cost(tile: Dot, sizes: Mapping[str, int], device: Device) -> int:
+    """Rounds of tiles over the cores, times the work of one tile: idle cores and padding both cost."""
+    tiles = math.ceil(sizes["m"] / tile.m) * math.ceil(sizes["n"] / tile.n)
+    return math.ceil(tiles / device.cores) * (tile.m * tile.n + LOAD_COST * (tile.m + tile.n))
