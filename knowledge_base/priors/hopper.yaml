@@ -9,14 +9,30 @@ priors:
       - {tiles: {m: 128, n: 256, k: 64, group: 8}, warps: 8, stages: 3}
       - {tiles: {m: 128, n: 256, k: 64, group: 8}, warps: 8, stages: 4}
       - {tiles: {m: 256, n: 128, k: 64, group: 8}, warps: 8, stages: 4}
-      - {tiles: {m: 128, n: 128, k: 64, group: 8}, warps: 4, stages: 4}
-      - {tiles: {m: 128, n: 128, k: 64, group: 8}, warps: 8, stages: 5}
+      - {tiles: {m: 128, n: 128, k: 64, group: 8}, warps: 4, stages: 3}
+      - {tiles: {m: 128, n: 128, k: 64, group: 8}, warps: 4, stages: 5}
       - {tiles: {m: 128, n: 128, k: 128, group: 8}, warps: 8, stages: 3}
+      - {tiles: {m: 128, n: 128, k: 32, group: 8}, warps: 4, stages: 4}
+      - {tiles: {m: 64, n: 128, k: 64, group: 8}, warps: 4, stages: 4}
+      - {tiles: {m: 128, n: 64, k: 128, group: 8}, warps: 4, stages: 4}
+      - {tiles: {m: 64, n: 64, k: 128, group: 8}, warps: 4, stages: 6}
+      - {tiles: {m: 64, n: 32, k: 128, group: 8}, warps: 4, stages: 6}
+    source: the first five were measured on an H100 (Triton 3.6, fp16); the rest are derived
+
+  - id: hopper-gemm-thin
+    kind: gemm
+    devices: {vendor: cuda}
+    up_to_m: 128
+    min_warps: 4
+    seeds:
+      - {tiles: {m: 128, n: 128, k: 128, group: 8}, warps: 8, stages: 3}
+      - {tiles: {m: 128, n: 128, k: 64, group: 8}, warps: 4, stages: 6}
+      - {tiles: {m: 128, n: 128, k: 64, group: 8}, warps: 4, stages: 3}
       - {tiles: {m: 128, n: 64, k: 128, group: 8}, warps: 4, stages: 4}
       - {tiles: {m: 64, n: 128, k: 128, group: 8}, warps: 4, stages: 4}
       - {tiles: {m: 64, n: 64, k: 128, group: 8}, warps: 4, stages: 6}
       - {tiles: {m: 64, n: 32, k: 128, group: 8}, warps: 4, stages: 6}
-    source: derived from the shared memory and registers of an H100's multiprocessor
+    source: the first two were measured on an H100 (Triton 3.6, fp16, M of 128); the rest are derived
 
   - id: hopper-gemm-fp32
     kind: gemm

@@ -65,7 +65,7 @@ MEASURES: Mapping[str, Callable[[Build, Device], Sequence[Scalar]]] = {
     "dot_m": lambda build, _: [dot.m for dot in build.dots],
     "dot_n": lambda build, _: [dot.n for dot in build.dots],
     "dot_k": lambda build, _: [dot.k for dot in build.dots],
-    "dot_k_bytes": lambda build, _: [dot.k * min(item_bytes(dot.dtype), 4) for dot in build.dots],
+    "dot_k_bytes": lambda build, _: [dot.k * item_bytes(dot.dtype) for dot in build.dots],
     "dot_side": lambda build, _: [side for dot in build.dots for side in (dot.m, dot.n, dot.k)],
     "dot_dtype": lambda build, _: [dot.dtype for dot in build.dots],
     "vector_dot_dtype": lambda build, _: [dot.dtype for dot in build.dots if _needs_vector_units(dot)],

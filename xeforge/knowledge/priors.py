@@ -37,6 +37,7 @@ class Prior(Record):
     kind: Kind
     devices: Scope = Scope()
     operand_bytes: PositiveInt = 2  # the width that the seeds are written for
+    up_to_m: PositiveInt | None = None  # set when it is for thin products alone
     min_warps: PositiveInt = 1
     max_warps: PositiveInt = 32  # for rows, whose warps grow with their length
     seeds: tuple[Seed, ...] = Field(min_length=1)  # the best first
@@ -52,6 +53,10 @@ class Prior(Record):
                 if size.bit_count() != 1:
                     raise ValueError(f"{size} is no power of two. Use one for every tile and warp count.")
         return self
+
+    def suits(self, device: Device, kind: Kind, sizes: Mapping[str, int]) -> bool:
+        thin_enough = self.up_to_m is None or sizes.get("m", 0) <= self.up_to_m
+        return self.kind == kind and self.devices.includes(device) and thin_enough
 
     def builds(self, device: Device, sizes: Mapping[str, int], dtype: str) -> list[Build]:
         """The builds that the seeds would give on this problem, the most promising first."""
