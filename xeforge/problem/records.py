@@ -1,8 +1,16 @@
 """A problem is a module's entry points and the calls recorded on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+
+@dataclass(frozen=True)
+class Input:
+    """A kernel file that was found, and not yet read."""
+
+    name: str  # becomes the problem's name
+    path: Path
 
 
 @dataclass(frozen=True)
@@ -14,6 +22,7 @@ class TensorSpec:
     range: tuple[float, float] | None = None  # the upper end is excluded
     transforms: tuple[str, ...] = ()  # AI-bench's names, applied left to right
     memory_format: str | None = None
+    axis_names: tuple[str | None, ...] = field(default=(), compare=False)  # the dim behind each size
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,9 @@ class Call:
     rtol: float | None = None
     atol: float | None = None
     dims: tuple[tuple[str, Any], ...] = ()  # the spec's named sizes
+    init_names: tuple[str | None, ...] = field(default=(), compare=False)  # the dim behind each init arg
+    args_from_file: bool = False  # the spec has no `inputs`: `args` is empty, so ask get_inputs(**dims)
+    share: float = 1.0  # its weight among the timed calls, from the spec's `weights`
 
 
 @dataclass(frozen=True)
