@@ -1,0 +1,31 @@
+import torch
+import torch.nn as nn
+
+
+class Model(nn.Module):
+    """Linear layer, a learnt scale and batch norm."""
+
+    def __init__(self, in_features, out_features, scale_shape):
+        super().__init__()
+        self.gemm = nn.Linear(in_features, out_features)
+        self.scale = nn.Parameter(torch.randn(scale_shape))
+        self.bn = nn.BatchNorm1d(out_features)
+
+    def forward(self, x):
+        x = self.gemm(x)
+        x = x * self.scale
+        return self.bn(x)
+
+
+batch_size = 16384
+in_features = 4096
+out_features = 4096
+scale_shape = (4096,)
+
+
+def get_inputs():
+    return [torch.rand(batch_size, in_features)]
+
+
+def get_init_inputs():
+    return [in_features, out_features, scale_shape]

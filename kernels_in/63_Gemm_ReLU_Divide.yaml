@@ -1,0 +1,30 @@
+version: 1
+
+inputs:
+  x:
+    shape: [BATCH, IN_FEATURES]
+    dtype: float16
+
+inits:
+  - dim: IN_FEATURES
+  - dim: OUT_FEATURES
+  - dim: DIVISOR
+
+ci:
+  - params: [x]
+    dtype: float16
+    dims:
+      BATCH: 70
+      IN_FEATURES: 75
+      OUT_FEATURES: 83
+      DIVISOR: 2.0
+
+bench-gpu:
+  - params: [x]
+    dtype: float16
+    dims:
+      BATCH: 1024
+      IN_FEATURES: 8192
+      OUT_FEATURES: 8192
+      DIVISOR: 2.0
+    flop: "2*BATCH*IN_FEATURES*OUT_FEATURES"
