@@ -73,9 +73,9 @@ class Knowledge:
         self, device: Device, triton_version: str, kind: Kind, sizes: Mapping[str, int], dtype: str
     ) -> tuple[Config, ...]:
         """Legal configs for a problem, the most promising first, with tiles keyed by role."""
-        suited = [prior for prior in self.prior_sets if prior.suits(device, kind, sizes)]
+        suited = [prior for prior in reversed(self.prior_sets) if prior.suits(device, kind, sizes)]
         # The nearest operand width goes first and, among equals, the last loaded: a user's own.
-        for prior in sorted(reversed(suited), key=lambda prior: abs(prior.operand_bytes - item_bytes(dtype))):
+        for prior in sorted(suited, key=lambda prior: abs(prior.operand_bytes - item_bytes(dtype))):
             legal = [
                 build.config
                 for build in prior.builds(device, sizes, dtype)

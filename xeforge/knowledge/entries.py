@@ -73,7 +73,9 @@ class Pattern(Entry):
     def _validate_example(self) -> Self:
         for line in self.example.splitlines():
             if not re.match(r"[-+|]( |$)", line):
-                raise ValueError(f"the example's line '{line}' has no mark. Start it with '- ', '+ ' or '| '.")
+                raise ValueError(
+                    f"the example's line '{line}' has no mark. Start it with '- ', '+ ' or '| '."
+                )
         if self.before == self.after:
             raise ValueError("the example changes nothing. Mark the changed lines with '-' and '+'.")
         return self

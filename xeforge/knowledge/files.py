@@ -27,7 +27,9 @@ def read_records(path: Path, model: type[R], list_key: str | None) -> list[R]:
             require_known("key", key, ["version", list_key])
         items = document.get(list_key)
         if not isinstance(items, list):
-            raise ValueError(f"it has no list of {list_key}. Put them under '{list_key}:', each after a dash.")
+            raise ValueError(
+                f"it has no list of {list_key}. Put them under '{list_key}:', each after a dash."
+            )
         return [_validate(model, item, _label(item, index)) for index, item in enumerate(items, 1)]
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}. Make it a readable file, or remove it.") from None
@@ -49,7 +51,7 @@ def _read_document(path: Path) -> dict[Any, Any]:
     version = document.pop("version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ValueError(
-            f"it has format version {version}, and this xeforge reads version {FORMAT_VERSION}. Upgrade xeforge."
+            f"it has format version {version}, but this xeforge reads {FORMAT_VERSION}. Upgrade xeforge."
         )
     if version != FORMAT_VERSION:
         raise ValueError(f"{version!r} is no format version. Write 'version: {FORMAT_VERSION}'.")
@@ -60,7 +62,7 @@ def _screen(content: bytes) -> None:
     """Refuse what YAML allows but would lose a value or take unbounded time to expand."""
     nesting: list[list[str | None] | None] = []  # the keys and values so far of each open mapping
     for event in yaml.parse(content, _Loader):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else 1
         if isinstance(event, yaml.AliasEvent):
             raise ValueError(f"line {line} has a YAML alias. Write the value out.")
         if isinstance(event, yaml.NodeEvent) and nesting and (mapping := nesting[-1]) is not None:

@@ -21,7 +21,9 @@ def load_knowledge(extra: Sequence[Path] = ()) -> Knowledge:
     for root in roots:
         if not any(_files(root, section) for section in SECTIONS):
             folders = ", ".join(f"{section}/" for section in SECTIONS)
-            raise UsageError(f"{root}: it holds no knowledge files. Give a folder with YAML in any of {folders}.")
+            raise UsageError(
+                f"{root}: it holds no knowledge files. Give a folder with YAML in any of {folders}."
+            )
 
     stages = _gather(roots, "stages", Stage, lambda stage: stage.name, listed=False)
     devices = _gather(roots, "devices", Device, lambda device: device.name, listed=False)

@@ -62,7 +62,9 @@ class Prior(Record):
         """The builds that the seeds would give on this problem, the most promising first."""
         sizes = {name: max(size, 1) for name, size in sizes.items()}
         if self.kind == "gemm":
-            builds = [self._gemm(seed, sizes, dtype) for seed in self.seeds]
+            # Among equal tiles, a seed that was written for that size beats one shrunk to it.
+            seeds = sorted(self.seeds, key=lambda seed: _must_shrink(seed, sizes))
+            builds = [self._gemm(seed, sizes, dtype) for seed in seeds]
             builds.sort(key=lambda build: _gemm_cost(build.dots[0], sizes, device))
         elif self.kind == "elementwise":
             builds = [self._elementwise(seed, sizes["elements"]) for seed in self.seeds]
@@ -106,7 +108,13 @@ def _fit(tile: int, size: int) -> int:
     return min(tile, max(_power_of_two(size), SMALLEST_TILE))
 
 
+def _must_shrink(seed: Seed, sizes: Mapping[str, int]) -> bool:
+    return any(_fit(seed.tiles[role], sizes[role]) < seed.tiles[role] for role in ("m", "n"))
+
+
 def _gemm_cost(tile: Dot, sizes: Mapping[str, int], device: Device) -> int:
     """Rounds of tiles over the cores, times the work of one tile: idle cores and padding both cost."""
     tiles = math.ceil(sizes["m"] / tile.m) * math.ceil(sizes["n"] / tile.n)
-    return math.ceil(tiles / device.cores) * (tile.m * tile.n + LOAD_COST * (tile.m + tile.n))
+    # Padding of under an eighth is not worth giving up a deeper tile for.
+    depth = 8 * math.ceil(sizes["k"] / tile.k) * tile.k // sizes["k"]
+    return math.ceil(tiles / device.cores) * depth * (tile.m * tile.n + LOAD_COST * (tile.m + tile.n))
