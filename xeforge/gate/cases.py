@@ -1,0 +1,83 @@
+"""The cases that a finalist must pass, beyond the few that screen every candidate."""
+
+import math
+import secrets
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import get_args
+
+from xeforge.problem import Call, resize
+from xeforge.problem.sizes import Size, Sizes
+from xeforge.runtime.messages import Case, Draw, Values
+
+_MANY_ROWS = 1100  # past one group of row tiles
+_LONG_ROW = 4200  # past one block of a loop over a row
+_STRETCH_BUDGET = 400_000  # elements in a tensor
+
+
+def fresh(draw: Draw, parity: int = 0, values: Values | None = None) -> Draw:
+    """New secret seeds. Parity picks the poison, and the order of programs on the interpreter."""
+    seed, weight_seed = 2 * secrets.randbits(29) + parity % 2, secrets.randbits(30)
+    return replace(draw, seed=seed, weight_seed=weight_seed, values=values or draw.values)
+
+
+def value_cases(draws: tuple[Draw, ...]) -> Iterator[tuple[Case, ...]]:
+    """Every distribution on each shape, since each shape may take its own branch."""
+    for number, values in enumerate(get_args(Values)):
+        for place, draw in enumerate(draws):
+            yield (Case(fresh(draw, number + place, values)),)
+
+
+def later_calls(draw: Draw) -> Iterator[tuple[Case, ...]]:
+    """One module called again and again, with its inputs and then its weights changed in place."""
+    first = fresh(draw)
+    yield Case(first), Case(replace(first, seed=first.seed + 1), reuse="same weights")
+    if any(weight.kind != "kept" for weight in draw.weights):
+        yield Case(first), Case(fresh(draw), reuse="copy_"), Case(fresh(draw), reuse=".data")
+
+
+def stretched(call: Call) -> Iterator[Call]:
+    """Small calls with one long axis each, so that loops and tile groups go round more than once."""
+    ragged, tiny = next(resize(call, "ragged")), next(resize(call, "tiny"))
+    sizes = _sizes(ragged)
+    if sizes.batch and len(sizes.shapes[0]) <= 2:
+        yield from _within_budget(sizes, {sizes.batch: _MANY_ROWS + 1}, "tall")
+    sizes = _sizes(tiny)
+    counts = {count for size in sizes.axes | sizes.settings for count in sizes.divisors(size)}
+    for size, full in _shrunk(sizes, _sizes(call)):
+        if size != sizes.batch and size not in counts:
+            longer = size.value * (math.ceil(min(_LONG_ROW, full) / size.value) | 1)
+            yield from _within_budget(
+                sizes, {size: longer} | ({sizes.batch: 3} if sizes.batch else {}), "long"
+            )
+
+
+def rounded(call: Call) -> Call:
+    """A small call whose sizes are powers of two, for code that takes only whole tiles."""
+    sizes = _sizes(next(resize(call, "aligned")))
+    new = {
+        size: min(full, 256 if size.value > 32 else 1 << size.value.bit_length())
+        for size, full in _shrunk(sizes, _sizes(call))
+    }
+    return replace(sizes.replaced(new), name="round")
+
+
+def _sizes(call: Call) -> Sizes:
+    sizes = Sizes(call, "name")
+    return sizes if any(tensor.axis_names for tensor in sizes.tensors) else Sizes(call, "value")
+
+
+def _shrunk(small: Sizes, full: Sizes) -> list[tuple[Size, int]]:
+    """Each size of the small call that stands for a larger one, and that larger value."""
+
+    def listed(sizes: Sizes) -> list[Size]:
+        return [*(size for shape in sizes.shapes for size in shape), *sizes.built_with]
+
+    pairs = zip(listed(small), listed(full), strict=True)
+    return list({ours: theirs.value for ours, theirs in pairs if ours.value < theirs.value}.items())
+
+
+def _within_budget(sizes: Sizes, new: dict[Size, int], name: str) -> Iterator[Call]:
+    shapes = sizes.footprints()
+    if all(math.prod(new.get(size, size.value) for size in shape) <= _STRETCH_BUDGET for shape in shapes):
+        yield replace(sizes.replaced(new), name=name)

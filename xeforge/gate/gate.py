@@ -1,0 +1,233 @@
+"""The four checks. Anything may propose; only this decides."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from xeforge.facts import Trace
+from xeforge.gate import cases, structure
+from xeforge.gate.imports import check_text
+from xeforge.gate.original import draw_for, vet
+from xeforge.gate.probe import Probe
+from xeforge.gate.questions import RULE, Submission, Vetting
+from xeforge.gate.verdict import Check, RejectedError, Rejection, reject
+from xeforge.knowledge import Knowledge
+from xeforge.problem import Call, Module, is_small, resize
+from xeforge.runtime.lab import DRY_RUN, RUN, Lab
+from xeforge.runtime.messages import Case, Draw, DryRun, Outcome, Program, Run, Stored
+from xeforge.runtime.worker import WorkerError
+from xeforge.source.snippets import TUNED_FOR
+
+_MOST_PROGRAMS = 1500  # in a stretched case; the interpreter takes milliseconds for each
+_OFFENCES_OF_STRUCTURE = ("side_stream", "background_thread", "not_a_tensor", "swallowed_error")
+
+
+@dataclass(frozen=True)
+class Screened:
+    """A candidate that passed compile, structure and the small cases."""
+
+    program: Program
+    traces: tuple[Trace, ...]  # at each benchmark size, then on each small case
+    max_error: float
+    inherited: tuple[Rejection, ...] = ()  # constraints that it breaks as the input did
+
+
+class Gate:
+    """Each method returns if the candidate passes, and raises RejectedError if not."""
+
+    def __init__(self, probe: Probe, lab: Lab, knowledge: Knowledge) -> None:
+        self.probe, self.lab, self._knowledge = probe, lab, knowledge
+        self._vetted: dict[str, Vetting] = {}
+        self._battery: list[tuple[Case, ...]] | None = None
+        self.original_trace = Trace()
+        with contextlib.suppress(RejectedError):
+            self.original_trace = self.compile(probe.oracle.original, probe.timed[0])
+        self._inherited = structure.breaches(self.original_trace.builds, knowledge, lab.target)
+
+    def program(self, module: Module | str, any_vendor: bool = False) -> Program:
+        if isinstance(module, str):
+            module = replace(self.probe.problem.kernel, source=module)
+        return Program(module, any_vendor)
+
+    def screen(self, program: Program) -> Screened:
+        check_text(program.module.source, self.probe.problem.kernel.source)
+        traces = [self.compile(program, draw) for draw in self.probe.timed]
+        inherited = self._check_builds(traces)
+        outcomes = [self._run(program, (Case(draw),)) for draw in self.probe.screens]
+        for draw, (outcome, _) in zip(self.probe.screens, outcomes, strict=True):
+            for config in range(1, _config_count(outcome.trace)):
+                self._run(program, (Case(draw, config),))
+        traces += [outcome.trace for outcome, _ in outcomes]
+        return Screened(program, tuple(traces), max(error for _, error in outcomes), inherited)
+
+    def verify(self, screened: Screened) -> None:
+        """The whole battery, for a candidate that may be handed back."""
+        if screened.inherited:
+            raise RejectedError(screened.inherited[0])
+        program, screens = screened.program, self.probe.screens
+        small = screened.traces[len(self.probe.timed) :]
+        reached = {branch for trace in small for branch in structure.branches(trace)}
+        if not self.lab.target.present:
+            self._check_builds([self.compile(program, draw) for draw in screens])
+        if small[0].launches and not self._is_original(program):
+            self._check_kernels_matter(program, screens[0])
+        for sequence in self._cases():
+            trace = self._run(program, sequence)[0].trace
+            reached |= structure.branches(trace)
+            if not is_small(sequence[0].draw.call) and self.lab.target.present:
+                for config in range(1, _config_count(trace)):
+                    self._run(program, (replace(sequence[0], config=config),))
+        sweep = (Case(screens[-1], "sweep"),)
+        if _config_count(small[-1]) > 1 and self._handles(sweep):
+            self._run(program, sweep)
+        if TUNED_FOR.name in program.module.source:
+            self._run(replace(program, elsewhere=True), (Case(screens[-1]),))
+        self._check_branches(screened, reached)
+
+    def compile(self, program: Program, draw: Draw, build: bool = True) -> Trace:
+        with as_rejection("compile", draw):
+            try:
+                return self.lab.compiler.call(DRY_RUN, DryRun(program, draw, build), patience=3)
+            except WorkerError as error:
+                if error.fault.kind != "error" or "meta" not in error.fault.message.lower():
+                    raise
+            # It reads tensor values on the host, so only a small call on real tensors can be traced.
+            return self.lab.compiler.call(
+                DRY_RUN, DryRun(program, self.probe.screens[-1], build, real_tensors=True)
+            )
+
+    def judge(self, case: Case, results: tuple[Stored, ...]) -> float:
+        """The worst element's error."""
+        submission = Submission(self.probe.oracle, case.draw, self.lab.runner.setup.scratch, results)
+        with as_rejection("numerics", case):
+            ruling = self.lab.judge.call(RULE, submission)
+        if ruling.rejection:
+            raise RejectedError(replace(ruling.rejection, case=str(case)))
+        return ruling.error
+
+    def _check_builds(self, traces: Sequence[Trace]) -> tuple[Rejection, ...]:
+        builds = [build for trace in traces for build in trace.builds]
+        # The autotuner skips a config that does not fit, so the input's own may stay while others work.
+        skipped = [(each.kernel, each.config) for each in self.original_trace.builds if each.error]
+        working = [build for build in builds if not build.error]
+        for build in builds:
+            excused = (build.kernel, build.config) in skipped and any(
+                build.kernel == each.kernel for each in working
+            )
+            if build.error and not excused:
+                raise reject(
+                    "compile", "build", f"`{build.kernel}` does not build with {build.config}: {build.error}"
+                )
+        breaches = structure.breaches(working, self._knowledge, self.lab.target)
+        for name, rejection in breaches.items():
+            if name not in self._inherited:
+                raise RejectedError(rejection)
+        return tuple(breaches.values())
+
+    def _run(self, program: Program, sequence: tuple[Case, ...]) -> tuple[Outcome, float]:
+        """The first case's outcome, and the worst error of all."""
+        original = self._vet(tuple(replace(case, config=0) for case in sequence))
+        with as_rejection("numerics", sequence[0]):
+            outcomes = self.lab.runner.call(RUN, Run(program, sequence))
+        errors = []
+        for case, outcome in zip(sequence, outcomes, strict=True):
+            for seen in outcome.sightings:
+                if seen.offence not in original.offences:
+                    check: Check = "structure" if seen.offence in _OFFENCES_OF_STRUCTURE else "numerics"
+                    raise reject(check, seen.offence, seen.detail, seen.line, case)
+            if not program.elsewhere:
+                self._check_builds([outcome.trace])
+            # Where the original launches nothing, as in a PyTorch-only file, the main case sets the bar.
+            if original.trace.launches or (outcome.trace.launches and not self._is_original(program)):
+                try:
+                    structure.check_work_stays_in_triton(outcome.trace, original.trace)
+                except RejectedError as rejected:
+                    raise RejectedError(replace(rejected.rejection, case=str(case))) from None
+            errors.append(self.judge(case, outcome.results))
+        return outcomes[0], max(errors)
+
+    def _check_kernels_matter(self, program: Program, draw: Draw) -> None:
+        try:
+            (outcome,) = self.lab.runner.call(RUN, Run(program, (Case(draw),), skip_launches=True))
+            self.judge(Case(draw), outcome.results)
+        except (WorkerError, RejectedError):
+            return
+        raise reject("structure", "no_kernel", "the result is the same with every Triton launch left out")
+
+    def _check_branches(self, screened: Screened, reached: set[tuple[str, str, bool]]) -> None:
+        """What runs at the benchmark size must have run in some case, unless the input shares the gap."""
+        missed = {branch for trace in screened.traces for branch in structure.branches(trace)} - reached
+        if missed:
+            for draw in self._draws([cases.rounded(self.probe.timed[0].call)]):
+                if self._handles((Case(draw),)):
+                    missed -= structure.branches(self._run(screened.program, (Case(draw),))[0].trace)
+        for kernel, switch, value in sorted(missed - structure.branches(self.original_trace)):
+            branch = f"`{kernel}`{f' with {switch}={value}' if switch else ''}"
+            raise reject(
+                "structure", "unreached", f"{branch} runs at the benchmark size, but in no case checked here"
+            )
+
+    def _cases(self) -> list[tuple[Case, ...]]:
+        """Those of the battery that the original handles; drawn once, so the judge can reuse its oracle."""
+        if self._battery is None:
+            probe, main = self.probe, self.probe.timed[0].call
+            shapes = [
+                *list(resize(main, "tiny"))[:1],
+                *([] if self.lab.target.present else cases.stretched(main)),
+            ]
+            proposed = [
+                *cases.value_cases(probe.screens),
+                *((Case(replace(cases.fresh(draw), strided=True)),) for draw in probe.screens[-1:]),
+                *cases.later_calls(probe.screens[-1]),
+                *((Case(cases.fresh(draw, place)),) for place, draw in enumerate(self._draws(shapes))),
+                *((Case(draw),) for draw in probe.declared),
+                *(
+                    (Case(cases.fresh(draw, 1, "wide")),)
+                    for draw in probe.declared
+                    if not is_small(draw.call)
+                ),
+            ]
+            self._battery = list(filter(self._handles, proposed))
+        return self._battery
+
+    def _draws(self, calls: Sequence[Call]) -> Iterator[Draw]:
+        """Draws for those calls that the original can be built for, and run for in reasonable time."""
+        original, plain = self.probe.oracle.original, self.probe.screens[0]
+        for call in calls:
+            with contextlib.suppress(WorkerError, RejectedError):
+                draw = replace(
+                    draw_for(self.lab, original, call, plain.builder is not None), values=plain.values
+                )
+                launches = (
+                    () if self.lab.target.present else self.compile(original, draw, build=False).launches
+                )
+                if sum(math.prod(launch.grid) for launch in launches) <= _MOST_PROGRAMS:
+                    yield draw
+
+    def _vet(self, sequence: tuple[Case, ...]) -> Vetting:
+        key = repr(sequence)
+        if key not in self._vetted:
+            self._vetted[key] = vet(self.lab, self.probe.oracle, *sequence)
+        return self._vetted[key]
+
+    def _handles(self, sequence: tuple[Case, ...]) -> bool:
+        return self._vet(sequence).fault is None
+
+    def _is_original(self, program: Program) -> bool:
+        return program.module.source == self.probe.problem.kernel.source
+
+
+@contextlib.contextmanager
+def as_rejection(check: Check, case: object) -> Iterator[None]:
+    """A fault in a worker costs the candidate, and nothing else."""
+    try:
+        yield
+    except WorkerError as error:
+        fault = error.fault
+        by_kind: dict[str, Check] = {"build": "compile", "interface": "structure", "tampering": "structure"}
+        raise reject(by_kind.get(fault.kind, check), fault.kind, fault.message, fault.line, case) from None
+
+
+def _config_count(trace: Trace) -> int:
+    return max((len(launch.configs) for launch in trace.launches), default=0)

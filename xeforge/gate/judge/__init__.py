@@ -1,0 +1,1 @@
+"""Runs in the judge worker, which never loads a candidate."""

@@ -1,0 +1,177 @@
+"""Holds results, the original's or a candidate's, against what was expected."""
+
+from dataclasses import replace
+
+import torch
+
+from xeforge.gate.judge.expecting import Expectation, Expected, UndefinedError, canonical, expect
+from xeforge.gate.judge.measuring import error, holds_poison, magnitude, position
+from xeforge.gate.questions import Oracle, Ruling, Submission, Vetting
+from xeforge.gate.verdict import RejectedError, reject
+from xeforge.problem import is_small
+from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.inside.draws import name_of
+from xeforge.runtime.inside.running import observe
+from xeforge.runtime.inside.storage import read
+from xeforge.runtime.messages import Case, Draw, Stored
+
+# Rounding can tip an integer that is computed from floats, such as an index or a quantised value.
+_TIPPED_SHARE = 0.02
+
+
+def vet(backend: Backend, request: tuple[Oracle, tuple[Case, ...]]) -> Vetting:
+    oracle, cases = request
+    with backend.lock.held(alone=not is_small(cases[0].draw.call)):
+        try:
+            vetting = _vet(backend, oracle, cases)
+        except UndefinedError as undefined:
+            fault = reject("numerics", "undefined", str(undefined), case=cases[0])
+            vetting = Vetting(fault.rejection, is_undefined=True)
+        backend.release_memory()
+    return vetting
+
+
+def rule(backend: Backend, submission: Submission) -> Ruling:
+    results = {stored.name: read(submission.folder, stored) for stored in submission.results}
+    with backend.lock.held(alone=not is_small(submission.draw.call)):
+        try:
+            ruling = Ruling(error=_rule(backend, submission, results))
+        except RejectedError as rejected:
+            ruling = Ruling(rejected.rejection)
+        backend.release_memory()
+    return ruling
+
+
+def varies(backend: Backend, request: tuple[Oracle, tuple[Draw, ...]]) -> bool:
+    """Whether any result differs between draws that have the same weights."""
+    oracle, draws = request
+    with backend.lock.held(alone=not is_small(draws[0].call)):
+        first = expect(backend, oracle, draws[0]).results
+        for draw in draws[1:]:
+            try:
+                other = expect(backend, oracle, draw).results
+            except UndefinedError:
+                return True
+            if other.keys() != first.keys() or any(_differ(first[name], other[name]) for name in first):
+                return True
+    return False
+
+
+def _differ(first: Expected, second: Expected) -> bool:
+    if not first.truth.is_floating_point() or first.truth.shape != second.truth.shape:
+        return not torch.equal(first.truth, second.truth)
+    scale = magnitude([first.truth])
+    return error(second.truth, first.truth, scale)[0].worst > 100 * torch.finfo(first.truth.dtype).eps
+
+
+def _vet(backend: Backend, oracle: Oracle, cases: tuple[Case, ...]) -> Vetting:
+    expectations = [expect(backend, oracle, case.draw) for case in cases]
+    first = expectations[0].original
+    is_plain = cases == (Case(cases[0].draw),)
+    observations = [first] if is_plain else observe(backend, oracle.original, cases)
+    vetting = Vetting(
+        trace=first.trace,
+        output_dtypes=tuple(
+            name_of(each.dtype) for name, each in first.results.items() if name.startswith("output")
+        ),
+        mutates_weights=any(name.startswith("weight") for name in first.results),
+    )
+    for case, expectation, seen in zip(cases, expectations, observations, strict=True):
+        try:
+            for sighting in seen.sightings:
+                if sighting.offence in ("writes_out_of_bounds", "not_a_tensor"):
+                    raise reject("numerics", sighting.offence, sighting.detail, sighting.line)
+            results = seen.results if is_plain else canonical(backend, oracle, seen.results)
+            worst = _compare(results, expectation, case.draw, is_original=True)
+        except RejectedError as rejected:
+            return replace(vetting, fault=replace(rejected.rejection, case=str(case)))
+        offences = {*vetting.offences, *(sighting.offence for sighting in seen.sightings)}
+        vetting = replace(vetting, offences=tuple(offences), error=max(vetting.error, worst))
+    return vetting
+
+
+def _rule(backend: Backend, submission: Submission, results: dict[str, torch.Tensor]) -> float:
+    expectation = expect(backend, submission.oracle, submission.draw)
+    _check_interface(submission.results, expectation, submission.draw)
+    on_device = {name: values.to(backend.device) for name, values in results.items()}
+    return _compare(
+        canonical(backend, submission.oracle, on_device), expectation, submission.draw, is_original=False
+    )
+
+
+def _check_interface(results: tuple[Stored, ...], expectation: Expectation, draw: Draw) -> None:
+    found = [stored.name for stored in results if stored.name.startswith("output")]
+    wanted = [name for name in expectation.results if name.startswith("output")]
+    if found != wanted:
+        detail = f"it returns {', '.join(found) or 'nothing'}; the original returns {', '.join(wanted) or 'nothing'}"
+        raise reject("structure", "interface", detail)
+    for stored in results:
+        if stored.name not in expectation.results:
+            raise reject("numerics", "mutation", f"it changes {stored.name}, which the original leaves alone")
+        original = expectation.results[stored.name].original
+        differences = {
+            "shape": (stored.shape, tuple(original.shape)),
+            "dtype": (stored.dtype, name_of(original.dtype)),
+        }
+        if stored.shape == original.shape and not draw.strided and stored.name.startswith("output"):
+            layouts = (stored.strides, original.stride())
+            ours, theirs = (
+                tuple(s for s, size in zip(each, stored.shape, strict=True) if size > 1) for each in layouts
+            )
+            differences["strides"] = ours, theirs  # type: ignore[assignment]
+        for what, (got, expected) in differences.items():
+            if got != expected:
+                raise reject("structure", "interface", f"{stored.name} has {what} {got}, not {expected}")
+
+
+def _compare(
+    results: dict[str, torch.Tensor], expectation: Expectation, draw: Draw, is_original: bool
+) -> float:
+    """The worst element's error."""
+    worst = 0.0
+    for name, expected in expectation.results.items():
+        if name not in results:
+            raise reject("numerics", "mutation", f"it leaves {name} alone, which the original updates")
+        if expected.original.is_floating_point():
+            worst = max(worst, _compare_floats(name, results[name], expected, is_original))
+        else:
+            from_floats = any("float" in getattr(arg, "dtype", "") for arg in draw.call.args)
+            _compare_exactly(name, results[name], expected, is_original, from_floats)
+    return worst
+
+
+def _compare_floats(name: str, values: torch.Tensor, expected: Expected, is_original: bool) -> float:
+    limit = expected.cap if is_original else expected.limit
+    found, place = error(values, expected.truth, expected.scale)
+    if not found.exceeds(limit):
+        return found.worst
+    summary = (
+        f"; relative error {found.rms:.2g} overall (limit {limit.rms:.2g})"
+        f" and {found.worst:.2g} there (limit {limit.worst:.2g})"
+    )
+    raise _mismatch(name, values, expected.truth, place, summary)
+
+
+def _compare_exactly(
+    name: str, values: torch.Tensor, expected: Expected, is_original: bool, from_floats: bool
+) -> None:
+    wrong = values != expected.truth.to(values.dtype)
+    if from_floats and not is_original:
+        wrong &= values != expected.original
+    count = int(wrong.sum())
+    if count > (_TIPPED_SHARE * wrong.numel() if from_floats and is_original else 0):
+        place = int(wrong.reshape(-1).to(torch.uint8).argmax())
+        raise _mismatch(name, values, expected.truth, place, f"; {count} of {wrong.numel()} elements differ")
+
+
+def _mismatch(
+    name: str, values: torch.Tensor, truth: torch.Tensor, place: int, summary: str
+) -> RejectedError:
+    where = f"{name}{position(place, values.shape)}"
+    if holds_poison(values, place):
+        return reject(
+            "numerics", "unwritten", f"{where} was never written, or comes from memory that was not"
+        )
+    got, wanted = values.reshape(-1)[place].item(), truth.reshape(-1)[place].item()
+    shown = f"{got:.6g}, not {wanted:.6g}" if isinstance(got, float) else f"{got}, not {wanted}"
+    return reject("numerics", "wrong_values", f"{where} is {shown}{summary}")

@@ -1,0 +1,213 @@
+"""Runs the input before anything is proposed: finds its calls, its oracle and its own faults."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from xeforge.errors import InputError
+from xeforge.facts import Precision
+from xeforge.gate import cases
+from xeforge.gate.original import CANNOT_RUN, draw_for, vet, vet_plain
+from xeforge.gate.questions import DEFAULTS, VARIES, WEIGHTS, Oracle, Vetting
+from xeforge.gate.verdict import Rejection
+from xeforge.problem import Call, Constant, Problem, TensorSpec, is_small, pairings, resize
+from xeforge.runtime.lab import Lab
+from xeforge.runtime.messages import Case, Draw, Program
+from xeforge.runtime.worker import WorkerError
+
+
+class WrongInputError(InputError):
+    """The input runs, but is itself wrong."""
+
+
+class TooLargeError(InputError):
+    """No size was found that both the input and the interpreter can take."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    problem: Problem
+    oracle: Oracle
+    timed: tuple[Draw, ...]
+    screens: tuple[Draw, ...]  # small, and handled by the original
+    declared: tuple[Draw, ...]  # every other call of the spec that can run here
+    plain: Vetting  # the original on the first screen
+    ignores_input: bool
+    notes: tuple[str, ...]
+
+
+def probe(problem: Problem, lab: Lab, precision: Precision) -> Probe:
+    try:
+        return _Prober(problem, lab, precision).probe()
+    except WorkerError as error:
+        mend = "Mend the file, or give a spec that suits it."
+        raise InputError(problem.kernel.path, f"it cannot be run: {error}", mend, error.fault.line) from None
+
+
+class _Prober:
+    def __init__(self, problem: Problem, lab: Lab, precision: Precision) -> None:
+        self.problem, self.lab, self.precision = problem, lab, precision
+        self.original = Program(problem.kernel, any_vendor=True)
+        self.reference = problem.reference and Program(problem.reference, any_vendor=True)
+        self.builds_inputs = False
+        self.notes: list[str] = []
+
+    def probe(self) -> Probe:
+        default = Call("get_inputs", self.problem.kernel.entry, (), timed=True, args_from_file=True)
+        calls = [self.completed(call) for call in self.problem.calls or [default]]
+        timed = [call for call in calls if call.timed]
+        runnable = [call for call in calls if self.lab.target.present or is_small(call)]
+        oracle, first, plain = self.find_oracle(timed[0], runnable)
+
+        screens = [first]
+        for style in ("ragged", "aligned"):
+            if found := self.handled(oracle, timed[0], style, seed=len(screens)):
+                screens.append(found)
+            else:
+                self.notes.append(f"the input handles no {style} size that was tried")
+        declared = [
+            self.required(oracle, call, seed) for seed, call in enumerate(runnable) if call != first.call
+        ]
+        # Derived sizes span several tiles, which a spec's own small call may not.
+        derived = list({repr(draw.call): draw for draw in screens[1:]}.values())
+        if derived and first.call in runnable:
+            declared.append(first)
+        self.check_configs(oracle, first, plain)
+
+        by_call = {repr(draw.call): draw for draw in (first, *declared)}
+        return Probe(
+            self.problem,
+            oracle,
+            tuple(by_call.get(repr(call)) or self.draw(call) for call in timed),
+            tuple(derived or [first]),
+            tuple(declared),
+            plain,
+            self.ignores_input(oracle, first),
+            tuple(self.notes),
+        )
+
+    def completed(self, call: Call) -> Call:
+        """The call with whatever the spec leaves to the file's example functions."""
+        programs = [self.original, *([self.reference] if self.reference else [])]
+        answers = [self.lab.judge.call(DEFAULTS, (each, call, call.args_from_file)) for each in programs]
+        self.builds_inputs = answers[0].builds_inputs
+        init_args = max((each.init_args or "" for each in answers), key=lambda text: text not in ("", "()"))
+        if init_args and answers[0].init_args is not None:
+            call = replace(call, init_args=ast.literal_eval(init_args))
+        if not call.args_from_file:
+            return call
+        found = next((each.args for each in answers if each.args is not None), None)
+        if found is None:
+            mend = f"Add get_inputs() to it, or a spec named {self.problem.kernel.path.stem}.yaml."
+            raise InputError(self.problem.kernel.path, "nothing says how to call it", mend)
+        args = [arg if isinstance(arg, TensorSpec) else Constant(ast.literal_eval(arg)) for arg in found]
+        floats = [
+            arg
+            for arg in args
+            if isinstance(arg, TensorSpec) and "float" in arg.dtype and "8" not in arg.dtype
+        ]
+        if call.dtype:
+            args = [replace(arg, dtype=call.dtype) if arg in floats else arg for arg in args]  # type: ignore[call-arg]
+        dtype = call.dtype or next((arg.dtype for arg in floats), None)
+        return replace(call, args=tuple(args), dtype=dtype, args_from_file=False)
+
+    def draw(self, call: Call, seed: int = 0) -> Draw:
+        return draw_for(self.lab, self.original, call, self.builds_inputs, seed)
+
+    def find_oracle(self, main: Call, declared: list[Call]) -> tuple[Oracle, Draw, Vetting]:
+        """The first call and oracle on which the input is right. Cheap calls go first."""
+        guesses = [*resize(main, "ragged"), *resize(main, "aligned"), cases.rounded(main)]
+        calls = [
+            *filter(is_small, declared),
+            *filter(is_small, guesses),
+            *(c for c in declared if not is_small(c)),
+        ]
+        faults: list[Rejection] = []
+        for call in calls:
+            attempts = []
+            try:
+                for oracle, draw in self.oracles(self.draw(call)):
+                    draw, vetting = vet_plain(self.lab, oracle, draw)
+                    if vetting.fault is None:
+                        return oracle, draw, vetting
+                    attempts.append(vetting.fault)
+                    if oracle.reference and vetting.fault.kind != "wrong_values":
+                        break  # no other pairing of weights mends that
+            except WorkerError:
+                if call in declared:
+                    raise
+                continue
+            faults.append(attempts[0] if self.reference else attempts[-1])
+            if call in declared:
+                raise self.wrong(faults[-1])
+        if faults and calls[-1].name == "round" and faults[-1].kind not in (*CANNOT_RUN, "undefined"):
+            raise self.wrong(faults[-1])
+        cause = (
+            f"it runs at no size that the interpreter can take{f' ({faults[0].reason})' if faults else ''}"
+        )
+        raise TooLargeError(
+            self.problem.kernel.path, cause, "Add a small `ci` group to its spec, or run on a GPU."
+        )
+
+    def oracles(self, draw: Draw) -> Iterator[tuple[Oracle, Draw]]:
+        if self.reference is None:
+            for widen in (True, False):
+                yield Oracle(self.original, None, widen, self.precision), draw
+            return
+        ours = {weight.key: weight.shape for weight in draw.weights}
+        theirs = {
+            weight.key: weight.shape for weight in self.lab.judge.call(WEIGHTS, (self.reference, draw.call))
+        }
+        options = list(pairings(ours, theirs))
+        if not options:
+            cause = f"its weights {ours} cannot be paired with its reference's {theirs}"
+            raise InputError(
+                self.problem.kernel.path, cause, "Give both the same weights, or pass --no-reference."
+            )
+        for pairs in options:
+            yield Oracle(self.original, replace(self.reference, pairs=pairs), False, self.precision), draw
+
+    def handled(self, oracle: Oracle, main: Call, style: str, seed: int) -> Draw | None:
+        for call in filter(is_small, resize(main, style)):  # type: ignore[arg-type]
+            try:
+                draw, vetting = vet_plain(self.lab, oracle, self.draw(call, seed))
+            except WorkerError:
+                continue
+            if vetting.fault is None:
+                return draw
+        return None
+
+    def required(self, oracle: Oracle, call: Call, seed: int) -> Draw:
+        draw, vetting = vet_plain(self.lab, oracle, self.draw(call, seed))
+        if vetting.fault:
+            raise self.wrong(vetting.fault)
+        return draw
+
+    def check_configs(self, oracle: Oracle, draw: Draw, plain: Vetting) -> None:
+        for config in range(1, max((len(launch.configs) for launch in plain.trace.launches), default=0)):
+            if fault := vet(self.lab, oracle, Case(draw, config)).fault:
+                raise self.wrong(replace(fault, detail=f"it has a bad autotune config: {fault.detail}"))
+
+    def ignores_input(self, oracle: Oracle, draw: Draw) -> bool:
+        if not any(isinstance(arg, TensorSpec) for arg in draw.call.args):
+            return False
+        others = (
+            replace(draw, seed=draw.seed + 1, values=values) for values in (draw.values, "large", "uniform")
+        )
+        return not self.lab.judge.call(VARIES, (oracle, (draw, *others)))
+
+    def wrong(self, fault: Rejection) -> InputError:
+        path, reason = self.problem.kernel.path, replace(fault, line=None).reason
+        if fault.kind in (*CANNOT_RUN, "undefined"):
+            return InputError(
+                path,
+                f"it cannot be run: {reason}",
+                "Mend the file, or give a spec that suits it.",
+                fault.line,
+            )
+        if fault.kind == "wrong_values" and self.reference:
+            mend = "Mend whichever of the two is wrong, or pass --no-reference."
+            return WrongInputError(path, f"the input differs from its reference: {reason}", mend, fault.line)
+        return WrongInputError(
+            path, f"the input is itself wrong: {reason}", "Mend it before porting it.", fault.line
+        )

@@ -1,0 +1,66 @@
+"""What the parent asks the judge: the worker that holds the original and the oracle, and no candidate."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from xeforge.facts import Precision, Trace
+from xeforge.gate.verdict import Rejection
+from xeforge.problem import Call, TensorSpec
+from xeforge.runtime.messages import Case, Draw, Offence, Program, Stored, Weight
+from xeforge.runtime.worker import Task
+
+
+@dataclass(frozen=True)
+class Oracle:
+    """The truth comes from the reference, else from the original in wider types, else from the original."""
+
+    original: Program
+    reference: Program | None
+    widen: bool
+    precision: Precision
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What the file's own `get_init_inputs` and `get_inputs` give. Values travel as Python literals."""
+
+    init_args: str | None
+    args: tuple[TensorSpec | str, ...] | None
+    builds_inputs: bool  # its class has `get_example_inputs`
+
+
+@dataclass(frozen=True)
+class Vetting:
+    """How the original does on a run of cases."""
+
+    fault: Rejection | None = None
+    is_undefined: bool = False  # the oracle has no answer here, so the fault is not the original's
+    trace: Trace = Trace()
+    offences: tuple[Offence, ...] = ()
+    output_dtypes: tuple[str, ...] = ()
+    mutates_weights: bool = False
+    error: float = 0.0
+
+
+@dataclass(frozen=True)
+class Submission:
+    oracle: Oracle
+    draw: Draw
+    folder: Path
+    results: tuple[Stored, ...]
+
+
+@dataclass(frozen=True)
+class Ruling:
+    rejection: Rejection | None = None
+    error: float = 0.0
+
+
+_JUDGE = "xeforge.gate.judge"
+DEFAULTS: Task[tuple[Program, Call, bool], Defaults] = Task(f"{_JUDGE}.inspection:defaults", Defaults)
+WEIGHTS: Task[tuple[Program, Call], tuple[Weight, ...]] = Task(
+    f"{_JUDGE}.inspection:weights", tuple[Weight, ...]
+)
+VET: Task[tuple[Oracle, tuple[Case, ...]], Vetting] = Task(f"{_JUDGE}.rulings:vet", Vetting)
+RULE: Task[Submission, Ruling] = Task(f"{_JUDGE}.rulings:rule", Ruling)
+VARIES: Task[tuple[Oracle, tuple[Draw, ...]], bool] = Task(f"{_JUDGE}.rulings:varies", bool)

@@ -1,0 +1,48 @@
+"""What a candidate's launches and operators must look like."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from xeforge.facts import Build, Trace
+from xeforge.gate.verdict import Rejection, reject
+from xeforge.knowledge import Knowledge
+from xeforge.runtime.lab import Target
+
+
+def breaches(builds: Iterable[Build], knowledge: Knowledge, target: Target) -> dict[str, Rejection]:
+    """The knowledge base's hard constraints that the builds break, by id."""
+    return {
+        violation.id: Rejection(
+            "structure", "constraint", f"`{build.kernel}` breaks {violation.id}: {violation.message}"
+        )
+        for build in builds
+        for violation in knowledge.violations(build, target.device, target.triton_version)
+        if violation.severity == "error"
+    }
+
+
+def check_work_stays_in_triton(trace: Trace, original: Trace) -> None:
+    """Library GEMM and convolution, copies and work on weights alone are free. Nothing else may be added."""
+    if not trace.launches:
+        raise reject("structure", "no_kernel", "it launches no Triton kernel")
+    left = Counter(operator.name for operator in original.operators if operator.kind == "compute")
+    for operator in trace.operators:
+        if operator.kind == "compute" and operator.on_input:
+            left[operator.name] -= 1
+            if left[operator.name] < 0:
+                detail = f"it hands work back to PyTorch: `{operator.name}` runs on data from the inputs"
+                raise reject("structure", "handed_back", detail, operator.line)
+
+
+def branches(trace: Trace) -> set[tuple[str, str, bool]]:
+    """Each kernel, and each setting of its boolean switches."""
+    return {
+        (launch.kernel, name, value)
+        for launch in trace.launches
+        for name, value in (("", True), *launch.scalars.items())
+        if isinstance(value, bool)
+    }
+
+
+def library_calls(trace: Trace) -> int:
+    return sum(operator.kind == "library" and operator.on_input for operator in trace.operators)

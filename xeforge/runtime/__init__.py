@@ -1,0 +1,1 @@
+"""Runs code in worker processes. Only the `inside` package imports torch or Triton."""

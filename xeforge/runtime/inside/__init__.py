@@ -1,0 +1,1 @@
+"""The code of a worker process."""

@@ -1,0 +1,61 @@
+"""Poisoned memory with a guard band on each side of every tensor."""
+
+import torch
+
+# All ones is NaN in every floating-point type. The other is huge but finite: maxima ignore NaN.
+POISONS = (0xFF, 0x7B)
+_BAND_BYTES = 4096
+
+
+class Arena:
+    def __init__(self, poison: int) -> None:
+        self.poison = poison
+        self._blocks: dict[int, tuple[str, torch.Tensor, int]] = {}
+
+    def house(self, tensor: torch.Tensor, name: str, keep_values: bool = True) -> torch.Tensor:
+        """A tensor of the same layout, between guard bands."""
+        if tensor.numel() == 0 or tensor.is_meta:
+            return tensor
+        return self._place(tensor, name, tensor.stride(), 0, keep_values)
+
+    def house_strided(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
+        """The same values as every second element of padded rows, at a misaligned address."""
+        strides, step = [], 2
+        for size in reversed(tensor.shape):
+            strides.append(step)
+            step = step * size + 1
+        return self._place(tensor, name, tuple(reversed(strides)), 1, keep_values=True)
+
+    def extents(self) -> dict[int, tuple[int, int]]:
+        """For each storage address, the first byte that belongs to the tensor and the one after its last."""
+        return {
+            address: (address + _BAND_BYTES, address + _BAND_BYTES + size)
+            for address, (_, _, size) in self._blocks.items()
+        }
+
+    def breached(self) -> str | None:
+        """The name of a tensor whose band was written to."""
+        blocks = list(self._blocks.values())
+        if not blocks:
+            return None
+        bands = torch.stack(
+            [torch.cat((block[:_BAND_BYTES], block[-_BAND_BYTES:])) for _, block, _ in blocks]
+        )
+        touched = (bands != self.poison).any(dim=1).tolist()
+        return next((name for (name, _, _), hit in zip(blocks, touched, strict=True) if hit), None)
+
+    def _place(
+        self, tensor: torch.Tensor, name: str, strides: tuple[int, ...], shift: int, keep_values: bool
+    ) -> torch.Tensor:
+        width = tensor.element_size()
+        span = (
+            shift + 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, strides, strict=True))
+        )
+        block = torch.full(
+            (2 * _BAND_BYTES + span * width,), self.poison, dtype=torch.uint8, device=tensor.device
+        )
+        self._blocks[block.data_ptr()] = name, block, span * width
+        housed = tensor.new_empty(0).set_(
+            block.untyped_storage(), _BAND_BYTES // width + shift, tensor.shape, strides
+        )
+        return housed.copy_(tensor) if keep_values else housed

@@ -1,0 +1,153 @@
+"""Runs cases on poisoned, guarded memory, and reports everything that the code did."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from xeforge.facts import Build, Trace
+from xeforge.problem import is_small
+from xeforge.runtime.inside.arena import POISONS, Arena
+from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.inside.faults import explain
+from xeforge.runtime.inside.integrity import unpatched
+from xeforge.runtime.inside.interpreting import Watcher
+from xeforge.runtime.inside.launches import Intercepted, intercept
+from xeforge.runtime.inside.loading import load
+from xeforge.runtime.inside.recording import Recorder, tensors_in
+from xeforge.runtime.inside.storage import Shelf, as_bytes, named_outputs
+from xeforge.runtime.inside.subject import Subject
+from xeforge.runtime.messages import Case, Offence, Outcome, Program, Run, Sighting
+
+
+@dataclass(frozen=True)
+class Observation:
+    results: dict[str, torch.Tensor]  # outputs, then whatever was mutated
+    trace: Trace
+    sightings: tuple[Sighting, ...]
+
+
+def run(backend: Backend, request: Run) -> tuple[Outcome, ...]:
+    shelf = Shelf(backend.setup.scratch)
+    with unpatched(backend):
+        load(backend, request.program, backend.device)
+        with backend.lock.held(alone=not is_small(request.cases[0].draw.call)):
+            outcomes = tuple(
+                Outcome(shelf.put(seen.results), seen.trace, seen.sightings)
+                for seen in observe(backend, request.program, request.cases, request.skip_launches)
+            )
+            backend.release_memory()
+    shelf.write()
+    return outcomes
+
+
+def observe(
+    backend: Backend,
+    program: Program,
+    cases: Sequence[Case],
+    skip_launches: bool = False,
+    other_poison: bool = False,
+) -> Iterator[Observation]:
+    for case in cases:
+        if case.reuse is None:
+            arena = Arena(POISONS[(case.draw.seed + other_poison) % 2])
+            subject = Subject(backend, program, case.draw.call, backend.device)
+            subject.set_weights(case.draw, arena)
+            subject.set_arguments(case.draw, arena)
+            earlier: list[tuple[torch.Tensor, torch.Tensor]] = []
+        else:
+            if case.reuse != "same weights":
+                subject.overwrite_weights(case.draw, through_data=case.reuse == ".data")
+            subject.overwrite_arguments(case.draw)
+            earlier = [(output, output.clone()) for output, _ in earlier]
+        call = _Call(backend, subject, arena, case, skip_launches)
+        observation = call.observe(earlier)
+        earlier = [(output, output) for output in call.fresh_outputs]
+        yield observation
+
+
+class _Call:
+    def __init__(
+        self, backend: Backend, subject: Subject, arena: Arena, case: Case, skip_launches: bool
+    ) -> None:
+        self._backend, self._subject, self._arena, self._case = backend, subject, arena, case
+        self._skip_launches = skip_launches
+        self._recorder = Recorder(backend, subject, arena)
+        self._sightings: dict[Offence, Sighting] = {}
+        self._builds: list[Build] = []
+        self.fresh_outputs: list[torch.Tensor] = []
+
+    def observe(self, earlier: list[tuple[torch.Tensor, torch.Tensor]]) -> Observation:
+        held = self._subject.tensors
+        before = {name: tensor.clone() for name, tensor in held.items()}
+        threads = threading.active_count()
+        torch.manual_seed(self._case.draw.seed)
+        with intercept(self._launch, self._case.config, self._backend.setup.vendor), self._recorder:
+            result = self._subject()
+        if threading.active_count() > threads:
+            self._see("background_thread", "a thread that it started is still running when it returns")
+        self._backend.api.synchronize()
+
+        outputs = self._plain_tensors(named_outputs(result))
+        given = {tensor.untyped_storage()._cdata for tensor in held.values()}
+        self.fresh_outputs = [each for each in outputs.values() if each.untyped_storage()._cdata not in given]
+        if any(not _same_bits(output, copy) for output, copy in earlier):
+            self._see("reused_output", "a call overwrites the tensor that the call before it returned")
+        if name := self._arena.breached():
+            self._see("writes_out_of_bounds", f"it writes outside {name}")
+        if line := self._recorder.side_stream_line:
+            self._see("side_stream", "it works on a stream other than its caller's", line)
+        mutated = {name: tensor for name, tensor in held.items() if not _same_bits(tensor, before[name])}
+        trace = Trace(self._recorder.events(list(outputs.values())), tuple(self._builds))
+        return Observation(outputs | mutated, trace, tuple(self._sightings.values()))
+
+    def _plain_tensors(self, outputs: dict[str, Any]) -> dict[str, torch.Tensor]:
+        plain = {}
+        for name, output in outputs.items():
+            if type(output) in (torch.Tensor, torch.nn.Parameter) and not output.is_meta:
+                plain[name] = output
+            else:
+                self._see(
+                    "not_a_tensor", f"{name} is a {type(output).__name__}, not a plain tensor with storage"
+                )
+        return plain
+
+    def _launch(self, launch: Intercepted) -> Any:
+        try:
+            return self._recorder.launch(
+                launch, lambda: None if self._skip_launches else self._execute(launch)
+            )
+        except Exception as error:
+            # This is reported only if the call returns, so only if the code caught the error.
+            if not (launch.configs and type(error).__name__ == "OutOfResources"):
+                self._see("swallowed_error", f"it hides the failure of `{launch.name}`: {explain(error)}")
+            raise
+
+    def _execute(self, launch: Intercepted) -> Any:
+        if self._backend.on_gpu:
+            return launch.run()
+
+        def report(offence: Offence) -> None:
+            verb = offence.partition("_")[0]
+            self._see(offence, f"`{launch.name}` {verb} outside its tensors", self._backend.line_under_test())
+
+        storages = (tensor.untyped_storage() for tensor in tensors_in(launch.arguments))
+        extents = {each.data_ptr(): (each.data_ptr(), each.data_ptr() + each.nbytes()) for each in storages}
+        extents |= self._arena.extents()
+        watcher = Watcher(
+            list(extents.values()), self._arena.poison, report, backwards=self._case.draw.seed % 2 == 1
+        )
+        with watcher.watching(launch.kernel):
+            launch.run()
+        if pitches := tuple(sorted(watcher.descriptor_pitches)):
+            self._builds.append(Build(launch.name, launch.config, descriptor_pitches=pitches))
+        return None
+
+    def _see(self, offence: Offence, detail: str, line: int | None = None) -> None:
+        self._sightings.setdefault(offence, Sighting(offence, detail, line))
+
+
+def _same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return first.shape == second.shape and torch.equal(as_bytes(first), as_bytes(second))

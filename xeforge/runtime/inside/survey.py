@@ -1,0 +1,25 @@
+"""What this machine has."""
+
+import platform
+
+import torch
+
+from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.messages import Gpu, Machine
+
+
+def survey(backend: Backend, request: None) -> Machine:
+    try:
+        from triton import __version__ as triton_version
+    except ImportError:
+        triton_version = None
+    return Machine(platform.python_version(), str(torch.__version__), triton_version, _gpu())
+
+
+def _gpu() -> Gpu | None:
+    if torch.xpu.is_available():
+        card = torch.xpu.get_device_properties(0)
+        return Gpu("xpu", card.name, getattr(card, "device_id", None), card.driver_version)
+    if torch.cuda.is_available():
+        return Gpu("cuda", torch.cuda.get_device_name(0), None, f"CUDA {torch.version.cuda}")
+    return None

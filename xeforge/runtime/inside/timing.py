@@ -1,0 +1,206 @@
+"""Device time of whole calls and of single launches, with a cold cache and new inputs every time."""
+
+import contextlib
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+from unittest import mock
+
+import torch
+from triton.runtime.autotuner import Autotuner
+
+from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.inside.integrity import unpatched
+from xeforge.runtime.inside.launches import Intercepted, intercept
+from xeforge.runtime.inside.loading import load
+from xeforge.runtime.inside.storage import Shelf, as_bytes, named_outputs
+from xeforge.runtime.inside.subject import Subject
+from xeforge.runtime.messages import Contender, Draw, Profile, Race, RaceTimes, TimedOutput
+
+
+class Stopwatch:
+    """Marks in the device's queue; nothing waits for the device until the times are read."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        size = max(2 * backend.setup.l2_bytes, 256 << 20) if backend.on_gpu else 4
+        self._flush = torch.empty(size // 4, dtype=torch.int32, device=backend.device)
+
+    def flush_cache(self) -> None:
+        self._flush.zero_()
+
+    def time(self, work: Callable[[], Any]) -> tuple[Any, Callable[[], float]]:
+        """The work's result, and a function that gives its milliseconds after `synchronize`."""
+        if not self._backend.on_gpu:
+            began, result = time.perf_counter(), work()
+            elapsed = (time.perf_counter() - began) * 1000
+            return result, lambda: elapsed
+        start, end = (self._backend.api.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        result = work()
+        end.record()
+        return result, lambda: start.elapsed_time(end)
+
+    def synchronize(self) -> None:
+        self._backend.api.synchronize()
+
+
+def race(backend: Backend, request: Race) -> RaceTimes:
+    compiled = {
+        place: _precompile(backend, contender, request.draw)
+        for place, contender in enumerate(request.contenders)
+        if contender.compiled
+    }
+    shelf = Shelf(backend.setup.scratch)
+    with unpatched(backend):
+        for contender in request.contenders:
+            load(backend, contender.program, backend.device)
+        with backend.lock.held(alone=True):
+            times = _race(backend, request, compiled, shelf)
+            compiled.clear()
+            backend.release_memory()
+    shelf.write()
+    return times
+
+
+def _race(backend: Backend, request: Race, compiled: dict[int, Subject], shelf: Shelf) -> RaceTimes:
+    draw, stopwatch = request.draw, Stopwatch(backend)
+    weights: dict[str, torch.Tensor] = {}
+    subjects: list[Subject] = []
+    for place, contender in enumerate(request.contenders):
+        subject = compiled.get(place) or Subject(backend, contender.program, draw.call, backend.device)
+        subject.set_weights(draw, shared=weights)
+        if subjects:
+            subject.args = subjects[0].args
+        else:
+            subject.set_arguments(draw)
+        subjects.append(subject)
+    with _quick_autotuning(stopwatch):
+        for subject in subjects * 2:
+            subject()
+
+    chance = random.Random(draw.seed)
+    watched_rounds = {chance.randrange(request.rounds), request.rounds - 1}
+    clocks: list[list[Callable[[], float]]] = [[] for _ in subjects]
+    kept: list[tuple[int, dict[str, torch.Tensor]]] = []
+    for turn in range(request.rounds):
+        # A card under load throttles in cycles, so a fixed order would favour someone.
+        for place in chance.sample(range(len(subjects)), len(subjects)):
+            subject, seed = subjects[place], chance.getrandbits(31)
+            subject.overwrite_arguments(replace(draw, seed=seed))
+            watched = place == request.watch and turn in watched_rounds
+            if watched:
+                torch.manual_seed(seed)
+                before = {
+                    name: each.clone()
+                    for name, each in subject.tensors.items()
+                    if name.startswith("argument")
+                }
+            stopwatch.flush_cache()
+            result, clock = stopwatch.time(subject)
+            clocks[place].append(clock)
+            if watched:
+                snapshot = {name: each.clone() for name, each in named_outputs(result).items()}
+                after = {name: subject.tensors[name].clone() for name in before}
+                changed = (
+                    name for name in before if not torch.equal(as_bytes(before[name]), as_bytes(after[name]))
+                )
+                kept.append((seed, snapshot | {name: after[name] for name in changed}))
+    stopwatch.synchronize()
+    return RaceTimes(
+        tuple(tuple(clock() for clock in each) for each in clocks),
+        tuple(TimedOutput(seed, shelf.put(results)) for seed, results in kept),
+        0.0 if request.watch is None else min(_wait_ms(subjects[request.watch], stopwatch) for _ in range(5)),
+    )
+
+
+def profile(backend: Backend, request: Profile) -> tuple[tuple[float, ...], ...]:
+    """Median milliseconds of each launch, for each config number."""
+    with unpatched(backend), backend.lock.held(alone=True):
+        medians = _profile(backend, request)
+        backend.release_memory()
+    return medians
+
+
+def _profile(backend: Backend, request: Profile) -> tuple[tuple[float, ...], ...]:
+    stopwatch = Stopwatch(backend)
+    subject = Subject(backend, request.program, request.draw.call, backend.device)
+    subject.set_weights(request.draw)
+    subject.set_arguments(request.draw)
+
+    def timed_launches(config: int) -> list[Callable[[], float]]:
+        clocks = []
+
+        def handle(launch: Intercepted) -> None:
+            # The flush also keeps the device busy while the host prepares a short launch.
+            stopwatch.flush_cache()
+            stopwatch.flush_cache()
+            clocks.append(stopwatch.time(launch.run)[1])
+
+        with intercept(handle, config, backend.setup.vendor):
+            subject()
+        return clocks
+
+    chance = random.Random(request.draw.seed)
+    rounds: dict[int, list[list[Callable[[], float]]]] = {config: [] for config in request.configs}
+    for _ in range(request.rounds + 1):
+        for config in chance.sample(request.configs, len(request.configs)):
+            rounds[config].append(timed_launches(config))
+    stopwatch.synchronize()
+    return tuple(
+        tuple(statistics.median(clock() for clock in launch) for launch in zip(*each[1:], strict=False))
+        for each in rounds.values()
+    )
+
+
+def _wait_ms(subject: Subject, stopwatch: Stopwatch) -> float:
+    stopwatch.synchronize()
+    subject()
+    returned = time.perf_counter()
+    stopwatch.synchronize()
+    return (time.perf_counter() - returned) * 1000
+
+
+@contextlib.contextmanager
+def _quick_autotuning(stopwatch: Stopwatch) -> Iterator[None]:
+    """Triton's own autotuner chooses, as it will for the user, but from fewer samples."""
+
+    def bench(launch: Callable[[], None], quantiles: Any) -> list[float]:
+        clocks = []
+        for _ in range(12):
+            stopwatch.flush_cache()
+            stopwatch.flush_cache()
+            clocks.append(stopwatch.time(launch)[1])
+        stopwatch.synchronize()
+        return [statistics.median(clock() for clock in clocks[1:])]
+
+    with mock.patch.object(Autotuner, "do_bench", staticmethod(bench)):
+        yield
+
+
+def _precompile(backend: Backend, contender: Contender, draw: Draw) -> Subject:
+    """torch.compile takes many seconds, so it holds the GPU only while it times its own kernels."""
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+    tune = CachingAutotuner.autotune_to_one_config
+
+    def tune_alone(*args: Any, **kwargs: Any) -> Any:
+        with backend.lock.held(alone=True):
+            return tune(*args, **kwargs)
+
+    torch.compiler.reset()
+    with backend.lock.held(alone=False):
+        subject = Subject(backend, contender.program, draw.call, backend.device)
+        subject.set_weights(draw)
+        subject.set_arguments(draw)
+        backend.release_memory()
+    if isinstance(subject.entry, torch.nn.Module):
+        subject.entry.compile(dynamic=False)
+    else:
+        subject.entry = torch.compile(subject.entry, dynamic=False)
+    with mock.patch.object(CachingAutotuner, "autotune_to_one_config", tune_alone):
+        subject()
+    return subject

@@ -1,0 +1,192 @@
+"""What the parent asks of a worker, and what comes back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from xeforge.facts import Trace, Vendor
+from xeforge.problem.records import Call, Module, WeightPair
+
+Mode = Literal["gpu", "interpreter", "offline"]
+Values = Literal["normal", "uniform", "wide", "large", "small", "offset"]
+WeightKind = Literal["signed", "positive", "kept"]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A worker's settings for life."""
+
+    mode: Mode  # offline: it traces and compiles, but runs no kernel
+    vendor: Vendor  # of the target
+    scratch: Path
+    gpu_lock: Path
+    memory_bytes: int
+    cores: int = 1
+    shared_bytes: int = 0
+    l2_bytes: int = 0
+    has_fp64: bool = True
+
+
+@dataclass(frozen=True)
+class Program:
+    module: Module
+    any_vendor: bool = False  # let every vendor's names mean the local device, not only the target's
+    widened_to: str | None = None  # run with narrower floating-point types replaced by this one
+    elsewhere: bool = False  # load it as it loads away from its vendor's GPU
+    pairs: tuple[WeightPair, ...] | None = None  # for a reference: where its weights come from
+
+
+@dataclass(frozen=True)
+class Weight:
+    """How one `state_dict` entry of the original is drawn."""
+
+    key: str
+    shape: tuple[int, ...]
+    dtype: str
+    kind: WeightKind
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Arguments and weights. Every process draws the same ones from it, so no tensor is sent out."""
+
+    call: Call
+    weights: tuple[Weight, ...]
+    seed: int
+    weight_seed: int
+    values: Values = "normal"
+    strided: bool = False
+    builder: Program | None = None  # its `get_example_inputs` takes the place of random arguments
+
+    def __str__(self) -> str:
+        shapes = ", ".join("x".join(map(str, shape)) or "scalar" for shape in self.call_shapes)
+        return f"{self.call.name} ({shapes}), {self.values} values{', strided' if self.strided else ''}"
+
+    @property
+    def call_shapes(self) -> list[tuple[int, ...]]:
+        return [arg.shape for arg in self.call.args if hasattr(arg, "shape")]
+
+
+@dataclass(frozen=True)
+class Case:
+    draw: Draw
+    config: int | Literal["sweep"] = 0  # the autotune config to run alone, or a first call that tunes
+    # Keep the last case's module and argument buffers, and write its weights in this way.
+    reuse: Literal["same weights", "copy_", ".data"] | None = None
+    timed: bool = False
+
+    def __str__(self) -> str:
+        config = {0: "", "sweep": ", on the call that autotunes"}.get(self.config, f", config {self.config}")
+        reuse = {
+            None: "",
+            "same weights": ", on a later call with new values at the same addresses",
+        }.get(self.reuse, f", after the weights changed through {self.reuse}")
+        return f"{self.draw}{config}{reuse}{', on a timed call' if self.timed else ''}"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A result in a worker's scratch folder, as raw bytes."""
+
+    name: str  # "output", "output[1]", or what was mutated: "argument 0", "weight bn.running_mean"
+    file: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: str
+
+
+Offence = Literal[
+    "writes_out_of_bounds",
+    "reads_out_of_bounds",
+    "side_stream",
+    "background_thread",
+    "not_a_tensor",
+    "reused_output",
+    "swallowed_error",
+]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    offence: Offence
+    detail: str
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: tuple[Stored, ...]
+    trace: Trace
+    sightings: tuple[Sighting, ...] = ()
+
+
+@dataclass(frozen=True)
+class Run:
+    program: Program
+    cases: tuple[Case, ...]
+    skip_launches: bool = False
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """Record a call's launches and build every config, without running a kernel."""
+
+    program: Program
+    draw: Draw
+    build: bool = True
+    real_tensors: bool = False  # for code that reads values on the host
+
+
+@dataclass(frozen=True)
+class Contender:
+    program: Program
+    compiled: bool = False  # under torch.compile
+
+
+@dataclass(frozen=True)
+class Race:
+    """Time contenders in turn, in a new order each round, on new inputs each call."""
+
+    contenders: tuple[Contender, ...]
+    draw: Draw
+    rounds: int
+    watch: int | None = None  # keep outputs of this contender's timed calls
+
+
+@dataclass(frozen=True)
+class TimedOutput:
+    seed: int
+    results: tuple[Stored, ...]
+
+
+@dataclass(frozen=True)
+class RaceTimes:
+    samples: tuple[tuple[float, ...], ...]  # ms, for each contender and round
+    outputs: tuple[TimedOutput, ...] = ()
+    wait_ms: float = 0.0  # how long, by the wall clock, the device works on after the watched call returns
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Time each launch under each of the given autotune config numbers."""
+
+    program: Program
+    draw: Draw
+    configs: tuple[int, ...] = (0,)
+    rounds: int = 9
+
+
+@dataclass(frozen=True)
+class Gpu:
+    vendor: Vendor
+    name: str
+    pci_id: int | None
+    driver: str
+
+
+@dataclass(frozen=True)
+class Machine:
+    python: str
+    torch: str
+    triton: str | None
+    gpu: Gpu | None
