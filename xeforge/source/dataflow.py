@@ -69,6 +69,7 @@ class Dataflow:
     operations: tuple[Operation, ...]
     values: Mapping[cst.CSTNode, Poly]  # of each expression in the kernel's own text
     scopes: Mapping[cst.CSTNode, Mapping[str, Poly]]  # the variables as each statement begins
+    constants: Mapping[str, int]  # named sizes that are no parameters; they stay symbols in `values`
     complete: bool  # False if it runs code that cannot be followed, which may touch any memory
 
     @property

@@ -24,6 +24,9 @@ def analyse(file: SourceFile, kernel: Kernel, pointers: Collection[str] | None =
         for parameter in kernel.node.params.params
     }
     run = _Run(file, variables)
+    for name, _ in syntax.variables(kernel.node.body):
+        if file.scope_of(name) is file.module:
+            run.name_size(name.value, file.definition(name))
     run.block(kernel.body)
     if pointers is None:
         pointers = set(kernel.parameters) - kernel.constexprs - _numbers(run)
@@ -31,7 +34,14 @@ def analyse(file: SourceFile, kernel: Kernel, pointers: Collection[str] | None =
         dataclasses.replace(access, pointer=_pointer(access.address, pointers)) for access in run.accesses
     )
     return Dataflow(
-        kernel, accesses, tuple(run.loops), tuple(run.operations), run.values, run.scopes, run.complete
+        kernel,
+        accesses,
+        tuple(run.loops),
+        tuple(run.operations),
+        run.values,
+        run.scopes,
+        run.constants,
+        run.complete,
     )
 
 
@@ -41,6 +51,13 @@ class _Run(Expressions):
         self.loops: list[Loop] = []
         self.scopes: dict[cst.CSTNode, Mapping[str, Poly]] = {}
         self.returned: list[Poly] = []
+        self.constants: dict[str, int] = {}
+
+    def name_size(self, name: str, definition: cst.BaseExpression | None) -> None:
+        """A size keeps its name, so that code written from it follows when the size is changed."""
+        size = self.number(definition)
+        if isinstance(size, int) and size > 2 and self.constants.setdefault(name, size) == size:
+            self.variables[name] = of(Symbol(name))
 
     def run_helper(self, helper: Kernel, arguments: dict[str, Poly]) -> Poly:
         caller = self.variables, self.helpers, self.returned, self.conditions
@@ -67,6 +84,8 @@ class _Run(Expressions):
                     self._bind(target.target, value)
             case cst.AnnAssign(value=cst.BaseExpression() as given):
                 self._bind(node.target, self.value(given))
+                if isinstance(node.target, cst.Name) and not self.helpers:
+                    self.name_size(node.target.value, given)
             case cst.AugAssign():
                 operator = getattr(cst, type(node.operator).__name__.removesuffix("Assign"))
                 self._bind(node.target, arithmetic(operator, self.value(node.target), self.value(node.value)))

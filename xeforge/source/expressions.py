@@ -40,13 +40,13 @@ _SIGNATURES = {
     "cast": ("input", "dtype"),
     "dot": ("input", "other", "acc"),
     "expand_dims": ("input", "axis"),
-    "full": ("shape", "value"),
+    "full": ("shape", "value", "dtype"),
     "load": ("pointer", "mask", "other"),
     "make_tensor_descriptor": ("base", "shape", "strides", "block_shape"),
     "program_id": ("axis",),
     "store": ("pointer", "value", "mask"),
     "where": ("condition", "x", "y"),
-    "zeros": ("shape",),
+    "zeros": ("shape", "dtype"),
 } | dict.fromkeys(REDUCTIONS, ("input", "axis"))
 _NONE = of(Symbol("None"))
 _TRANSPOSE = {-1: -2, -2: -1}
@@ -57,6 +57,10 @@ def arithmetic(operator: type, left: Poly, right: Poly) -> Poly:
         case cst.Add:
             return left + right
         case cst.Subtract:
+            quotients = (of(atom).arguments_of("//") for atom in right.atoms)
+            for dividend, divisor in filter(None, quotients):
+                if dividend == left and right == apply("//", left, divisor) * divisor:
+                    return apply("%", left, divisor)
             return left - right
         case cst.Multiply:
             return left * right
@@ -100,8 +104,8 @@ class Expressions(abc.ABC):
         match node:
             case cst.Name(value=name) if name in self.variables:
                 return self.variables[name]
-            case cst.Name() if (definition := self.file.definition(node)) and self._is_number(definition):
-                return self._value(definition)
+            case cst.Name() if (number := self.number(self.file.definition(node))) is not None:
+                return _number(number)
             case cst.Name(value="True" | "False" as truth):
                 return ONE if truth == "True" else ZERO
             case cst.Integer() | cst.Float():
@@ -135,10 +139,11 @@ class Expressions(abc.ABC):
         self.complete = False
         return self.operate("unknown", node, [])
 
-    def _is_number(self, node: cst.BaseExpression) -> bool:
+    def number(self, node: cst.BaseExpression | None) -> float | None:
         if isinstance(node, cst.Call) and self.file.tl(node) == "constexpr" and node.args:
             node = node.args[0].value
-        return isinstance(syntax.literal(node), int | float)
+        value = syntax.literal(node)
+        return value if isinstance(value, int | float) else None
 
     def _subscript(self, node: cst.Subscript) -> Poly:
         value = self.value(node.value)
@@ -192,9 +197,9 @@ class Expressions(abc.ABC):
             case "expand_dims", [value, axis] if axis.constant in (0, 1, -1) and _axes(value) == [-1]:
                 return value.moved({-1: -2}) if axis else value
             case "zeros" | "full", [shape, *rest] if sizes := shape.arguments_of("tuple"):
-                return apply("full", rest[0] if name == "full" else ZERO, *map(of, _lanes(sizes)))
+                return apply("full", rest[0] if name == "full" else ZERO, rest[-1], *map(of, _lanes(sizes)))
             case "zeros_like", [value]:
-                return apply("full", ZERO, *map(of, value.lanes))
+                return apply("full", ZERO, _NONE, *map(of, value.lanes))
             case "dot", [left, right, accumulator, *_]:
                 lanes = [lane for lane in left.lanes if lane.axis != -1]
                 lanes += [lane for lane in right.lanes if lane.axis == -1]

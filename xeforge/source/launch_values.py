@@ -1,27 +1,41 @@
 """What a launch passes to its kernel, and its grid, as symbolic values that can be compared."""
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import libcst as cst
 
 from xeforge.facts import Launch
 from xeforge.source import syntax
-from xeforge.source.edits import Edits
+from xeforge.source.dataflow import Dataflow
 from xeforge.source.expressions import arithmetic
-from xeforge.source.file import Site, SourceFile
+from xeforge.source.file import Kernel, Site, SourceFile
 from xeforge.source.symbolic import Poly, Symbol, apply, of
 
 
-def passed_arguments(site: Site, launch: Launch | None) -> dict[str, cst.BaseExpression]:
-    """The site's arguments, with `*x.stride()` and `*x.shape` written out where x's rank was recorded."""
+def passed_arguments(file: SourceFile, site: Site, launch: Launch | None) -> dict[str, cst.BaseExpression]:
+    """The site's arguments, with `*x.stride()`, `*x.shape` and `**tiles` written out where they are known."""
     arguments, parameters = site.arguments, iter(site.kernel.parameters)
     for given in (each for each in site.call.args if not each.keyword and each.star != "**"):
         values = _unpacked(given.value, arguments, launch) if given.star else [given.value]
         if not values:
             break
         arguments.update((name, value) for value, name in zip(values, parameters, strict=False))
+    for given in (each.value for each in site.call.args if each.star == "**"):
+        for key in _keys(file.value_of(given)):
+            arguments[key] = syntax.expression(f'{syntax.code(syntax.operand(given))}["{key}"]')
     return arguments
+
+
+def _keys(node: cst.BaseExpression) -> list[str]:
+    match node:
+        case cst.Dict():
+            keys = [syntax.literal(each.key) for each in node.elements if isinstance(each, cst.DictElement)]
+            return [key for key in keys if isinstance(key, str) and key.isidentifier()]
+        case cst.Call(func=cst.Name(value="dict")):
+            return [each.keyword.value for each in node.args if each.keyword]
+    return []
 
 
 def _unpacked(
@@ -42,6 +56,8 @@ def _unpacked(
 class Grid:
     site: Site
     node: cst.Tuple | cst.List  # as written: on its own, or as what a function of `meta` returns
+    holder: cst.CSTNode  # that function, or else `node` again
+    meta: str | None  # the function's parameter
     sizes: tuple[Poly, ...]
     parameters: Mapping[Symbol, Poly]  # each of the kernel's, in the same terms as `sizes`
 
@@ -49,10 +65,21 @@ class Grid:
     def elements(self) -> list[cst.BaseExpression]:
         return [element.value for element in self.node.elements]
 
+    def on_host(self, *values: Poly) -> tuple[Poly, ...]:
+        return tuple(value.substitute(self.parameters) for value in values)
 
-def grid_of(file: SourceFile, site: Site, launch: Launch | None) -> Grid | None:
+    def has_size(self, axis: int, count: Poly) -> bool:
+        """Whether an axis has `count` programs, a value in the kernel's terms, whatever the call."""
+        return self.sizes[axis : axis + 1] == self.on_host(count)
+
+
+def _grid_of(
+    file: SourceFile, site: Site, launch: Launch | None, constants: Mapping[str, int]
+) -> Grid | None:
     """None unless the grid is a plain tuple, or a function that returns one, written beside the launch."""
-    holder = _holder(file, site)
+    holder: cst.CSTNode = site.grid
+    if isinstance(holder, cst.Name):
+        holder = reaching_value(file, holder, holder) or holder
     meta, body = _function(holder) or ((), holder)
     if not isinstance(body, cst.Tuple | cst.List) or any(
         isinstance(each, cst.StarredElement) for each in body.elements
@@ -61,32 +88,36 @@ def grid_of(file: SourceFile, site: Site, launch: Launch | None) -> Grid | None:
     inline = holder is site.grid
     if not inline and file.enclosing(holder, cst.FunctionDef) is not site.function:
         return None
-    host, arguments = _Host(file), passed_arguments(site, launch)
+    host, arguments = _Host(file), passed_arguments(file, site, launch)
+    if not (site.starred or site.kernel.autotune or site.kernel.heuristics):
+        arguments = site.kernel.defaults | arguments
     parameters = {
         Symbol(name): host.value(arguments[name], site.call) if name in arguments else of(Symbol(f"<{name}>"))
         for name in site.kernel.parameters
     }
-    local = {f"{name}[{symbol.name!r}]": value for name in meta for symbol, value in parameters.items()}
+    for name, (arguments_name, formula) in _heuristics(site.kernel).items():
+        parameters[Symbol(name)] = host.value(formula, site.call, _by_key(arguments_name, parameters))
+    parameters |= {Symbol(name): of(value) for name, value in constants.items()}
+    local = _by_key(meta, parameters)
     when = site.call if meta or inline else body
-    return Grid(site, body, tuple(host.value(each.value, when, local) for each in body.elements), parameters)
+    sizes = tuple(host.value(each.value, when, local) for each in body.elements)
+    return Grid(site, body, holder, next(iter(meta), None), sizes, parameters)
 
 
-def replace_grid(edits: Edits, grid: Grid, sizes: Sequence[str]) -> None:
-    """Give one launch another grid. Others that shared its grid keep the old one."""
-    file, site = edits.file, grid.site
-    new = syntax.expression(f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})")
-    holder = _holder(file, site)
-    if holder is site.grid is grid.node:
-        element = cst.SubscriptElement(cst.Index(new))
-        edits.update(site.call.func, lambda launcher: launcher.with_changes(slice=[element]))
-    elif holder is site.grid or _is_sole_use(file, site.grid, holder):
-        edits.replace(grid.node, new)
-    else:
-        name = syntax.fresh_name("tile_grid", file.names)
-        meta = (_function(holder) or ((), None))[0]
-        function = "".join(f"lambda {each}: " for each in meta)
-        edits.insert_after(file.statement_of(holder), f"{name} = {function}{syntax.code(new)}")
-        edits.replace(site.grid, name)
+def _by_key(names: tuple[str, ...], parameters: Mapping[Symbol, Poly]) -> dict[str, Poly]:
+    return {f"{name}[{symbol.name!r}]": value for name in names for symbol, value in parameters.items()}
+
+
+def _heuristics(kernel: Kernel) -> dict[str, tuple[tuple[str, ...], cst.BaseExpression]]:
+    entries = syntax.find(kernel.heuristics, cst.DictElement) if kernel.heuristics else []
+    return {syntax.literal(each.key): function for each in entries if (function := _function(each.value))}
+
+
+def grids_of(file: SourceFile, flow: Dataflow, launch: Launch | None) -> tuple[Grid, ...]:
+    """One for each use of the kernel, or none at all if any of them cannot be read."""
+    sites = file.sites_of(flow.kernel)
+    grids = tuple(grid for site in sites if (grid := _grid_of(file, site, launch, flow.constants)))
+    return grids if len(grids) == len(sites) and file.only_launched(flow.kernel) else ()
 
 
 def bound_before(file: SourceFile, node: cst.BaseExpression, grid: Grid) -> bool:
@@ -95,23 +126,23 @@ def bound_before(file: SourceFile, node: cst.BaseExpression, grid: Grid) -> bool
     return all(_Host(file).version(name, place) for name, _ in syntax.variables(node))
 
 
-def _holder(file: SourceFile, site: Site) -> cst.CSTNode:
-    if isinstance(site.grid, cst.Name) and (function := _definition(file, site.grid)):
-        return function
-    return file.value_of(site.grid)
-
-
-def _definition(file: SourceFile, name: cst.Name) -> cst.FunctionDef | None:
+def reaching_value(file: SourceFile, name: cst.Name, when: cst.CSTNode) -> cst.CSTNode | None:
+    """The expression or function that a variable holds at the place `when`, if only one can reach there."""
     binders = [file.parent(node) for node, written in file.uses_of(name) if written]
-    return binders[0] if len(binders) == 1 and isinstance(binders[0], cst.FunctionDef) else None
-
-
-def _is_sole_use(file: SourceFile, name: cst.BaseExpression, holder: cst.CSTNode) -> bool:
-    return (
-        isinstance(name, cst.Name)
-        and holder in (file.definition(name), _definition(file, name))
-        and len(file.uses_of(name)) == 2
-    )
+    if len(binders) == 1:
+        return binders[0] if isinstance(binders[0], cst.FunctionDef) else file.definition(name)
+    for inner in (when, *file.ancestors(when)):
+        block = file.parent(inner)
+        is_loop = isinstance(inner, cst.For | cst.While) and name.value in syntax.names_written(inner)
+        if is_loop or isinstance(inner, cst.FunctionDef):
+            break
+        for earlier in reversed(
+            block.body[: block.body.index(inner)] if isinstance(block, cst.IndentedBlock) else ()
+        ):
+            if name.value in syntax.names_written(earlier):
+                assigned = syntax.assignment(earlier)
+                return assigned[1] if assigned and assigned[0] == name.value else None
+    return None
 
 
 def _function(node: cst.CSTNode | None) -> tuple[tuple[str, ...], cst.BaseExpression] | None:
@@ -136,16 +167,23 @@ class _Host:
 
     def value(self, node: cst.BaseExpression, when: cst.CSTNode, local: Mapping[str, Poly] = {}) -> Poly:
         """The value that an expression has at the place `when`. `local` is keyed by canonical text."""
-        part: Callable[[cst.BaseExpression], Poly] = lambda each: self.value(each, when, local)  # noqa: E731
+        part = functools.partial(self.value, when=when, local=local)
         text = syntax.canonical(node)
         match node:
             case _ if text in local:
                 return local[text]
             case cst.Integer():
                 return of(node.evaluated_value)
-            case cst.Name() if self.file.parent(node) and (definition := self.file.definition(node)):
-                if node.value not in syntax.names_read(definition):
+            case cst.Name() if self.file.parent(node):
+                definition = reaching_value(self.file, node, when)
+                if isinstance(definition, cst.BaseExpression) and text not in syntax.names_read(definition):
                     return self.value(definition, definition)
+            case cst.Call(args=[size]) if self.file.tl(node) == "constexpr":
+                return part(size.value)
+            case cst.Attribute(attr=cst.Name(value="value")) if part(node.value).constant is not None:
+                return part(node.value)
+            case cst.Comparison(comparisons=[only]):
+                return arithmetic(type(only.operator), part(node.left), part(only.comparator))
             case cst.BinaryOperation():
                 return arithmetic(type(node.operator), part(node.left), part(node.right))
             case cst.Call(args=[size, step]) if self.file.qualified(node) == "triton.cdiv":
@@ -156,7 +194,9 @@ class _Host:
             case cst.Call(func=cst.Name() as name) if not any(
                 each.keyword or each.star for each in node.args
             ):
-                function = _function(_definition(self.file, name))
+                function = (
+                    _function(reaching_value(self.file, name, when)) if self.file.parent(name) else None
+                )
                 if function and syntax.names_read(function[1]) <= set(function[0]):
                     given = dict(zip(function[0], (part(each.value) for each in node.args), strict=False))
                     return self.value(function[1], when, given)

@@ -50,9 +50,7 @@ class Speller:
 
     def _atom_cost(self, atom: Atom) -> int:
         match atom:
-            case Symbol(name) if atom in self._variables or (
-                name.isidentifier() and self.scope.get(name, of(atom)) == of(atom)
-            ):
+            case Symbol(name) if atom in self._variables or self.scope.get(name) == of(atom):
                 return 1
             case ProgramId():
                 return 3

@@ -1,0 +1,52 @@
+"""Runs a rule that works inside kernels over every kernel of a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xeforge.facts import Launch
+from xeforge.proposal import Context
+from xeforge.source import syntax
+from xeforge.source.dataflow import Dataflow
+from xeforge.source.edits import Edits
+from xeforge.source.evaluation import analyse
+from xeforge.source.file import Kernel, SourceFile
+from xeforge.source.tidy import tidied
+
+
+@dataclass(frozen=True)
+class Study:
+    """A kernel, what it computes, and how it was seen to be launched."""
+
+    file: SourceFile
+    flow: Dataflow
+    launches: tuple[Launch, ...]  # the first is at benchmark size
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.flow.kernel
+
+    @property
+    def launch(self) -> Launch | None:
+        return self.launches[0] if self.launches else None
+
+    def fresh_name(self, wanted: str) -> str:
+        """A name for a new variable of the kernel."""
+        return syntax.fresh_name(wanted, {name.value for name, _ in syntax.variables(self.kernel.node)})
+
+
+def study_kernel(file: SourceFile, kernel: Kernel, context: Context) -> Study:
+    launches = tuple(
+        each for trace in context.traces for each in trace.launches if each.kernel == kernel.name
+    )
+    pointers = {name for launch in launches for name in launch.tensors}
+    return Study(file, analyse(file, kernel, pointers or None), launches)
+
+
+def rewrite_kernels(source: str, context: Context, step: Callable[[Study], Edits | None]) -> tuple[str, str]:
+    """Apply `step` to each launched kernel until it has no edits. Gives the source, and a list of names."""
+    before = file = SourceFile(source)
+    changed: dict[str, None] = {}
+    for name in [kernel.name for kernel in file.launched]:
+        while edits := step(study_kernel(file, file.kernels[name], context)):
+            file, changed[name] = SourceFile(edits.apply()), None
+    return tidied(before, file.source) if changed else source, ", ".join(changed)

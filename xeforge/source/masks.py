@@ -1,0 +1,18 @@
+"""Narrows the mask of a `tl.load`."""
+
+import libcst as cst
+
+from xeforge.source import syntax
+
+
+def masked(load: cst.Call, condition: str) -> cst.Call:
+    """The load, reading only where `condition` holds too. Other lanes get its fill, or else zero."""
+    if mask := syntax.argument(load, 1, "mask"):
+        is_joined = isinstance(mask, cst.BinaryOperation) and isinstance(mask.operator, cst.BitAnd)
+        both = f"{syntax.code(mask if is_joined else syntax.operand(mask))} & ({condition})"
+        load = syntax.replaced(load, {mask: syntax.expression(both)})
+    else:
+        load = syntax.with_arguments(load, [*load.args, syntax.keyword("mask", syntax.expression(condition))])
+    if syntax.argument(load, 2, "other"):
+        return load
+    return syntax.with_arguments(load, [*load.args, syntax.keyword("other", cst.Integer("0"))])
