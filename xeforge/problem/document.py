@@ -112,6 +112,7 @@ class Field:
 
 
 def parse_document(path: Path, text: str) -> Field:
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     try:
         _check_limits(path, text)
         nodes = list(yaml.compose_all(text, yaml.BaseLoader))
@@ -145,7 +146,7 @@ def _check_limits(path: Path, text: str) -> None:
     anchored: dict[str | None, _Extent] = {}
     parents = [_Extent(None)]
     for event in yaml.parse(text, yaml.BaseLoader):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else None
         tag = getattr(event, "tag", None)
         if tag and not _PLAIN_TAG.fullmatch(tag):
             raise InputError(path, f"the tag '{tag}' is not supported", "Write a plain value.", line)

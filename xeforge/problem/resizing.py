@@ -117,9 +117,12 @@ class _Resizer:
             return 1
         if self.must_align(size):
             width = min((item_bytes(tensor.dtype) for tensor in self.sizes.tensors), default=4)
-            return 16 if size == self.batch else max(16, _ROW_BYTES // width)
-        if size not in self.extents:
-            return 3
+            # A volume cannot afford long rows on every axis, and its blocks are loaded along the channels.
+            in_volume = size in self.extents and any(len(shape) > 4 for shape in self.shapes)
+            return 16 if size == self.batch or in_volume else max(16, _ROW_BYTES // width)
+        if size not in self.extents or size in self.counts:
+            fixed = [count.value for count in self.divisors[size] if count not in self.free]
+            return max(3, 2 * math.lcm(*fixed))
         if self.style != "tiny":
             return 5 + 2 * self.guess.room
         windows = [other.value for other in self.settings - self.counts if other not in self.free]
@@ -152,33 +155,31 @@ class _Resizer:
             return min(targets[size], size.value)
         counts = {count: new.get(count, count.value) for count in self.divisors[size]}
         step = math.lcm(*counts.values())
-        target = targets[size]
-        if counts:
-            count = max(counts)
-            quotient = size.value // count.value
-            fits = (
-                self.style == "aligned" and quotient.bit_count() == 1 and quotient * counts[count] <= target
-            )
-            kept = quotient * counts[count]
-            if kept % step == 0 and (
-                self.guess.keep_ratios or (fits and kept % 16 == 0 and kept >= self.least(size))
-            ):
-                return kept
-        if size in self.counts:
-            target = min(target, self.count_target(size, targets))
-        least = max(self.least(size), 2 * step if counts else 1)
+        kept = self.with_same_quotient(size, counts, targets[size])
+        if kept and kept % step == 0:
+            return kept
+        target = (
+            min(targets[size], self.count_target(size, targets)) if size in self.counts else targets[size]
+        )
+        least = max(self.least(size), 2 * step)
         values = range(step, min(size.value, 4 * max(target, least) + 16 * step) + 1, step)
+        # Near its least, an aligned size or a count would have to double to differ from the others.
+        cramped = (self.must_align(size) or size in self.counts) and target <= 2 * least
+        taken = () if cramped else new.values()
         return min(
             (value for value in values if value >= least),
-            key=lambda value: (
-                self.misfit(size, value, target),
-                (value in new.values() and not self.must_align(size))
-                or (value in new.values() and target > 2 * least),
-                value > target,
-                abs(value - target),
-            ),
+            key=lambda v: (self.misfit(size, v, target), v in taken, v > target, abs(v - target)),
             default=size.value,
         )
+
+    def with_same_quotient(self, size: Size, counts: dict[Size, int], target: int) -> int | None:
+        """Kernels often need a group or a head to keep its width, which is then a power of two."""
+        if not counts:
+            return None
+        quotient = size.value // max(counts).value
+        value = quotient * counts[max(counts)]
+        fits = self.least(size) <= value <= target and value % 16 == 0 and quotient.bit_count() == 1
+        return value if self.guess.keep_ratios or (self.style == "aligned" and fits) else None
 
     def count_target(self, count: Size, targets: dict[Size, int]) -> int:
         """Small enough that its multiples fit their own targets."""

@@ -15,6 +15,7 @@ Ties = Literal["name", "value", "role"]
 _LARGEST_STRUCTURAL = 8  # kernel sizes, strides, paddings, colour channels
 _COUNT_NAME = re.compile(r"group|head(?!_?(dim|size))|expert|chunk|split|patch", re.IGNORECASE)
 _WINDOW_NAME = re.compile(r"kernel|stride|pad|dilation", re.IGNORECASE)
+_AMOUNT_NAME = re.compile(r"feature|channel|hidden|out|size|dim|class|scal|factor|value", re.IGNORECASE)
 
 
 class Size(NamedTuple):
@@ -91,16 +92,15 @@ class Sizes:
 
     def divisors(self, size: Size) -> set[Size]:
         """The counts that this size must stay a multiple of: groups of channels, heads of a width."""
+        if size == self.batch:
+            return set()
         counts = set()
         if size in self.settings or not self.settings & self.axes:
-            counts = self.settings - self.axes
-            if any(count.name for count in counts):
-                counts = {count for count in self.settings if _COUNT_NAME.search(count.name)}
+            counts = {count for count in self.settings - self.axes if not _is_no_count(count.name)}
+            counts |= {count for count in self.settings if _COUNT_NAME.search(count.name)}
         for ours, theirs in itertools.permutations(self.shapes, 2):
             if len(ours) == len(theirs) > 2:  # query heads over key heads
                 counts |= {other for own, other in zip(ours[1:-1], theirs[1:-1], strict=True) if own == size}
-        if size == self.batch:
-            return set()
         return {count for count in counts if 1 < count.value < size.value and size.value % count.value == 0}
 
     def resizable(self) -> list[Size]:
@@ -126,7 +126,7 @@ class Sizes:
         ]
         footprints = [*shapes, *((size,) for size in built_with), *itertools.combinations(widths, 2)]
         for shape in shapes[:1]:
-            channel = next((axis for axis, size in enumerate(shape) if size in built_with), 1)
+            channel = next((axis for axis, size in enumerate(shape) if axis and size in built_with), 1)
             footprints += [(*shape[:channel], width, *shape[channel + 1 :]) for width in widths]
         return footprints
 
@@ -160,6 +160,11 @@ class Sizes:
             init_args=None if self.call.init_args is None else init_args,
             dims=tuple((name, axes.get(name, renumber(value, name))) for name, value in self.call.dims),
         )
+
+
+def _is_no_count(name: str) -> bool:
+    """Powers of two all divide each other, so a dim's name helps to tell where that is chance."""
+    return bool(_WINDOW_NAME.search(name) or _AMOUNT_NAME.search(name))
 
 
 def _named(values: tuple[Any, ...], names: tuple[str | None, ...]) -> list[tuple[Any, str | None]]:

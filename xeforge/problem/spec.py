@@ -64,7 +64,7 @@ def _groups(top: Fields) -> list[str]:
         if key in _TOP_KEYS:
             continue
         items = field.items() if field.is_list else [field]
-        entries = [item.keywords() for item in items if item.is_mapping]
+        entries = [{name.lower() for name in item.mapping()} for item in items if item.is_mapping]
         is_group = any("dims" in keys or "params" in keys for keys in entries)
         if not is_group and difflib.get_close_matches(key, _TOP_KEYS, cutoff=0.75):
             raise field.error(f"{field.label} is not a key of the spec", did_you_mean(key, _TOP_KEYS))

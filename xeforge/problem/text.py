@@ -23,6 +23,7 @@ def read_text(path: Path, limit: int) -> str:
     for encoding in _encodings(data):
         try:
             text = data.decode(encoding)
+            text.encode()  # a few codecs let lone surrogates through
         except (ValueError, LookupError):
             continue
         if "\0" not in text:

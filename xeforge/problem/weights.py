@@ -43,8 +43,12 @@ def pairings(kernel: Shapes, reference: Shapes) -> Iterator[Pairing]:
     kernel, reference = _learnt(kernel), _learnt(reference)
     costs = _costs(kernel, reference)
     first = _greedy(costs, list(reference))
-    if first is not None:
-        yield from _search(first, costs)
+    if first is None:
+        return
+    best, *others = _search(first, costs)
+    # An author who stores one square matrix transposed tends to store them all so.
+    turned = tuple(_turned(pair) if _turned(pair) in costs else pair for pair in best)
+    yield from itertools.islice(dict.fromkeys([best, turned, *others]), MAX_PAIRINGS)
 
 
 def _learnt(shapes: Shapes) -> Shapes:
@@ -119,9 +123,7 @@ def _search(first: Pairing, costs: Costs) -> list[Pairing]:
     options = defaultdict(list)
     for pair in sorted(costs, key=costs.__getitem__):
         options[pair.reference].append(pair)
-    # An author who stores one square matrix transposed tends to store them all so.
-    turned = tuple(_turned(pair) if _turned(pair) in costs else pair for pair in first)
-    known = {turned: 0.1, first: 0.0}
+    known = {first: 0.0}
     found: list[Pairing] = []
     while len(found) < min(MAX_PAIRINGS, len(known)):
         best = min((pairing for pairing in known if pairing not in found), key=known.__getitem__)
