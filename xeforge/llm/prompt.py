@@ -36,7 +36,7 @@ with a general fallback.
 The file must also keep to these rules.
 - It imports only torch, triton, math, functools, typing, itertools, dataclasses, collections, operator, \
 enum, and os for os.environ alone. It never imports xeforge, and uses no files, network, eval or exec.
-- It runs on the device of its inputs, and so on CPU tensors under TRITON_INTERPRET=1. Hard-code no device, and \
+- It runs on the device of its inputs, and so on CPU tensors under TRITON_INTERPRET=1. Name no device, and \
 do not synchronise. There libdevice is missing and bfloat16 arithmetic is wrong, so use tl.math and widen \
 bfloat16 to float32 for all but tl.dot.
 - One vendor's launch options, such as grf_mode, are passed only on that vendor's GPU.
