@@ -1,0 +1,77 @@
+"""From a plan to a Triton file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from xeforge.codegen.helpers import SAMPLES
+from xeforge.codegen.host import write_forward
+from xeforge.codegen.kernel import Kernel
+from xeforge.codegen.program import Program, name_segments, write_program
+from xeforge.codegen.splice import Additions, splice
+from xeforge.facts import Config
+from xeforge.graph.plan import Plan
+from xeforge.graph.segments import worth_keeping
+from xeforge.proposal import Context, Tunable
+from xeforge.source.snippets import autotune_code
+
+__all__ = ["cached_kernels", "render", "tunables", "with_configs"]
+
+HEADER = "forward() runs generated kernels where its guards allow, and otherwise the original, {fallback}()."
+CACHE_HEADER = (
+    "Terms of the weights are kept between calls, and rebuilt when a weight's version, address or device",
+    f"changes, or one of {SAMPLES} sampled elements does. An edit that leaves no version behind (through .data,",
+    "or in inference mode) and misses every sample goes unnoticed: call {refresh}() after one.",
+)
+REFRESH = '''\
+def {refresh}(self):
+    """Rebuild the kept terms of the weights at the next call."""
+    self.{cache}.clear()
+'''
+
+
+def render(plan: Plan, context: Context) -> str:
+    """The user's file, with the plan as the fast path of its forward."""
+    program = write_program(plan, context)
+    interface, names = plan.interface, program.plan.scope.names
+    own = {
+        key: names.new(stem) for key, stem in (("fallback", "_original_forward"), ("cache", "_weight_terms"))
+    }
+    own["refresh"] = names.new("refresh")
+    arguments = ", ".join(p.name if p.positional else f"{p.name}={p.name}" for p in interface.forward)
+    forward = write_forward(program, f"self.{own['fallback']}({arguments})", own["cache"])
+    kernels = [_decorator(program, kernel, context) + kernel.definition() for kernel in program.kernels]
+    caches = any(kernel.sampled for kernel in program.kernels)
+    additions = Additions(
+        header=[line.format(**own) for line in (HEADER, *CACHE_HEADER * caches)],
+        imports={"torch", "triton", "tl", *program.helpers.imports},
+        definitions=[*program.helpers.definitions, *kernels],
+        attributes=interface.added | ({own["cache"]: "{}"} if caches else {}),
+        forward=forward,
+        old_forward=own["fallback"],
+        methods=[REFRESH.format(**own)] * caches,
+    )
+    return splice(interface.source, interface.entry, additions)
+
+
+def cached_kernels(plan: Plan) -> frozenset[str]:
+    """The kernels that exit at once unless the weights have changed."""
+    plan, _, names = name_segments(plan)
+    return frozenset(name for segment, name in names.items() if plan.caches and worth_keeping(plan, segment))
+
+
+def tunables(plan: Plan, context: Context) -> tuple[Tunable, ...]:
+    kernels = [kernel for kernel in write_program(plan, context).kernels if not kernel.sampled]
+    return tuple(Tunable(kernel.name, _shipped(plan, kernel)[0], kernel.space) for kernel in kernels)
+
+
+def with_configs(plan: Plan, configs: Mapping[str, Sequence[Config]]) -> Plan:
+    return replace(plan, configs={**plan.configs, **{name: tuple(each) for name, each in configs.items()}})
+
+
+def _shipped(plan: Plan, kernel: Kernel) -> Sequence[Config]:
+    return plan.configs.get(kernel.name) or kernel.space[:1]
+
+
+def _decorator(program: Program, kernel: Kernel, context: Context) -> str:
+    configs = _shipped(program.plan, kernel)
+    return program.helpers.link(autotune_code(context.device.vendor, configs, kernel.elsewhere, kernel.keys))

@@ -1,0 +1,187 @@
+"""The functions that a result carries with it, and the Triton for each pointwise operation."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from xeforge.graph.sizes import Names, words
+from xeforge.source import snippets
+from xeforge.source.snippets import Snippet
+
+SAMPLES = 2048
+
+POINTWISE = {
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
+    "div": "{0} / {1}",
+    "neg": "-{0}",
+    "square": "{0} * {0}",
+    "cube": "{0} * {0} * {0}",
+    "reciprocal": "1.0 / {0}",
+    "maximum": "_maximum({0}, {1})",
+    "minimum": "_minimum({0}, {1})",
+    "relu": "_maximum({0}, 0.0)",
+    "leaky_relu": "tl.where({0} > 0.0, {0}, {0} * {1})",
+    "silu": "{0} / (1.0 + tl.exp(-{0}))",
+    "where": "tl.where({0} != 0.0, {1}, {2})",
+    "elu": "_elu({0}, {1})",
+    "lt": "tl.where({0} < {1}, 1.0, 0.0)",
+    "le": "tl.where({0} <= {1}, 1.0, 0.0)",
+    "gt": "tl.where({0} > {1}, 1.0, 0.0)",
+    "ge": "tl.where({0} >= {1}, 1.0, 0.0)",
+    **{
+        op: f"tl.{op}({{0}})" for op in ("abs", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "erf", "sigmoid")
+    },
+    **{op: f"_{op}({{0}})" for op in ("tanh", "mish", "softplus", "gelu", "gelu_tanh", "gelu_16bit")},
+}
+# For each kind of fold: how to join two values, and how to fold an axis of a tile.
+JOIN = {
+    "sum": "{0} + {1}",
+    "peak": "tl.maximum({0}, {1})",
+    "max": "_maximum({0}, {1})",
+    "min": "_minimum({0}, {1})",
+    "logsumexp": "_logaddexp({0}, {1})",
+}
+FOLD = {
+    "sum": "tl.sum({0}, {1}, keep_dims=True)",
+    "peak": "tl.max({0}, {1}, keep_dims=True)",
+    "max": "_max({0}, {1})",
+    "min": "-_max(-{0}, {1})",
+    "logsumexp": "_logsumexp({0}, {1})",
+}
+
+_DEVICE_FUNCTIONS = f'''
+def _maximum(a, b):
+    return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
+
+def _minimum(a, b):
+    return tl.minimum(a, b, propagate_nan=tl.PropagateNan.ALL)
+
+def _max(x, axis: tl.constexpr):
+    """tl.max skips NaN, where PyTorch returns it."""
+    return tl.max(x, axis, keep_dims=True) + tl.sum(tl.where(x != x, x, 0.0), axis, keep_dims=True)
+
+def _logsumexp(x, axis: tl.constexpr):
+    peak = tl.max(x, axis, keep_dims=True)
+    peak = tl.where(tl.abs(peak) == float("inf"), 0.0, peak)
+    return peak + tl.log(tl.sum(tl.exp(x - peak), axis, keep_dims=True))
+
+def _logaddexp(a, b):
+    peak = tl.maximum(a, b)
+    peak = tl.where(tl.abs(peak) == float("inf"), 0.0, peak)
+    return peak + tl.log(tl.exp(a - peak) + tl.exp(b - peak))
+
+def _tanh(x):
+    """A series near zero, where the exponential form cancels."""
+    square = x * x
+    near = x + x * square * (-1 / 3 + square * (2 / 15 - square * (17 / 315)))
+    far = 1.0 - 2.0 / (tl.exp(2.0 * x) + 1.0)
+    return tl.where(square < 0.0625, near, far)
+
+def _mish(x):
+    """tanh(softplus(x)) is n / (n + 2), so one exponential serves."""
+    e = tl.exp(tl.minimum(x, 20.0))
+    n = e * (e + 2.0)
+    return x * (n / (n + 2.0))
+
+def _softplus(x):
+    e = tl.exp(-tl.abs(x))
+    series = e * (1.0 - e * (1 / 2 - e * (1 / 3 - e * (1 / 4 - e * (1 / 5)))))
+    return _maximum(x, 0.0) + tl.where(e < 0.0625, series, tl.log(1.0 + e))
+
+def _elu(x, alpha):
+    series = x * (1.0 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))
+    return tl.where(x > 0.0, x, alpha * tl.where(x > -0.125, series, tl.exp(x) - 1.0))
+
+def _gelu(x):
+    return 0.5 * x * (1.0 + tl.erf(x * 0.7071067811865476))
+
+def _gelu_tanh(x):
+    return x * tl.sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x))
+
+def _gelu_16bit(x):
+    """GELU to well within 16-bit rounding: the polynomial fits log2 of the normal tail."""
+    a = tl.minimum(tl.abs(x), 6.0)
+    high = -0.05243594 + a * (0.007642517 + a * (-0.0006833893 + a * 2.730159e-05))
+    tail = tl.exp2(-1.0 + a * (-1.150898 + a * (-0.4597083 + a * high)))
+    return _maximum(x, 0.0) - a * tail
+
+def _sample(pointer, count):
+    """Scattered elements of a weight; all of them, if it has at most {SAMPLES}."""
+    return tl.load(pointer + tl.arange(0, {SAMPLES}).to(tl.int64) * 2654435761 % count).to(tl.float32)
+'''
+
+KEPT = Snippet(
+    "_kept",
+    ("torch",),
+    f'''\
+def _kept(cache, name, weights, settings, shape, dtype):
+    """A term of the weights, and each program's samples of the weights that it was built from.
+
+    New samples are NaN, which equals nothing, so the kernel then builds the term.
+    """
+    key = [settings]
+    for weight in weights:
+        key += weight.data_ptr(), weight.stride(), weight.device, weight.is_inference() or weight._version
+    if name not in cache or cache[name][0] != key:
+        device = weights[0].device
+        size = (_core_count(device), len(weights), {SAMPLES})
+        samples = torch.full(size, torch.nan, dtype=torch.float32, device=device)
+        cache[name] = key, torch.empty(shape, dtype=dtype, device=device), samples
+    return cache[name][1:]
+''',
+)
+
+COUNT_TILES = Snippet(
+    "_count_tiles",
+    (),
+    """\
+def _count_tiles(meta, m, n):
+    return -(-m // meta["BLOCK_M"]) * -(-n // meta["BLOCK_N"])
+""",
+)
+
+COUNT_PROGRAMS = Snippet(
+    "_count_programs",
+    (),
+    '''\
+def _count_programs(meta, m, n, device):
+    """Two to a core when tiles are small, so that one's epilogue overlaps the other's products."""
+    per_core = 2 if meta["BLOCK_M"] * meta["BLOCK_N"] <= 128 * 128 else 1
+    return min(_count_tiles(meta, m, n), per_core * _core_count(device))
+''',
+)
+
+
+def _device_functions() -> Iterable[Snippet]:
+    for body in _DEVICE_FUNCTIONS.split("\ndef ")[1:]:
+        yield Snippet(body.partition("(")[0], ("triton", "tl"), f"@triton.jit\ndef {body.rstrip()}\n")
+
+
+SHARED = (snippets.TUNED_FOR, snippets.CORE_COUNT, snippets.FITS_DESCRIPTOR, snippets.PROVIDE_SCRATCH)
+HELPERS = {
+    snippet.name: snippet for snippet in (*SHARED, KEPT, COUNT_TILES, COUNT_PROGRAMS, *_device_functions())
+}
+
+
+@dataclass
+class Helpers:
+    """The helpers that one result uses, under names that its file leaves free."""
+
+    names: Names
+    used: dict[str, str] = field(default_factory=dict)
+    definitions: list[str] = field(default_factory=list)
+    imports: set[str] = field(default_factory=set)
+
+    def link(self, template: str) -> str:
+        """Our own code, with the helpers that it calls renamed and noted. Fill in users' names afterwards."""
+        for name in words(template):
+            if name in HELPERS and name not in self.used:
+                self._add(HELPERS[name])
+        return re.sub(r"(?<![\w.])_\w+(?=\()", lambda call: self.used.get(call[0], call[0]), template)
+
+    def _add(self, snippet: Snippet) -> None:
+        self.used[snippet.name] = self.names.new(snippet.name)
+        self.definitions.append(self.link(snippet.code))
+        self.imports.update(snippet.imports)

@@ -1,0 +1,155 @@
+"""The body of the new `forward`: guards, then the steps."""
+
+from collections.abc import Iterable, Sequence
+
+from xeforge.codegen.kernel import LINE_LENGTH, Argument, Kernel, Operand, wrapped
+from xeforge.codegen.program import Program
+from xeforge.graph.bindings import sequence_code
+from xeforge.graph.nodes import Call, Leaf, Linear, Node, Permute, Reshape, reshape, upstream
+from xeforge.graph.sizes import Shape, Size, product, words
+
+DEPTH = 2  # of a method's body
+
+
+def write_forward(program: Program, fallback: str, cache: str) -> list[str]:
+    """`fallback` calls the user's forward, and `cache` is the attribute that holds kept terms."""
+    return _Host(program, fallback, cache).body()
+
+
+class _Host:
+    def __init__(self, program: Program, fallback: str, cache: str) -> None:
+        self.program, self.scope, self.fallback, self.cache = program, program.plan.scope, fallback, cache
+        self.lines: list[str] = []
+        self.undefined = dict(self.scope.definitions)
+        self.not_run = {step.name for step in program.steps if isinstance(step, Call)}
+        self.unchecked = [
+            *self.scope.conditions,
+            *(c for kernel in program.kernels for c in kernel.conditions),
+        ]
+        self.unchecked += self._offset_limits()
+        self.matrices: dict[Node, str] = {}
+
+    def body(self) -> list[str]:
+        plan, preconditions = self.program.plan, self.scope.preconditions
+        # Another constructor call may make other weights, so that is ruled out before any is read.
+        early = [c for c in preconditions if c.startswith("self.")]
+        self._guard(early)
+        self._guard([condition for condition in preconditions if condition not in early])
+        self._check_what_is_known()
+        self._write(f"{self.program.device} = {plan.interface.first_tensor}.device")
+        if any(kernel.needs_scratch for kernel in self.program.kernels):
+            self._write(self.program.helpers.link("_provide_scratch({})").format(self.program.device))
+        for step in self.program.steps:
+            if isinstance(step, Kernel):
+                self._launch(step)
+            elif isinstance(step, Linear):
+                call = f"{self.program.buffers[step]} = torch.nn.functional.linear("
+                self._write(*wrapped(call, [self._view(arg) for arg in step.args], ")", DEPTH))
+            else:
+                self._write(f"{step.name} = {step.template.format(*map(self._view, step.args))}")
+                self.not_run.remove(step.name)
+                self._check_what_is_known()
+        self._write(f"return {plan.returns.format(*map(self._view, plan.outputs))}")
+        return self.lines
+
+    def _offset_limits(self) -> list[str]:
+        spans = {span: None for kernel in self.program.kernels if not kernel.wide for span in kernel.spans}
+        largest = [s for s in spans if s.symbols and not any(other != s and other.over(s) for other in spans)]
+        return [f"{self.scope.code(span)} <= 2**30" for span in largest]
+
+    def _reads(self, code: str) -> list[str]:
+        """The variables behind an expression, each after those that its definition reads."""
+        found = []
+        for name in words(code):
+            found += [*self._reads(self.undefined.get(name, "")), name]
+        return found
+
+    def _write(self, *lines: str) -> None:
+        for name in self._reads("\n".join(lines)):
+            if name in self.undefined:
+                self.lines.append(f"{name} = {self.undefined.pop(name)}")
+        self.lines += lines
+
+    def _guard(self, conditions: Sequence[str]) -> None:
+        if not conditions:
+            return
+        line = f"if not {conditions[0]}:" if len(conditions) == 1 and " " not in conditions[0] else None
+        line = line or f"if not ({' and '.join(conditions)}):"
+        tall = ["if not (", f"    {conditions[0]}", *(f"    and {c}" for c in conditions[1:]), "):"]
+        self._write(
+            *([line] if len(line) + 4 * DEPTH <= LINE_LENGTH else tall), f"    return {self.fallback}"
+        )
+
+    def _check_what_is_known(self) -> None:
+        known = [c for c in dict.fromkeys(self.unchecked) if not self.not_run.intersection(self._reads(c))]
+        self.unchecked = [condition for condition in self.unchecked if condition not in known]
+        ranks = [c for c in known if ".dim() ==" in c or c.startswith("len(")]
+        self._guard(ranks)
+        self._guard([condition for condition in known if condition not in ranks])
+
+    def _shape(self, shape: Shape) -> str:
+        return sequence_code("tuple", [self.scope.code(size) for size in shape])
+
+    def _view(self, node: Node) -> str:
+        if isinstance(node, Permute):
+            return self._view(node.args[0]) + (".t()" if node.order == (1, 0) else f".permute{node.order}")
+        source = node.args[0] if isinstance(node, Reshape) else node
+        code = self._view(source) if isinstance(source, Permute) else self.program.buffers[source]
+        if source is node and not (isinstance(node, Leaf) and not node.exact):
+            return code
+        return f"{code}.reshape({', '.join(map(self.scope.code, node.shape)) or '()'})"
+
+    def _matrix(self, node: Node) -> str:
+        if node not in self.matrices:
+            shape: tuple[Size, ...] = (product(node.shape[:-1]), node.shape[-1])
+            name = code = self._view(reshape(node, shape))
+            if not code.isidentifier():
+                name = self.scope.names.new(f"{words(code)[0]}_matrix")
+                self._write(f"{name} = {code}")
+            self.matrices[node] = name
+        return self.matrices[node]
+
+    def _argument(self, argument: Argument) -> str:
+        if isinstance(argument, Operand):
+            return argument.template.format(self._matrix(argument.node))
+        if isinstance(argument, Node):
+            return self.program.buffers[argument] + ".contiguous()" * isinstance(argument, Leaf | Call)
+        return argument
+
+    def _arguments(self, arguments: Iterable[Argument]) -> list[str]:
+        return [self._argument(argument) for argument in arguments]
+
+    def _launch(self, kernel: Kernel) -> None:
+        self.lines.append("")
+        self._allocate(kernel)
+        arguments = self._arguments([*kernel.pointers.values(), *kernel.values.values()])
+        for name, value in kernel.constants.items():
+            if isinstance(value, tuple):
+                flag = self.scope.names.new(name.lower())
+                first, *rest = self._arguments(value)
+                self._write(f"{flag} = (", f"    {first}", *(f"    and {test}" for test in rest), ")")
+                value = flag
+            arguments.append(f"{name}={self._argument(value)}")
+        self._write(*wrapped(f"{kernel.name}[{kernel.grid}](", arguments, ")", DEPTH))
+
+    def _allocate(self, kernel: Kernel) -> None:
+        name, root = self.program.buffers[kernel.root], kernel.root
+        shape, dtype = self._shape(root.shape), f"torch.{root.dtype}"
+        if not kernel.sampled:
+            arguments = [shape, f"dtype={dtype}", f"device={self.program.device}"]
+            self._write(*wrapped(f"{name} = torch.empty(", arguments, ")", DEPTH))
+            return
+        weights = sequence_code("list", [self.program.buffers[weight] for weight in kernel.sampled])
+        # Its own sizes and scalars, and those of the terms that it is built from.
+        sources = [k for k in self.program.kernels if k.root in upstream([root])]
+        settings = dict.fromkeys(v for k in sources for v in (*k.values.values(), *k.constants.values()))
+        arguments = [
+            f"self.{self.cache}",
+            f'"{name}"',
+            weights,
+            sequence_code("list", [str(s) for s in settings]),
+            shape,
+            dtype,
+        ]
+        call = f"{name}, {kernel.pointers['samples_ptr']} = {self.program.helpers.link('_kept(')}"
+        self._write(*wrapped(call, arguments, ")", DEPTH))

@@ -1,0 +1,209 @@
+"""A kernel as it is being written: its parameters, its lines, and how the host launches it."""
+
+import math
+import re
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from xeforge.codegen.helpers import Helpers
+from xeforge.facts import Config
+from xeforge.graph.nodes import Node, Scalar
+from xeforge.graph.sizes import Names, Scope, Size, words
+
+LINE_LENGTH = 110
+WIDE_FROM = 2**29  # elements at benchmark size: a few times more would pass 32 bits
+# The kernels' own locals, and what Triton's launcher binds.
+RESERVED = (
+    *(
+        "tl",
+        "triton",
+        "range",
+        "float",
+        "min",
+        "params",
+        "options",
+        "backend",
+        "specialization",
+        "grid",
+        "warmup",
+    ),
+    *(
+        "index",
+        "mask",
+        "row",
+        "row_mask",
+        "col",
+        "col_mask",
+        "start",
+        "tile",
+        "seen",
+        "share",
+        "stale",
+        "first",
+        "samples_ptr",
+    ),
+    *(
+        "m",
+        "n",
+        "k",
+        "ms",
+        "ns",
+        "ks",
+        "M",
+        "N",
+        "K",
+        "acc",
+        "lhs",
+        "rhs",
+        "lhs_ptr",
+        "rhs_ptr",
+        "lhs_ptrs",
+        "rhs_ptrs",
+    ),
+    *("lhs_tiles", "rhs_tiles", "stride_m", "stride_n", "stride_lk", "stride_rk", "span", "last", "slots"),
+    *(
+        "tile_m",
+        "tile_n",
+        "tiles_m",
+        "tiles_n",
+        "band",
+        "band_rows",
+        "group",
+        "group_mask",
+        "member",
+        "member_mask",
+    ),
+    *("BLOCK", "ROWS", "COLS", "BLOCK_M", "BLOCK_N", "BLOCK_K", "BAND", "SLOTS", "DESCRIPTORS", "UPCAST"),
+)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A matrix that the host passes as a view, or its strides."""
+
+    node: Node
+    template: str = "{}"
+
+
+Argument = Node | Operand | str
+
+
+@dataclass
+class Kernel:
+    name: str
+    summary: str
+    root: Node
+    scope: Scope
+    helpers: Helpers
+    buffers: Mapping[Node, str]
+    device: str  # the host's variable
+    spans: Sequence[Size]  # all that its offsets run over
+
+    pointers: dict[str, Argument] = field(default_factory=dict)
+    values: dict[str, Argument] = field(default_factory=dict)
+    constants: dict[str, Argument | tuple[Argument, ...]] = field(default_factory=dict)  # a tuple is and-ed
+    keys: list[str] = field(default_factory=list)  # the sizes that the autotuner tells apart
+    conditions: list[str] = field(default_factory=list)  # for the host to check
+    grid: str = ""
+    space: tuple[Config, ...] = ()
+    elsewhere: Config = field(default_factory=Config)
+    sampled: Sequence[Node] = ()  # the weights behind a term that is kept between calls
+    needs_scratch: bool = False
+
+    names: Names = field(default_factory=lambda: Names(set(RESERVED)))
+    known: ChainMap[object, str] = field(
+        default_factory=ChainMap
+    )  # the variables in scope, by what they hold
+    _parameters: dict[object, str] = field(default_factory=dict)
+    _lines: list[str] = field(default_factory=list)
+    _depth: int = 1
+
+    @property
+    def wide(self) -> bool:
+        return any(span.hint >= WIDE_FROM for span in self.spans)
+
+    def widened(self, code: str) -> str:
+        return f"{code}.to(tl.int64)" if self.wide else code
+
+    def pointer(self, node: Node) -> str:
+        if node not in self._parameters:
+            self._parameters[node] = self.names.new(f"{self.buffers[node]}_ptr")
+            self.pointers[self._parameters[node]] = node
+        return self._parameters[node]
+
+    def size(self, size: Size) -> str:
+        """A product of parameters."""
+        factors = [f if f.isdigit() else self._factor(f, size) for f in self.scope.code(size).split(" * ")]
+        if self.wide and len(factors) > 1:
+            factors[0] = f"tl.cast({factors[0]}, tl.int64)"
+        return " * ".join(factors)
+
+    def _factor(self, name: str, size: Size) -> str:
+        if name not in self._parameters:
+            if any(symbol.code == name and symbol.fixed for symbol in size.symbols):
+                self._parameters[name] = self.names.new(name.upper())
+                self.constants[self._parameters[name]] = name
+            else:
+                self._parameters[name] = self.names.new(name)
+                self.values[self._parameters[name]] = name
+                self.keys.append(self._parameters[name])
+        return self._parameters[name]
+
+    def scalar(self, node: Scalar) -> str:
+        if node.code is None:
+            return number(node.hint)
+        key = f"float({node.code})"
+        if key not in self._parameters:
+            stem = node.code if node.code.isidentifier() else "_".join([*words(node.code)[:2], "term"])
+            is_size = any(symbol.code in words(node.code) for span in self.spans for symbol in span.symbols)
+            self._parameters[key] = self.names.new("count" if is_size else stem)
+            self.values[self._parameters[key]] = key
+        return self._parameters[key]
+
+    def write(self, *lines: str) -> None:
+        self._lines += [("    " * self._depth + line).rstrip() for line in lines]
+
+    def let(self, stem: str, code: str) -> str:
+        """A variable that holds the expression; an earlier one, if it is still in scope."""
+        if re.fullmatch(r"[\w.]+", code):
+            return code
+        if code not in self.known:
+            self.known[code] = self.names.new(stem)
+            self.write(f"{self.known[code]} = {code}")
+        return self.known[code]
+
+    def call(self, function: str, *args: str) -> None:
+        self.write(*wrapped(f"{function}(", args, ")", self._depth))
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.write(f"{header}:")
+        self._depth, self.known = self._depth + 1, self.known.new_child()
+        yield
+        self._depth, self.known = self._depth - 1, self.known.parents
+
+    def definition(self) -> str:
+        constants = [f"{name}: tl.constexpr" for name in (*self.constants, *self.elsewhere.tiles)]
+        plain = [*self.pointers, *self.values]
+        header = wrapped(f"def {self.name}(", [*plain, *constants], "):", 0)
+        return "\n".join(["@triton.jit", *header, f'    """{self.summary}"""', *self._lines, ""])
+
+
+def number(value: float) -> str:
+    return repr(float(value)) if math.isfinite(value) else f'float("{value}")'
+
+
+def wrapped(opening: str, items: Sequence[str], closing: str, depth: int) -> list[str]:
+    """A list on one line if it fits, else packed on to lines of its own."""
+    room = LINE_LENGTH - 4 * depth
+    if len(line := f"{opening}{', '.join(items)}{closing}") <= room:
+        return [line]
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) + 2 <= room:
+            lines[-1] += f" {item},"
+        else:
+            lines.append(f"    {item},")
+    return [opening, *lines, closing]

@@ -1,0 +1,183 @@
+"""Terms to Triton, on a tile whose dimensions the kernel has tied to their axes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from xeforge.codegen.helpers import FOLD, JOIN, POINTWISE
+from xeforge.codegen.kernel import Kernel, number
+from xeforge.facts import item_bytes
+from xeforge.graph.nodes import Map, Scalar, Window
+from xeforge.graph.segments import IDENTITY, Segment
+from xeforge.graph.sizes import ONE, ZERO, Size, atom, product
+from xeforge.graph.terms import (
+    Axis,
+    Bounded,
+    Digit,
+    Fold,
+    Index,
+    Load,
+    Product,
+    Slide,
+    Term,
+    axes_of,
+    extent,
+    flatten,
+)
+
+
+@dataclass(frozen=True)
+class Level:
+    """A variable that counts through some axes, the last fastest."""
+
+    axes: tuple[Axis, ...]
+    index: str
+    mask: str | None = None
+
+
+class Tile:
+    def __init__(self, kernel: Kernel, coarse: bool) -> None:
+        """`coarse` says that only 16-bit values come of it, so that cheaper functions serve."""
+        self.kernel, self.coarse = kernel, coarse
+        self._levels: dict[Axis, Level] = {}
+
+    def bind(self, axes: Sequence[Axis], index: str, mask: str | None = None) -> Level:
+        level = Level(tuple(axes), index, mask)
+        self._levels.update(dict.fromkeys(axes, level))
+        return level
+
+    def value(self, term: Term) -> str:
+        if term not in self.kernel.known:
+            self.kernel.known[term] = self._compute(term)
+        return self.kernel.known[term]
+
+    def folded(self, fold: Fold, value: str, axis: int) -> str:
+        return self.kernel.let(_stem(fold), self.kernel.helpers.link(FOLD[fold.op]).format(value, axis))
+
+    def joined(self, fold: Fold, left: str, right: str) -> str:
+        return self.kernel.helpers.link(JOIN[fold.op]).format(left, right)
+
+    def masked(self, fold: Fold, mask: str) -> str:
+        """What the fold runs over, with padding that changes nothing."""
+        return f"tl.where({mask}, {self.value(fold.args[0])}, {number(IDENTITY[fold.op])})"
+
+    def store(self, segment: Segment, levels: Sequence[Level]) -> None:
+        value = self.value(segment.term)
+        # A level without axes has one valid lane, and still gives the pointer its shape.
+        offsets = [self._offset(segment.position), *(level.index for level in levels if not level.axes)]
+        address = " + ".join([self.kernel.pointer(segment.root), *filter(None, offsets)])
+        self.kernel.call(
+            "tl.store", address, value, f"mask={' & '.join(lv.mask for lv in levels if lv.mask)}"
+        )
+
+    def _compute(self, term: Term) -> str:
+        kernel, node = self.kernel, term.node
+        if isinstance(node, Scalar):
+            return atom(kernel.scalar(node))
+        if isinstance(term, Load):
+            return self._load(term)
+        if isinstance(term, Product):
+            return kernel.let("linear", " + ".join(["acc", *map(self.value, term.args)]))
+        if isinstance(term, Fold):
+            return self._unrolled(term)
+        if isinstance(term, Bounded):
+            assert isinstance(node, Window) and node.fill is not None and isinstance(term.index[0], Slide)
+            inside = self._inside(term.index[0])
+            return kernel.let(
+                "padded", f"tl.where({inside}, {self.value(term.args[0])}, {number(node.fill)})"
+            )
+        assert isinstance(node, Map)
+        args = [self.value(arg) for arg in term.args]
+        if node.op == "copy":
+            return args[0]
+        op = "gelu_16bit" if node.op == "gelu" and self.coarse and item_bytes(node.dtype) == 2 else node.op
+        return kernel.let(_stem(term), kernel.helpers.link(POINTWISE[op]).format(*args))
+
+    def _load(self, load: Load) -> str:
+        kernel = self.kernel
+        address = " + ".join(filter(None, [kernel.pointer(load.node), self._offset(load.index)]))
+        masks = " & ".join(dict.fromkeys(self._masks(load.index)))
+        masking = f", mask={kernel.let('mask', masks)}, other=0.0" if masks else ""
+        widening = ".to(tl.float32)" * (load.node.dtype != "float32")
+        return kernel.let(kernel.buffers[load.node], f"tl.load({address}{masking}){widening}")
+
+    def _unrolled(self, fold: Fold) -> str:
+        kernel = self.kernel
+        total = kernel.names.new(_stem(fold))
+        kernel.write(f"{total} = {number(IDENTITY[fold.op])}")
+        with ExitStack() as loops:
+            for axis in axes_of(fold.over):
+                step = kernel.names.new("step")
+                loops.enter_context(kernel.block(f"for {step} in tl.static_range({kernel.size(axis.size)})"))
+                self.bind([axis], step)
+            kernel.write(f"{total} = {self.joined(fold, total, self.value(fold.args[0]))}")
+        return total
+
+    def _masks(self, index: Index) -> Iterator[str]:
+        for item in flatten(index):
+            if isinstance(item, Axis):
+                yield from filter(None, [self._levels[item].mask])
+            elif isinstance(item, Digit):
+                yield from self._masks(item.flat)
+            else:
+                yield from self._masks(item.outer + item.inner)
+                if item.window.fill is not None:
+                    yield self._inside(item)
+
+    def _inside(self, slide: Slide) -> str:
+        position = self._position(slide)
+        test = f"{position} < {self.kernel.size(slide.size)}"
+        return self.kernel.let(
+            "inside", test if slide.window.padding == ZERO else f"({position} >= 0) & ({test})"
+        )
+
+    def _position(self, slide: Slide) -> str:
+        window = slide.window
+        parts = (
+            self._scaled(self._offset(slide.outer), window.step),
+            self._scaled(self._offset(slide.inner), window.dilation),
+        )
+        padding = f" - {self.kernel.size(window.padding)}" if window.padding != ZERO else ""
+        return self.kernel.let("position", (" + ".join(filter(None, parts)) or "0") + padding)
+
+    def _scaled(self, code: str, size: Size) -> str:
+        return f"{atom(code)} * {self.kernel.size(size)}" if code and size != ONE else code
+
+    def _offset(self, index: Index) -> str:
+        """The flat position; empty for zero."""
+        offset = ""
+        for code, size in self._runs(flatten(index)):
+            offset = " + ".join(filter(None, [self._scaled(offset, size), code]))
+        return offset
+
+    def _runs(self, index: Index) -> Iterator[tuple[str, Size]]:
+        """Neighbouring axes of one level are counted together, which saves divisions."""
+        while index:
+            item, taken = index[0], 1
+            if isinstance(item, Slide):
+                code = self._position(item)
+            elif isinstance(item, Digit):
+                code = self._digits(self._offset(item.flat) or "0", item.shape, item.dim, item.dim + 1)
+            else:
+                level = self._levels[item]
+                first = level.axes.index(item)
+                while taken < len(index) and level.axes[first + taken : first + taken + 1] == (index[taken],):
+                    taken += 1
+                code = self._digits(level.index, [axis.size for axis in level.axes], first, first + taken)
+            yield code, extent(index[:taken])
+            index = index[taken:]
+
+    def _digits(self, code: str, sizes: Sequence[Size], first: int, last: int) -> str:
+        code = atom(code)
+        if sizes[last:]:
+            code += f" // {atom(self.kernel.size(product(sizes[last:])))}"
+        if first:
+            code += f" % {atom(self.kernel.size(product(sizes[first:last])))}"
+        return self.kernel.let("at", code)
+
+
+def _stem(term: Term) -> str:
+    if isinstance(term, Fold):
+        return {"sum": "total", "max": "largest", "min": "least"}.get(term.op, term.op)
+    assert isinstance(term.node, Map)
+    return term.node.label or term.node.op

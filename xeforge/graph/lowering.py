@@ -1,0 +1,214 @@
+"""From a captured graph to the plan that the stages start from."""
+
+import ast
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from xeforge.graph.bindings import Bindings, sequence_code
+from xeforge.graph.builder import Builder, UnsupportedError, Variable
+from xeforge.graph.interface import read_interface
+from xeforge.graph.nodes import (
+    Call,
+    Leaf,
+    Map,
+    Node,
+    Reduce,
+    Reshape,
+    Window,
+    base,
+    permute,
+    reshape,
+    stored_as,
+)
+from xeforge.graph.operators import COMPARISONS, OPERATORS, SYNONYMS
+from xeforge.graph.plan import Plan
+from xeforge.graph.records import DEVICE, Argument, CaptureError, Graph, Items, Number, Ref, Step, refs
+from xeforge.graph.sizes import Names, Scope, Size
+from xeforge.problem.records import WeightPair
+from xeforge.proposal import Context
+
+FLOATS = ("float16", "bfloat16", "float32")
+
+
+def start_plan(
+    graph: Graph,
+    source: str,
+    entry: str,
+    pairs: Sequence[WeightPair],
+    output_dtypes: Sequence[str],
+    context: Context,
+    weight_shapes: Mapping[str, Sequence[int]] | None = None,
+) -> Plan:
+    """The reference as it stands: a library call for each product, and a kernel for each other operator.
+
+    `weight_shapes` is the shape of each entry in the kernel file's state_dict. Without it, a file that
+    stores a matrix flat never takes the fast path.
+    """
+    interface = read_interface(source, entry)
+    scope = Scope(Names({*interface.reserved, "meta"}))
+    bindings = Bindings(graph, interface, scope, pairs, weight_shapes or {})
+    lowering = _Lowering(graph, bindings)
+    for step in graph.steps:
+        lowering.add(step)
+    for condition in graph.conditions:
+        scope.require(lowering.builder.code(condition))
+    tensors = refs(graph.output)
+    if len(tensors) != len(output_dtypes):
+        raise CaptureError(
+            f"the reference returns {len(tensors)} tensors and the kernel file {len(output_dtypes)}"
+        )
+    outputs = tuple(map(lowering.output, tensors, output_dtypes))
+    returns = lowering.template(graph.output, [])
+    plan = Plan(bindings.finish(), scope, tuple(lowering.calls), outputs, returns)
+    plan = plan.rewritten(lambda node, _: _resolved(node, scope))
+    if any(isinstance(node, Map | Reduce) for node in plan.nodes):
+        return plan
+    if not plan.linears:
+        raise CaptureError(f"no kernel can be generated for {', '.join(plan.torch_calls) or 'views alone'}")
+    return replace(plan, triton_gemm=True, fused=True)
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, bindings: Bindings) -> None:
+        self.graph, self.bindings, self.scope = graph, bindings, bindings.scope
+        self.builder = Builder(self.scope, self._lookup)
+        self.nodes = bindings.inputs()
+        if not self.nodes:
+            raise CaptureError("the reference takes no tensor")
+        self.first_input = next(iter(self.nodes.values()))
+        self.weights = {weight.tensor: weight for weight in graph.weights}
+        self.calls: list[Node] = []
+        arguments = [Items("tuple", (*step.args, *step.kwargs.values())) for step in graph.steps]
+        self.read = {tensor for argument in (*arguments, graph.output) for tensor in refs(argument)}
+
+    def node(self, tensor: int) -> Node:
+        if tensor not in self.nodes:
+            self.nodes[tensor] = self.bindings.weight(self.weights[tensor])
+        return self.nodes[tensor]
+
+    def add(self, step: Step) -> None:
+        try:
+            self.nodes[step.results[0]] = self._lower(step)
+        except UnsupportedError:
+            self._leave_in_pytorch(step)
+
+    def output(self, tensor: int, dtype: str) -> Node:
+        node, order = self.node(tensor), self.graph.tensors[tensor].order
+        if node.dtype != dtype:
+            if not {node.dtype, dtype} <= set(FLOATS):
+                raise CaptureError(
+                    f"the reference returns {node.dtype} where the kernel file returns {dtype}"
+                )
+            node = stored_as(node, dtype, "cast")
+        if isinstance(base(node), Leaf | Call):
+            return node
+        # PyTorch's outputs follow the layout of their inputs; a kernel file's are dense, row by row.
+        order = order if self.bindings.interface.is_plain else tuple(sorted(order))
+        in_memory = permute(node, order)
+        if base(in_memory) is not (in_memory.args[0] if isinstance(in_memory, Reshape) else in_memory):
+            in_memory = stored_as(in_memory, dtype, "copy")
+        return permute(in_memory, [order.index(dim) for dim in range(len(order))])
+
+    def template(self, argument: Argument, args: list[Node]) -> str:
+        """The argument's code, with a numbered field for each tensor, which is added to `args`."""
+        if isinstance(argument, Ref) or argument == DEVICE:
+            args.append(self.node(argument.tensor) if isinstance(argument, Ref) else self.first_input)
+            return f"{{{len(args) - 1}}}" + ".device" * (argument == DEVICE)
+        if isinstance(argument, Items):
+            return sequence_code(argument.kind, [self.template(item, args) for item in argument.items])
+        code = self.builder.code(argument.formula) if isinstance(argument, Number) else argument.code
+        return code.replace("{", "{{").replace("}", "}}")
+
+    def _lookup(self, name: str) -> Size | str:
+        if name.startswith("a"):
+            return self.bindings.setting(name)
+        tensor, dim = map(int, name[1:].split("_"))
+        return self.node(tensor).shape[dim]
+
+    def _value(self, argument: Argument) -> Any:
+        if isinstance(argument, Ref):
+            if self.graph.tensors[argument.tensor].dtype not in (*FLOATS, "bool"):
+                raise UnsupportedError
+            return self.node(argument.tensor)
+        if isinstance(argument, Items):
+            return tuple(map(self._value, argument.items))
+        if isinstance(argument, Number):
+            follows = argument.formula != argument.example and not argument.formula.startswith("float(")
+            return Variable(argument.formula, argument.value) if follows else argument.value
+        return (
+            argument.code
+            if argument == DEVICE or argument.code.startswith("torch.")
+            else _literal(argument.code)
+        )
+
+    def _lower(self, step: Step) -> Node:
+        name = SYNONYMS.get(step.name, step.name)
+        result = self.graph.tensors[step.results[0]]
+        namespace = step.function.rpartition(".")[0]
+        # These names take other arguments in the namespaces that are left out.
+        known = {
+            "where": ("torch",),
+            **dict.fromkeys(("batch_norm", "instance_norm"), ("torch.nn.functional",)),
+        }
+        if name not in OPERATORS or namespace not in known.get(name, ("", "torch", "torch.nn.functional")):
+            raise UnsupportedError
+        if (result.dtype not in FLOATS and name not in COMPARISONS) or self.read & set(step.results[1:]):
+            raise UnsupportedError
+        kwargs = {key: self._value(value) for key, value in step.kwargs.items()}
+        try:
+            call = inspect.signature(OPERATORS[name]).bind(
+                self.builder, *map(self._value, step.args), **kwargs
+            )
+        except TypeError:
+            raise UnsupportedError from None
+        node = OPERATORS[name](*call.args, **call.kwargs)
+        if tuple(size.hint for size in node.shape) != result.shape:
+            raise UnsupportedError
+        return _labelled(node, step.name.strip("_").removeprefix("true"), result.dtype)
+
+    def _leave_in_pytorch(self, step: Step) -> None:
+        args: list[Node] = []
+        listed = [self.template(argument, args) for argument in step.args]
+        listed += [f"{key}={self.template(value, args)}" for key, value in step.kwargs.items()]
+        function = f"{listed.pop(0)}{step.function}" if step.function.startswith(".") else step.function
+        template = function if step.is_property else f"{function}({', '.join(listed)})"
+        label = step.name.strip("_")
+        if step.returns_tuple:
+            name = self.scope.names.new(f"{label}_results")
+            whole = Call(name=name, template=template, args=tuple(args), shape=(), label=label)
+            self.scope.require(f"len({name}) == {len(step.results)}")
+        for position, number in enumerate(step.results):
+            tensor, name = self.graph.tensors[number], self.scope.names.new(f"{label}_out")
+            if step.returns_tuple:
+                template, args = f"{{0}}[{position}]", [whole]
+            shape = self.bindings.sizes(name, tensor.shape)
+            call = Call(
+                name=name, template=template, args=tuple(args), shape=shape, dtype=tensor.dtype, label=label
+            )
+            self.scope.require(f"{name}.dim() == {len(shape)}")
+            self.nodes[number] = call
+            self.calls.append(call)
+
+
+def _literal(code: str) -> Any:
+    return ... if code == "Ellipsis" else ast.literal_eval(code)
+
+
+def _labelled(node: Node, label: str, dtype: str) -> Node:
+    """Mark the node that ends an operator. A view of an earlier result ends none."""
+    if isinstance(node, Reshape):
+        return reshape(_labelled(node.args[0], label, dtype), node.shape)
+    return (
+        replace(node, label=label, dtype=dtype) if isinstance(node, Map | Reduce) and not node.label else node
+    )
+
+
+def _resolved(node: Node, scope: Scope) -> Node:
+    """With every size spelt in the one way that the conditions allow."""
+    node = replace(node, shape=tuple(map(scope.resolve, node.shape)))
+    if isinstance(node, Window):
+        step, padding, dilation = map(scope.resolve, (node.step, node.padding, node.dilation))
+        return replace(node, step=step, padding=padding, dilation=dilation)
+    return node

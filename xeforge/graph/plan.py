@@ -1,0 +1,65 @@
+"""A plan: what to compute, and the choices made about how."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from xeforge.facts import Config
+from xeforge.graph.interface import Interface
+from xeforge.graph.nodes import Call, Linear, Node, rewrite, upstream
+from xeforge.graph.sizes import Scope
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    interface: Interface
+    scope: Scope  # copy it before adding to it
+    calls: tuple[Node, ...]  # steps left in PyTorch; each runs, since sizes may be read from its result
+    outputs: tuple[Node, ...]
+    returns: str  # what forward returns, with `{0}` and so on for the outputs
+
+    fused: bool = False  # otherwise each of the reference's operators has a kernel
+    triton_gemm: bool = False
+    descriptors: bool = False
+    persistent: bool = False
+    caches: bool = False  # large terms of the weights are kept between calls
+    folded: bool = False  # scales were folded into a weight
+    algebraic: bool = False  # algebra removed matrix work
+    configs: Mapping[str, tuple[Config, ...]] = field(default_factory=dict)  # by kernel, once tuned
+
+    @property
+    def roots(self) -> tuple[Node, ...]:
+        return self.calls + self.outputs
+
+    @property
+    def nodes(self) -> list[Node]:
+        return upstream(self.roots)
+
+    @property
+    def linears(self) -> list[Linear]:
+        return [node for node in self.nodes if isinstance(node, Linear)]
+
+    @property
+    def family(self) -> str:
+        """Plans of one family differ in detail; plans of two differ in structure."""
+        if not self.linears:
+            return "no GEMM"
+        return ("Triton GEMM" if self.triton_gemm else "library GEMM") + ", folded weights" * self.folded
+
+    @property
+    def flops(self) -> float:
+        """Matrix operations in one call at benchmark size, apart from those in `torch_calls`."""
+        return sum(2.0 * m.hint * n.hint * k.hint for m, n, k in (node.sizes for node in self.linears))
+
+    @property
+    def torch_calls(self) -> tuple[str, ...]:
+        kinds = Call if self.triton_gemm else (Call, Linear)
+        return tuple(
+            dict.fromkeys(node.label for node in self.nodes if isinstance(node, kinds) and node.label)
+        )
+
+    def rewritten(self, rule: Callable[[Node, Node], Node | None]) -> "Plan":
+        """This very plan, if the rule changes nothing."""
+        roots = rewrite(self.roots, rule)
+        if roots == self.roots:
+            return self
+        return replace(self, calls=roots[: len(self.calls)], outputs=roots[len(self.calls) :])

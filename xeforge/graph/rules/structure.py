@@ -1,0 +1,135 @@
+"""Rules that choose how a plan runs, and leave its mathematics alone."""
+
+import math
+from dataclasses import replace
+
+from xeforge.graph.nodes import (
+    Leaf,
+    Linear,
+    Node,
+    linear,
+    pointwise,
+    reduce,
+    reshape,
+    standing_for,
+    stored_as,
+    transpose,
+)
+from xeforge.graph.plan import Plan
+from xeforge.graph.segments import SMALL_TERM, schedule, worth_keeping
+from xeforge.graph.sizes import Size
+from xeforge.proposal import Context, Proposal
+
+NARROW_TYPES = {"fp16": "float16", "bf16": "bfloat16"}
+TILE = 128  # a typical side, for judging how many tiles a product has
+SHORTEST_SHARE = 1024
+MOST_SPLITS = 8
+
+
+def cache_weight_terms(plan: Plan, context: Context) -> list[Proposal[Plan]]:
+    if plan.caches or not context.weight_cache:
+        return []
+    scheduled, steps = schedule(plan)
+    if not any(worth_keeping(scheduled, step) for step in steps):
+        return []
+    reason = "Kept the large terms that depend on the weights alone between calls, until the weights change."
+    return [Proposal(replace(plan, caches=True), reason, ("cache-weight-terms",))]
+
+
+def choose_intermediate_types(plan: Plan, context: Context) -> list[Proposal[Plan]]:
+    """Intermediates have the reference's types, so they narrow only as far as `--precision` allows."""
+    dtype = NARROW_TYPES.get(context.precision)
+    if dtype is None:
+        return []
+
+    def rule(node: Node, old: Node) -> Node | None:
+        if not isinstance(node, Linear) or node.args[0].dtype != "float32" or node.splits > 1:
+            return None
+        return standing_for(linear(*(stored_as(arg, dtype) for arg in node.args)), node)
+
+    result = plan.rewritten(rule)
+    if result is plan:
+        return []
+    reason = f"Gave the products {dtype} operands, which the matrix units take at a higher rate."
+    return [Proposal(replace(result, caches=context.weight_cache), reason, ("narrow-dot-operands",))]
+
+
+def choose_segments(plan: Plan, context: Context) -> list[Proposal[Plan]]:
+    proposals = []
+    fused = replace(plan, fused=True)
+    if len(schedule(fused)[1]) < len(schedule(plan)[1]):
+        reason = "Fused the operators between library calls, so that their intermediates stay in registers."
+        proposals.append(Proposal(fused, reason, ("keep-row-in-registers",)))
+    if plan.linears and not plan.triton_gemm and not plan.folded:
+        # Without a measurement, a library's product is not given up on a guess.
+        reason = "Computed the product in Triton with what follows it as its epilogue, which saves a pass."
+        rival = replace(fused, triton_gemm=True)
+        proposals.append(Proposal(rival, reason, ("fuse-epilogue", "reduce-in-epilogue"), certain=False))
+    return proposals
+
+
+def choose_layouts(plan: Plan, context: Context) -> list[Proposal[Plan]]:
+    """Intel's block loads fetch a product's right operand fastest when N runs along memory."""
+    if not (plan.triton_gemm and context.weight_cache and context.device.vendor == "xpu"):
+        return []
+
+    def rule(node: Node, old: Node) -> Node | None:
+        if not isinstance(node, Linear):
+            return None
+        x, w, *bias = node.args
+        if not (isinstance(w, Leaf) and w.is_weight and w.size.hint > SMALL_TERM):
+            return None
+        return replace(node, args=(x, transpose(stored_as(transpose(w), w.dtype)), *bias))
+
+    result = plan.rewritten(rule)
+    if result is plan:
+        return []
+    reason = "Kept a transposed copy of the weight, so that its tiles load without being transposed."
+    return [Proposal(replace(result, caches=True), reason, ("coalesce-accesses",), certain=False)]
+
+
+def use_descriptors(plan: Plan, context: Context) -> list[Proposal[Plan]]:
+    if plan.descriptors or not (plan.triton_gemm and context.device.has_block_io):
+        return []
+    reason = "Loaded the product's tiles through tensor descriptors wherever the operands' layout allows."
+    return [_by_pattern(replace(plan, descriptors=True), reason, "tensor-descriptors", context)]
+
+
+def loop_over_tiles(plan: Plan, context: Context) -> list[Proposal[Plan]]:
+    if (
+        plan.persistent
+        or not plan.triton_gemm
+        or all(_tiles(n) <= context.device.cores for n in plan.linears)
+    ):
+        return []
+    reason = "Made each program loop over tiles, so that one tile's loads overlap the last one's epilogue."
+    return [_by_pattern(replace(plan, persistent=True), reason, "persistent-tile-loop", context)]
+
+
+def split_k(plan: Plan, context: Context) -> list[Proposal[Plan]]:
+    """Shares are summed in a fixed order by the next kernel, so results stay reproducible."""
+
+    def rule(node: Node, old: Node) -> Node | None:
+        if not isinstance(node, Linear) or node.splits > 1:
+            return None
+        splits = min(context.device.cores // _tiles(node), node.sizes[2].hint // SHORTEST_SHARE, MOST_SPLITS)
+        if splits < 2:
+            return None
+        shares = Linear(args=node.args[:2], shape=(Size(splits), *node.shape), splits=splits, label="linear")
+        total = reshape(reduce("sum", shares, [0]), node.shape)
+        return standing_for(pointwise("add", total, *node.args[2:]) if node.args[2:] else total, node)
+
+    result = plan.rewritten(rule) if plan.triton_gemm else plan
+    if result is plan:
+        return []
+    reason = "Split the product along K, since it has too few tiles to occupy every core."
+    return [_by_pattern(result, reason, "split-k", context)]
+
+
+def _tiles(node: Linear) -> int:
+    m, n, _ = node.sizes
+    return math.ceil(m.hint / TILE) * math.ceil(n.hint / TILE)
+
+
+def _by_pattern(plan: Plan, reason: str, pattern: str, context: Context) -> Proposal[Plan]:
+    return Proposal(plan, reason, (pattern,), certain=context.knowledge.favours(pattern, context.device))

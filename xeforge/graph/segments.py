@@ -1,0 +1,274 @@
+"""Cutting a plan into segments: the values that are written to memory, and the loops that make each."""
+
+import math
+from dataclasses import dataclass, replace
+
+from xeforge.graph.nodes import (
+    Call,
+    Leaf,
+    Linear,
+    Map,
+    Node,
+    Reduce,
+    Window,
+    base,
+    consumers,
+    reduce,
+    reshape,
+    upstream,
+)
+from xeforge.graph.plan import Plan
+from xeforge.graph.sizes import ONE, Size, atom, product
+from xeforge.graph.terms import (
+    Axis,
+    Fold,
+    Index,
+    Load,
+    Product,
+    Slide,
+    Term,
+    axes_of,
+    expression,
+    extent,
+    flatten,
+)
+
+WIDEST_GROUP = 128  # columns of a product that one tile can be relied on to hold
+PARTIAL_COLUMNS = 64
+LONG_ROW = 16384
+FEW_ROWS = 128
+SMALL_TERM = 65536  # elements: a term of the weights this small is computed wherever it is needed
+IDENTITY = {"sum": 0.0, "max": -math.inf, "peak": -math.inf, "min": math.inf, "logsumexp": -math.inf}
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """One kernel."""
+
+    root: Node
+    term: Term
+    position: Index  # the root's axes, in the order of memory
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Segment):
+    """Each program takes whole rows, and folds along them. With no folds it is pointwise."""
+
+    rows: tuple[Axis, ...]
+    columns: tuple[Axis, ...]  # the root's other axes
+    folds: tuple[Fold, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Gemm(Segment):
+    """A product and its epilogue, which may fold groups of neighbouring columns."""
+
+    linear: Linear
+    rows: tuple[Axis, ...]
+    windows: tuple[Axis, ...]  # along the columns: one for each group, or each column if there are no groups
+    members: tuple[tuple[Axis, ...], ...]  # each runs through a group
+
+    @property
+    def group(self) -> Size | None:
+        return extent(self.members[0]) if self.members else None
+
+
+class _CutError(Exception):
+    """One kernel cannot do it all: this node must be in memory."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+
+def schedule(plan: Plan) -> tuple[Plan, list[Segment | Call | Linear]]:
+    """The steps in order, and the plan that they refer to, in which long folds have two stages."""
+    plan = replace(plan, scope=plan.scope.copy())
+    plan = plan.rewritten(lambda node, _: _split_long_fold(node, plan))
+    if plan.triton_gemm and plan.fused:
+        gemms = {gemm.root: gemm for gemm in _choose_epilogues(plan, _must_store(plan))}
+        plan = plan.rewritten(lambda node, old: _fold_by_tiles(node, old, gemms, plan))
+    stored = _must_store(plan)
+    gemms = {gemm.root: gemm for gemm in _choose_epilogues(plan, stored)} if plan.triton_gemm else {}
+    while True:
+        try:
+            return plan, [
+                gemms.get(node) or (node if isinstance(node, Call | Linear) else _rows(node, stored))
+                for node in plan.nodes
+                if node in stored and not isinstance(node, Leaf)
+            ]
+        except _CutError as cut:
+            stored.add(cut.node)
+
+
+def worth_keeping(plan: Plan, step: Segment | Call | Linear) -> bool:
+    """Whether a step is a large term of the weights that only our own kernels and products see."""
+    if not isinstance(step, Rows) or not step.root.from_weights:
+        return False
+    exposed = (*plan.outputs, *(arg for node in plan.nodes if isinstance(node, Call) for arg in node.args))
+    large = any(node.size.hint > SMALL_TERM for node in upstream([step.root]))
+    return large and step.root not in map(base, exposed)
+
+
+def _must_store(plan: Plan) -> set[Node]:
+    stored = set(map(base, plan.outputs))
+    for node in plan.nodes:
+        if isinstance(node, Leaf | Call | Linear):
+            stored |= {node, *map(base, node.args)}
+        elif node.label and not plan.fused and node.shape:
+            stored.add(node)
+    return stored
+
+
+def _rows(root: Node, stored: set[Node]) -> Rows:
+    term, position = expression(root, stored.__contains__)
+    axes = axes_of(position)
+    folds = tuple(fold for fold in term.terms if isinstance(fold, Fold) and not fold.is_unrolled)
+    main = [fold for fold in folds if not _is_aside(fold)] or folds
+    if not main:
+        return Rows(root, term, position, axes, (), ())
+    rows = tuple(axis for axis in axes if axis in axes_of(main[-1].index))
+    columns = tuple(axis for axis in axes if axis not in rows)
+    for fold in reversed(main):
+        # A fold that does not belong to exactly one row would be computed over and over.
+        if set(axes_of(fold.index)) != set(rows) or fold.node.size.hint < extent(rows).hint:
+            raise _CutError(_cut_for(fold, root))
+        if fold.node.from_weights and not root.from_weights and not _is_aside(fold):
+            raise _CutError(fold.node)
+    lengths = [extent(fold.over) for fold in main]
+    dense = axes[len(rows) :] == columns and extent(columns).hint <= 4 * max(size.hint for size in lengths)
+    if columns and not dense and extent(columns) not in lengths:
+        raise _CutError(_cut_for(main[-1], root))
+    return Rows(root, term, position, rows, columns, folds)
+
+
+def _is_aside(fold: Fold) -> bool:
+    """One number from a few weights: each program finds it sooner than a launch would."""
+    return fold.node.from_weights and not fold.index and extent(fold.over).hint <= SMALL_TERM
+
+
+def _cut_for(fold: Fold, root: Node) -> Node:
+    """The operator's result, if its kernel can hold a row and so reads it once; else the statistic alone."""
+    fits = extent(fold.over).hint <= LONG_ROW or fold.owner.size == fold.node.size
+    return fold.owner if fits and fold.owner is not root else fold.node
+
+
+def _choose_epilogues(plan: Plan, stored: set[Node]) -> list[Gemm]:
+    """Give each product the longest epilogue that leaves one value to write, and update `stored`."""
+    users, gemms = consumers(plan.nodes), []
+    needed = {
+        *map(base, plan.outputs),
+        *(base(arg) for n in users if isinstance(n, Call | Linear) for arg in n.args),
+    }
+    for linear in plan.linears:
+        ends = _sole_survivors(linear, users, needed) if plan.fused and linear.splits == 1 else []
+        gemm = next(filter(None, (_gemm(linear, end, stored - {linear}) for end in [*ends[::-1], linear])))
+        stored.discard(linear)
+        stored.add(gemm.root)
+        needed |= {gemm.root, *(term.node for term in gemm.term.terms if isinstance(term, Load))}
+        gemms.append(gemm)
+    return gemms
+
+
+def _sole_survivors(linear: Linear, users: dict[Node, list[Node]], needed: set[Node]) -> list[Node]:
+    """The nodes, in order, through which all that depends on the product passes."""
+    found: list[Node] = []
+    waiting = set(users[linear])
+    if linear in needed:
+        return found
+    for node in users:
+        if node not in waiting:
+            continue
+        waiting.remove(node)
+        if isinstance(node, Call | Linear):
+            break
+        if (
+            not waiting
+            and isinstance(node, Map | Reduce)
+            and (node.label or isinstance(node, Reduce) or node in needed)
+        ):
+            found.append(node)
+        if node in needed:
+            break
+        waiting.update(users[node])
+    return found
+
+
+def _gemm(linear: Linear, root: Node, stored: set[Node]) -> Gemm | None:
+    term, position = expression(root, stored.__contains__)
+    products = [product for product in term.terms if isinstance(product, Product)]
+    folds = [fold for fold in term.terms if isinstance(fold, Fold) and not fold.is_unrolled]
+    rows = flatten(products[0].row)
+    axes = axes_of(position)[linear.splits > 1 :]
+    if axes[: len(rows)] != rows or any(flatten(product.row) != rows for product in products):
+        return None
+    rows, columns = axes[: len(rows)], axes[len(rows) :]
+    if not folds:
+        plain = all(flatten(product.index) == columns for product in products)
+        return Gemm(root, term, position, linear, rows, columns, ()) if plain else None
+
+    group = extent(folds[0].over)
+    windows = tuple(axis for axis in columns if axis in axes_of(folds[0].index))
+    members = [axes_of(fold.over) for fold in folds] + [columns[len(windows) :]] * (columns != windows)
+    if not group.fixed or group.hint > WIDEST_GROUP or columns[: len(windows)] != windows:
+        return None
+    if any(extent(axes) != group for axes in members) or any(
+        axes_of(f.index) != rows + windows for f in folds
+    ):
+        return None
+    if any(_grouping(product.index) not in [windows + axes for axes in members] for product in products):
+        return None
+    if any(
+        item.window.shape[-1] != group
+        for p in products
+        for item in flatten(p.index)
+        if isinstance(item, Slide)
+    ):
+        return None
+    return Gemm(root, term, position, linear, rows, windows, tuple(members))
+
+
+def _grouping(column: Index) -> Index:
+    match flatten(column):
+        case (Slide(window=window, outer=outer, inner=inner),) if window.is_tiling:
+            return flatten(outer + inner)
+    return flatten(column)
+
+
+def _fold_by_tiles(node: Node, old: Node, gemms: dict[Node, Gemm], plan: Plan) -> Node | None:
+    """Fold a product's rows tile by tile first, so that the product itself is never written."""
+    if not isinstance(node, Reduce) or (gemm := gemms.get(old.args[0])) is None:
+        return None
+    source = node.args[0]
+    if source.shape != gemm.linear.shape or node.dims != (len(source.shape) - 1,) or source.shape[-1] == ONE:
+        return None
+    if gemm.root in plan.outputs or consumers(plan.nodes)[gemm.root] != [old]:
+        return None
+    if gemm.group:
+        return _in_two_stages(node, reshape(source, (*source.shape[:-1], extent(gemm.windows), gemm.group)))
+    return _in_two_stages(node, _chunks(source, PARTIAL_COLUMNS, node.op, plan))
+
+
+def _split_long_fold(node: Node, plan: Plan) -> Node | None:
+    """A few long rows would leave most of the device idle."""
+    if not isinstance(node, Reduce) or node.size.hint >= FEW_ROWS:
+        return None
+    source, first = node.args[0], node.dims[0]
+    length = product(source.shape[first:])
+    if node.dims != tuple(range(first, len(source.shape))) or length.hint <= SMALL_TERM:
+        return None
+    return _in_two_stages(
+        node, _chunks(reshape(source, (*source.shape[:first], length)), LONG_ROW, node.op, plan)
+    )
+
+
+def _chunks(node: Node, length: int, op: str, plan: Plan) -> Node:
+    whole = node.shape[-1]
+    formula = f"({atom(plan.scope.code(whole))} + {length - 1}) // {length}"
+    count = plan.scope.size("parts", formula, math.ceil(whole.hint / length))
+    shape = (*node.shape[:-1], count, Size(length))
+    return Window(args=(node,), shape=shape, dim=len(node.shape) - 1, step=Size(length), fill=IDENTITY[op])
+
+
+def _in_two_stages(node: Reduce, parts: Node) -> Node:
+    partials = reshape(reduce(node.op, parts, [-1]), parts.shape[:-1])
+    return reshape(replace(reduce(node.op, partials, [-1]), dtype=node.dtype, label=node.label), node.shape)
