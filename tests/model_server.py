@@ -5,7 +5,7 @@
         assert "num_warps=4" in server.requests[0].section("code")
 
 A step of the script is a reply's text, a `Reply`, or a function from a `Request` to either. When the
-script runs out, `default` answers. The minimal call that verifies a model is answered outside the script.
+script runs out, `default` answers. The minimal call that verifies a model gets `ping` instead.
 """
 
 import contextlib
@@ -56,6 +56,7 @@ class Reply:
     hang_up: bool = False
 
 
+PONG = Reply("OK", tokens=(10, 1))
 OVERFLOW = Reply("This model's maximum context length is 4096 tokens.", 400, code="context_length_exceeded")
 
 
@@ -76,9 +77,10 @@ class Request:
 
 
 class ModelServer:
-    def __init__(self, script=(), default=NOTHING, key=None, models=None):
+    def __init__(self, script=(), default=NOTHING, key=None, models=None, ping=PONG):
         """With `key` or `models`, any other key gets 401 and any other model 404."""
         self.script, self.default, self.key, self.models = deque(script), default, key, models
+        self.ping = ping
         self.requests, self.pings = [], []
         self._lock = threading.Lock()
         self._closing = threading.Event()
@@ -105,13 +107,7 @@ class ModelServer:
                 return Reply(f"Incorrect API key provided: {request.key}", 401, code="invalid_api_key")
             if self.models is not None and request.body["model"] not in self.models:
                 return Reply(f"The model {request.body['model']} does not exist", 404, code="model_not_found")
-            step = (
-                Reply("OK", tokens=(10, 1))
-                if is_ping
-                else self.script.popleft()
-                if self.script
-                else self.default
-            )
+            step = self.ping if is_ping else self.script.popleft() if self.script else self.default
         step = step(request) if callable(step) else step
         reply = Reply(step) if isinstance(step, str) else step
         self._closing.wait(reply.delay)

@@ -17,6 +17,8 @@ from tests.support import ROOT
 from xeforge.errors import UsageError
 from xeforge.llm import Attempt, ModelSettings, Proposer, Usage, pacing, prompt_text
 
+pytestmark = pytest.mark.filterwarnings("ignore:Item .* `ReadOnly` qualifier")  # LiteLLM's own types
+
 KEY = "sk-test-0123456789abcdef"
 NARROWED = SOURCE.replace("tl.float64", "tl.float32")
 GOOD = edits(("tl.float64", "tl.float32"), reason="Drop fp64.")
@@ -234,12 +236,19 @@ def test_an_echoed_key_goes_nowhere(variable, monkeypatch, caplog, capfd):
     [
         ({"key": KEY}, "refused the key"),
         ({"models": ["another"]}, "does not know this model"),
+        ({"ping": Reply(status=400, raw=b"")}, "Check --model"),
     ],
 )
 def test_verify_finds_a_bad_key_or_model(options, words):
     with ModelServer(**options) as server, pytest.raises(UsageError, match=words):
         proposer(server).verify()
     assert len(server.pings) == 1
+
+
+@pytest.mark.parametrize("ping", [Reply(status=503), Reply("max_tokens was reached", 400)])
+def test_verify_lets_passing_trouble_pass(ping):
+    with ModelServer(ping=ping) as server:
+        assert proposer(server).verify().failure
 
 
 @pytest.mark.parametrize("reply", [Reply(status=403), Reply("scripted is not a valid model ID", 400)])

@@ -27,7 +27,7 @@ _WORDING: dict[Trouble, str] = {
 }
 _OVERFLOW = re.compile(r"context.(length|size|window)|too (long|large)|too many tokens", re.IGNORECASE)
 _UNKNOWN_MODEL = re.compile(
-    r"(unknown|invalid|not a valid|no such) model|model \S+ (not found|does not exist)|is pinned to",
+    r"(unknown|invalid|not a valid|no such) model|model \S+ (not found|does not exist)",
     re.IGNORECASE,
 )
 _SHORTEST_KEY_IN_CODE = 8  # hiding a stand-in key such as "none" would damage the code

@@ -42,6 +42,9 @@ class Proposer:
             return self._over_budget()
         answer = self._client.ping()
         self._account(answer)
+        # Some servers answer a wrong model with a bare 400; a reasoning model may just want more tokens.
+        if answer.trouble == "refused" and "tokens" not in answer.detail:
+            raise UsageError(f"{self.settings.name}: {answer.failure} Check --model and the account.")
         return Attempt(None, answer.failure, answer.usage)
 
     def propose(self, brief: Brief) -> list[Attempt]:
