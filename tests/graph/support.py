@@ -110,7 +110,7 @@ def plain_subject(source, init_args, shapes, dtype=torch.float32):
 
 
 def suite_subject(number):
-    """A suite problem captured at benchmark size, and the constructor arguments and shapes of its small call."""
+    """A suite problem captured at benchmark size, and the settings and shapes of its small call."""
     (path,) = (path for path in SUITE.glob(f"{number}_*.py") if not path.stem.endswith("_pytorch"))
     problem = load_problem(Input(path.stem, path))
     large, small = (next(call for call in problem.calls if call.timed == timed) for timed in (True, False))

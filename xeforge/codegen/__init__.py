@@ -16,11 +16,11 @@ from xeforge.source.snippets import autotune_code
 
 __all__ = ["cached_kernels", "render", "tunables", "with_configs"]
 
-HEADER = "forward() runs generated kernels where its guards allow, and otherwise the original, {fallback}()."
+HEADER = "forward() runs generated kernels where its guards allow, and {fallback}() elsewhere."
 CACHE_HEADER = (
     "Terms of the weights are kept between calls, and rebuilt when a weight's version, address or device",
-    f"changes, or one of {SAMPLES} sampled elements does. An edit that leaves no version behind (through .data,",
-    "or in inference mode) and misses every sample goes unnoticed: call {refresh}() after one.",
+    f"changes, or one of {SAMPLES} sampled elements does. An edit that leaves the version alone (through",
+    ".data, or in inference mode) and misses every sample goes unnoticed: call {refresh}() after one.",
 )
 REFRESH = '''\
 def {refresh}(self):

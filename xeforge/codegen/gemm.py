@@ -1,5 +1,6 @@
 """Kernels with a product: a main loop that fills one tile, then the epilogue on that tile."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -26,7 +27,7 @@ def write_gemm(tile: Tile, gemm: Gemm, plan: Plan, context: Context) -> None:
             kernel.write(
                 "slots = tile_n * BLOCK_N + tl.arange(0, BLOCK_N)",
                 "ns = slots",
-                f"if {(group := kernel.size(gemm.group))} != SLOTS:  # Each group is padded to a power of two.",
+                f"if {(group := kernel.size(gemm.group))} != SLOTS:  # Pad each group to a power of two.",
                 f"    ns = slots // SLOTS * {group} + slots % SLOTS",
             )
         else:
@@ -175,30 +176,39 @@ def _epilogue(tile: Tile, gemm: Gemm) -> None:
 
 
 def _grouped_epilogue(tile: Tile, gemm: Gemm) -> None:
+    """Only folds see the groups as a dimension.
+
+    Were loaded values to meet the accumulator in three dimensions, Triton would move it out of the layout
+    that the matrix units left it in, through shared memory.
+    """
     kernel = tile.kernel
     assert gemm.group
     groups, size = kernel.size(extent(gemm.windows)), kernel.size(gemm.group)
     kernel.write(
-        "acc = tl.reshape(acc, [BLOCK_M, BLOCK_N // SLOTS, SLOTS])",
-        f"row = {kernel.widened('ms')}[:, None, None]",
-        f"group = {kernel.widened('tile_n')} * (BLOCK_N // SLOTS) + tl.arange(0, BLOCK_N // SLOTS)[None, :, None]",
-        "member = tl.arange(0, SLOTS)[None, None, :]",
+        f"row = {kernel.widened('ms')}[:, None]",
+        f"group, member = {kernel.widened('slots')}[None, :] // SLOTS, slots[None, :] % SLOTS",
         f"row_mask, group_mask, member_mask = row < M, group < {groups}, member < {size}",
     )
     levels = [tile.bind(gemm.rows, "row", "row_mask"), tile.bind(gemm.windows, "group", "group_mask")]
-    for axes in gemm.members:
-        tile.bind(axes, "member", "member_mask")
-    for fold in gemm.term.terms:
-        if isinstance(fold, Fold) and not fold.is_unrolled:
-            kernel.known[fold] = tile.folded(fold, tile.masked(fold, "member_mask"), 2)
-    if axes_of(gemm.position) == gemm.rows + gemm.windows:
-        tile.store(gemm, levels)
+    members = [tile.bind(axes, "member", "member_mask") for axes in gemm.members]
+    stores_groups = axes_of(gemm.position) == gemm.rows + gemm.windows
+    folds = [fold for fold in gemm.term.terms if isinstance(fold, Fold) and not fold.is_unrolled]
+    by_group: dict[object, str] = {}
+    for fold in folds:
+        grouped = kernel.helpers.link("_grouped({}, SLOTS)").format(tile.masked(fold, "member_mask"))
+        by_group[fold] = tile.folded(fold, kernel.let("grouped", grouped), 2)
+        if not stores_groups or any(fold in other.args[0].terms for other in folds):
+            spread = kernel.helpers.link("_spread({}, SLOTS)").format(by_group[fold])
+            kernel.known[fold] = kernel.let(by_group[fold] + "s", spread)
+    if not stores_groups:
+        tile.store(gemm, [*levels, members[-1]])
         return
-    value = f"tl.reshape({tile.value(gemm.term)}, [BLOCK_M, BLOCK_N])"
-    width = kernel.size(extent(gemm.windows) * gemm.group)
-    address = f"{kernel.pointer(gemm.root)} + {kernel.widened('ms')}[:, None] * {width} + ns[None, :]"
-    kernel.write(f"mask = (ms < M)[:, None] & ((ns < {width}) & (slots % SLOTS < {size}))[None, :]")
-    kernel.call("tl.store", address, value, "mask=mask")
+    kernel.known = ChainMap(by_group)
+    first = f"{kernel.widened('tile_n')} * (BLOCK_N // SLOTS)"
+    row = kernel.let("out_row", "row[:, :, None]")
+    col = kernel.let("out_col", f"{first} + tl.arange(0, BLOCK_N // SLOTS)[None, :, None]")
+    masks = kernel.let("out_row_mask", f"{row} < M"), kernel.let("out_col_mask", f"{col} < {groups}")
+    tile.store(gemm, [tile.bind(gemm.rows, row, masks[0]), tile.bind(gemm.windows, col, masks[1])])
 
 
 def _configs(gemm: Gemm, context: Context) -> tuple[Config, ...]:

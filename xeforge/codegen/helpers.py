@@ -72,6 +72,14 @@ def _logaddexp(a, b):
     peak = tl.where(tl.abs(peak) == float("inf"), 0.0, peak)
     return peak + tl.log(tl.exp(a - peak) + tl.exp(b - peak))
 
+def _grouped(x, size: tl.constexpr):
+    return tl.reshape(x, [x.shape[0], x.shape[1] // size, size])
+
+def _spread(x, size: tl.constexpr):
+    """Give each column its group's value."""
+    x = tl.broadcast_to(x, [x.shape[0], x.shape[1], size])
+    return tl.reshape(x, [x.shape[0], x.shape[1] * size])
+
 def _tanh(x):
     """A series near zero, where the exponential form cancels."""
     square = x * x

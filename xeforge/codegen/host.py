@@ -130,7 +130,11 @@ class _Host:
                 self._write(f"{flag} = (", f"    {first}", *(f"    and {test}" for test in rest), ")")
                 value = flag
             arguments.append(f"{name}={self._argument(value)}")
-        self._write(*wrapped(f"{kernel.name}[{kernel.grid}](", arguments, ")", DEPTH))
+        grid = kernel.grid
+        if len(kernel.name + grid) + 4 * DEPTH + 3 > LINE_LENGTH:
+            grid = self.scope.names.new("grid")
+            self._write(f"{grid} = {kernel.grid}")
+        self._write(*wrapped(f"{kernel.name}[{grid}](", arguments, ")", DEPTH))
 
     def _allocate(self, kernel: Kernel) -> None:
         name, root = self.program.buffers[kernel.root], kernel.root
@@ -142,12 +146,13 @@ class _Host:
         weights = sequence_code("list", [self.program.buffers[weight] for weight in kernel.sampled])
         # Its own sizes and scalars, and those of the terms that it is built from.
         sources = [k for k in self.program.kernels if k.root in upstream([root])]
-        settings = dict.fromkeys(v for k in sources for v in (*k.values.values(), *k.constants.values()))
+        passed = [str(value) for k in sources for value in (*k.values.values(), *k.constants.values())]
+        settings = [name for name in self.scope.definitions if name in words(" ".join(passed))]
         arguments = [
             f"self.{self.cache}",
             f'"{name}"',
             weights,
-            sequence_code("list", [str(s) for s in settings]),
+            sequence_code("list", settings),
             shape,
             dtype,
         ]

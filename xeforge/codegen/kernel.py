@@ -15,68 +15,13 @@ from xeforge.graph.sizes import Names, Scope, Size, words
 LINE_LENGTH = 110
 WIDE_FROM = 2**29  # elements at benchmark size: a few times more would pass 32 bits
 # The kernels' own locals, and what Triton's launcher binds.
-RESERVED = (
-    *(
-        "tl",
-        "triton",
-        "range",
-        "float",
-        "min",
-        "params",
-        "options",
-        "backend",
-        "specialization",
-        "grid",
-        "warmup",
-    ),
-    *(
-        "index",
-        "mask",
-        "row",
-        "row_mask",
-        "col",
-        "col_mask",
-        "start",
-        "tile",
-        "seen",
-        "share",
-        "stale",
-        "first",
-        "samples_ptr",
-    ),
-    *(
-        "m",
-        "n",
-        "k",
-        "ms",
-        "ns",
-        "ks",
-        "M",
-        "N",
-        "K",
-        "acc",
-        "lhs",
-        "rhs",
-        "lhs_ptr",
-        "rhs_ptr",
-        "lhs_ptrs",
-        "rhs_ptrs",
-    ),
-    *("lhs_tiles", "rhs_tiles", "stride_m", "stride_n", "stride_lk", "stride_rk", "span", "last", "slots"),
-    *(
-        "tile_m",
-        "tile_n",
-        "tiles_m",
-        "tiles_n",
-        "band",
-        "band_rows",
-        "group",
-        "group_mask",
-        "member",
-        "member_mask",
-    ),
-    *("BLOCK", "ROWS", "COLS", "BLOCK_M", "BLOCK_N", "BLOCK_K", "BAND", "SLOTS", "DESCRIPTORS", "UPCAST"),
-)
+RESERVED = """
+    tl triton range float min params options backend specialization grid warmup
+    index row row_mask col col_mask tile seen stale samples_ptr BLOCK ROWS COLS
+    k ms ns ks M N K acc lhs rhs lhs_ptr rhs_ptr lhs_ptrs rhs_ptrs lhs_tiles rhs_tiles
+    stride_m stride_n stride_lk stride_rk share span first last tile_m tile_n tiles_m tiles_n band band_rows
+    slots group group_mask member member_mask BLOCK_M BLOCK_N BLOCK_K BAND SLOTS DESCRIPTORS UPCAST
+"""
 
 
 @dataclass(frozen=True)
@@ -112,7 +57,7 @@ class Kernel:
     sampled: Sequence[Node] = ()  # the weights behind a term that is kept between calls
     needs_scratch: bool = False
 
-    names: Names = field(default_factory=lambda: Names(set(RESERVED)))
+    names: Names = field(default_factory=lambda: Names(set(RESERVED.split())))
     known: ChainMap[object, str] = field(
         default_factory=ChainMap
     )  # the variables in scope, by what they hold
@@ -173,6 +118,14 @@ class Kernel:
             self.known[code] = self.names.new(stem)
             self.write(f"{self.known[code]} = {code}")
         return self.known[code]
+
+    def let_call(self, stem: str, opening: str, args: Sequence[str], closing: str) -> str:
+        """As `let`, for a call that may need several lines."""
+        key = (opening, *args)
+        if key not in self.known:
+            self.known[key] = self.names.new(stem)
+            self.write(*wrapped(f"{self.known[key]} = {opening}", args, closing, self._depth))
+        return self.known[key]
 
     def call(self, function: str, *args: str) -> None:
         self.write(*wrapped(f"{function}(", args, ")", self._depth))

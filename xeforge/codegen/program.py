@@ -52,7 +52,7 @@ def write_program(plan: Plan, context: Context) -> Program:
         terms = segment.term.terms
         spans = [segment.root.size, *(term.node.size for term in terms if isinstance(term, Load))]
         spans += [extent(term.over) for term in terms if isinstance(term, Fold)]
-        summary = ", ".join(_operators(segment))
+        summary = " -> ".join(_operators(segment))
         kernel = Kernel(
             kernel_names[segment], summary, segment.root, plan.scope, helpers, buffers, device, spans
         )

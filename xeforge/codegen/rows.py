@@ -25,10 +25,9 @@ def write_rows(tile: Tile, segment: Rows, context: Context) -> None:
 def _write_pointwise(tile: Tile, segment: Rows, context: Context) -> None:
     kernel, count = tile.kernel, extent(segment.rows)
     with _programs(kernel, count, "BLOCK", 'meta["BLOCK"]') as program:
-        kernel.write(
-            f"index = {program} * BLOCK + tl.arange(0, BLOCK)", f"mask = index < {kernel.size(count)}"
-        )
-        tile.store(segment, [tile.bind(segment.rows, "index", "mask")])
+        kernel.write(f"index = {program} * BLOCK + tl.arange(0, BLOCK)")
+        mask = kernel.let("mask", f"index < {kernel.size(count)}")
+        tile.store(segment, [tile.bind(segment.rows, "index", mask)])
     priors = context.knowledge.priors(
         context.device, context.triton_version, "elementwise", {"elements": count.hint}, segment.root.dtype
     )

@@ -1,6 +1,6 @@
 """Terms to Triton, on a tile whose dimensions the kernel has tied to their axes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -67,7 +67,7 @@ class Tile:
         offsets = [self._offset(segment.position), *(level.index for level in levels if not level.axes)]
         address = " + ".join([self.kernel.pointer(segment.root), *filter(None, offsets)])
         self.kernel.call(
-            "tl.store", address, value, f"mask={' & '.join(lv.mask for lv in levels if lv.mask)}"
+            "tl.store", address, value, f"mask={self._all(level.mask for level in levels if level.mask)}"
         )
 
     def _compute(self, term: Term) -> str:
@@ -96,10 +96,13 @@ class Tile:
     def _load(self, load: Load) -> str:
         kernel = self.kernel
         address = " + ".join(filter(None, [kernel.pointer(load.node), self._offset(load.index)]))
-        masks = " & ".join(dict.fromkeys(self._masks(load.index)))
-        masking = f", mask={kernel.let('mask', masks)}, other=0.0" if masks else ""
-        widening = ".to(tl.float32)" * (load.node.dtype != "float32")
-        return kernel.let(kernel.buffers[load.node], f"tl.load({address}{masking}){widening}")
+        masks = list(self._masks(load.index))
+        arguments = [address, f"mask={self._all(masks)}", "other=0.0"] if masks else [address]
+        closing = ").to(tl.float32)" if load.node.dtype != "float32" else ")"
+        return kernel.let_call(kernel.buffers[load.node], "tl.load(", arguments, closing)
+
+    def _all(self, masks: Iterable[str]) -> str:
+        return self.kernel.let("mask", " & ".join(sorted(set(masks))))
 
     def _unrolled(self, fold: Fold) -> str:
         kernel = self.kernel

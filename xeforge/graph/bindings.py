@@ -100,7 +100,7 @@ class Bindings:
         return transpose(node) if same else reshape(transpose(node), self._from_settings(name, weight))
 
     def _vector(self, name: str, hints: Sequence[int]) -> Shape:
-        length = self.scope.size("length", f"{name}.numel()", max(hints, default=1))
+        length = self.scope.size(f"{name}_size", f"{name}.numel()", max(hints, default=1))
         shape = tuple(ONE if hint == 1 else length for hint in hints)
         self.scope.equate(length, product(shape))
         return shape
@@ -141,13 +141,15 @@ class Bindings:
         first = ["not self.training"] if self.graph.needs_eval else []
         if checks:
             flag = self.scope.names.new("_has_fast_path")
-            self._added[flag] = " and ".join(checks)
+            self._added[flag] = (
+                checks[0] if len(checks) == 1 else "(\n    " + "\n    and ".join(checks) + "\n)"
+            )
             first.append(f"self.{flag}")
         self.scope.preconditions[:0] = first
         for dtype, names in self._by_dtype.items():
-            self.scope.preconditions.append(
-                " == ".join([*(f"{name}.dtype" for name in names), f"torch.{dtype}"])
-            )
+            for at in range(0, len(names), 3):
+                chain = [f"{name}.dtype" for name in names[at : at + 3]]
+                self.scope.preconditions.append(" == ".join([*chain, f"torch.{dtype}"]))
         if self.interface.is_differentiable:
             tensors = ", ".join(name for names in self._by_dtype.values() for name in names)
             wanted = f"any(tensor.requires_grad for tensor in [{tensors}])"

@@ -6,6 +6,7 @@ import keyword
 from dataclasses import dataclass, field
 
 from xeforge.graph.records import CaptureError
+from xeforge.graph.sizes import words
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ def read_interface(source: str, entry: str) -> Interface:
     )
     is_plain = is_plain or "jit" not in mentioned
     reserved = {*keyword.kwlist, *vars(builtins), "self", "os", "functools", "torch", "triton", "tl"}
-    reserved |= _top_level_names(tree) | set(methods) | {parameter.name for parameter in forward}
-    reserved |= {name for name in mentioned if name.startswith("_")}
+    reserved |= {*methods, *(name for p in forward for name in (p.name, *words(p.default or "")))}
+    # Locals may hide the file's globals. Only names with an underscore are added to the file itself.
+    reserved |= {name for name in mentioned | _top_level_names(tree) if name.startswith("_")}
     attributes = _attributes(classes[-1], methods["__init__"]) if "__init__" in methods else {}
     differentiable = is_plain or bool(mentioned & {"autograd", "register_autograd"})
     return Interface(

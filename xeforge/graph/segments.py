@@ -126,14 +126,15 @@ def _rows(root: Node, stored: set[Node]) -> Rows:
     main = [fold for fold in folds if not _is_aside(fold)] or folds
     if not main:
         return Rows(root, term, position, axes, (), ())
+    for fold in reversed(main):
+        if fold.node.from_weights and not root.from_weights:
+            raise _CutError(fold.node)
     rows = tuple(axis for axis in axes if axis in axes_of(main[-1].index))
     columns = tuple(axis for axis in axes if axis not in rows)
     for fold in reversed(main):
         # A fold that does not belong to exactly one row would be computed over and over.
         if set(axes_of(fold.index)) != set(rows) or fold.node.size.hint < extent(rows).hint:
             raise _CutError(_cut_for(fold, root))
-        if fold.node.from_weights and not root.from_weights and not _is_aside(fold):
-            raise _CutError(fold.node)
     lengths = [extent(fold.over) for fold in main]
     dense = axes[len(rows) :] == columns and extent(columns).hint <= 4 * max(size.hint for size in lengths)
     if columns and not dense and extent(columns) not in lengths:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, order=True)
 class Symbol:
-    age: int  # of two equal symbols, the older one stays
+    position: int  # among the definitions
     code: str  # the host's variable
     hint: int  # its value at benchmark size
     fixed: bool = False  # by the constructor, so it is worth compiling in
@@ -126,8 +126,8 @@ class Scope:
         return " * ".join(([size.code] if size != ONE or not named else []) + named)
 
     def equate(self, left: Size, right: Size) -> Size:
-        """Require two sizes to be equal, and from now on treat them as one."""
-        left, right = sorted(map(self.resolve, (left, right)), key=lambda size: size.symbols[-1:])
+        """Require two sizes to be equal, and from now on spell both as the one that is known first."""
+        left, right = sorted(map(self.resolve, (left, right)), key=self._age)
         if left == right:
             return left
         if right.symbol and right.symbol not in left.symbols:
@@ -136,6 +136,10 @@ class Scope:
         else:
             self.require(f"{self.code(right)} == {self.code(left)}")
         return left
+
+    def _age(self, size: Size) -> int:
+        """When the host can first know it."""
+        return max(map(list(self.definitions).index, words(self.code(size))), default=-1)
 
     def divide(self, whole: Size, part: Size, stem: str) -> Size:
         """Require `part` to divide `whole`."""

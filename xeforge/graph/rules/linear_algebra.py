@@ -194,8 +194,8 @@ def _replayed(views: Sequence[Node], rows: Size, matrix: Node) -> Node | None:
 def fold_scales(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     """Fold the scales and shifts after a product into a kept copy of its weight and into its bias.
 
-    Conditions: they depend on the column and the weights alone; nothing else needs the product; and the result
-    goes straight to an output or a library call, so that a whole pass over it is saved.
+    Conditions: they depend on the column and the weights alone; nothing else needs the product; and the
+    result goes straight to an output or a library call, so that a whole pass over it is saved.
     """
     if not context.weight_cache:
         return []
@@ -222,5 +222,5 @@ def fold_scales(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     result = plan.rewritten(rule)
     if result is plan:
         return []
-    reason = "Folded the scales after the product into a kept copy of its weight, which saves a pass over the result."
+    reason = "Folded the scales after the product into a kept copy of its weight, which saves a pass."
     return [Proposal(replace(result, folded=True, caches=True), reason, ("fold-scales",), certain=False)]

@@ -111,7 +111,7 @@ def pool_before_monotone(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     """Take a maximum or a minimum before a function that never falls, so that the function sees fewer values.
 
     Conditions: the function's other operand is a scalar, and positive where its sign matters (the fast path
-    checks that of a setting); every window holds a real element; and nothing else needs the function's result.
+    checks that of a setting); every window holds a real element; and nothing else needs its result.
     """
     scope, users = plan.scope.copy(), consumers(plan.nodes)
     moved: list[str] = []

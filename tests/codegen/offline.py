@@ -1,0 +1,41 @@
+"""Compile a result's kernels for an H100 without one. Run as a script, since tests interpret kernels.
+
+Standard input: a JSON list of [source, constructor arguments, input shapes, dtype].
+Standard output: for each, a list of [kernel, shared bytes, path of the binary].
+"""
+
+import json
+import sys
+from unittest import mock
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.runtime.jit import JITFunction
+
+from tests.support import load_source
+
+
+def compile_launches(source, init_args, shapes, dtype):
+    built, run = [], JITFunction.run
+
+    def only_compile(kernel, *args, grid, warmup, **kwargs):
+        binary = run(kernel, *args, grid=grid, warmup=True, **kwargs)
+        built.append([binary.name, binary.metadata.shared, binary.metadata_group[f"{binary.name}.cubin"]])
+
+    with mock.patch("torch.cuda.is_available", return_value=True):
+        module = load_source(source)
+    with torch.device("meta"), torch.no_grad(), mock.patch.object(JITFunction, "run", only_compile):
+        model = module.Model(*init_args).to(dtype).eval()
+        model._original_forward = None
+        model(*(torch.empty(shape, dtype=dtype) for shape in shapes))
+    return built
+
+
+if __name__ == "__main__":
+    driver = mock.Mock()
+    driver.get_current_target.return_value = GPUTarget("cuda", 90, 32)
+    driver.get_current_device.return_value = 0
+    triton.runtime.driver.set_active(driver)
+    jobs = json.load(sys.stdin)
+    print(json.dumps([compile_launches(*job[:3], getattr(torch, job[3])) for job in jobs]))
