@@ -3,95 +3,60 @@
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.each_kernel import Study, study_kernel
+from xeforge.rewrites.each_kernel import Study, rewrite_kernels
 from xeforge.source import syntax
+from xeforge.source.dtypes import Types, dot_dtype
 from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
-from xeforge.source.symbolic import Apply, Operation, Poly, Result
+from xeforge.source.symbolic import Operation
 
+# fp8 is absent: some GPUs keep fewer bits of an accumulator that they are given.
 _SUM_TYPES = {"float16": "float32", "bfloat16": "float32", "float32": "float32", "int8": "int32"}
 
 
 def accumulate_in_dot(source: str, context: Context) -> Proposal[str] | None:
-    file = SourceFile(source)
-    sums = {call: name for call in file.tl_calls(file.module, "dot") if (name := _accumulator(file, call))}
-    if not sums:
-        return None
-    # A helper's dot is met once for each of its calls, and must suit them all.
-    suits: dict[cst.CSTNode, bool] = {}
-    for study in (study_kernel(file, kernel, context) for kernel in file.launched):
-        for dot in study.flow.dots:
-            name = sums.get(dot.node) if isinstance(dot.node, cst.Call) else None
-            suits[dot.node] = suits.get(dot.node, True) and name is not None and _same_type(study, dot, name)
-
-    edits = Edits(file)
-    for call, name in sums.items():
-        if suits.get(call):
-            by_position = not any(each.keyword for each in call.args[:2])
-            extra = cst.Arg(cst.Name(name)) if by_position else syntax.keyword("acc", cst.Name(name))
-            dot_call = syntax.with_arguments(call, [*call.args[:2], extra, *call.args[2:]])
-            [old] = file.statement_of(call).body  # type: ignore[attr-defined]
-            edits.replace(old, cst.Assign([cst.AssignTarget(cst.Name(name))], dot_call))
-    reason = "Pass the accumulator to tl.dot, so that the matrix units add into it without a separate sum."
-    return Proposal(edits.apply(), reason) if edits else None
+    result, kernels = rewrite_kernels(source, context, _pass_accumulators)
+    reason = f"Pass the accumulator to the dots of {kernels}, so that the matrix units add into it directly."
+    return Proposal(result, reason, ("accumulate-in-dot",)) if kernels else None
 
 
-def _accumulator(file: SourceFile, call: cst.Call) -> str | None:
-    """The variable of `acc += dot`, `acc = acc + dot` or `acc = dot + acc`."""
-    if syntax.argument(call, 2, "acc") or syntax.argument(call, None, "out_dtype"):
+def _pass_accumulators(study: Study) -> Edits:
+    edits = Edits(study.file)
+    for dot in (each for each in study.flow.dots if each.node in study.flow.values):
+        call = cst.ensure_type(dot.node, cst.Call)
+        if (accumulator := _accumulator(study.file, call)) and _matches(study, dot, accumulator):
+            name = accumulator.deep_clone()
+            extra = syntax.keyword("acc", name) if call.args[1].keyword else cst.Arg(name)
+            new = syntax.with_arguments(call, [*call.args[:2], extra, *call.args[2:]])
+            old = syntax.simple(study.file.statement_of(call)) or call
+            edits.replace(old, cst.Assign([cst.AssignTarget(name)], new.with_changes(lpar=(), rpar=())))
+    return edits
+
+
+def _accumulator(file: SourceFile, call: cst.Call) -> cst.Name | None:
+    """The variable that `acc += dot`, `acc = acc + dot` or `acc = dot + acc` reads."""
+    if syntax.argument(call, 2, "acc") or syntax.argument(call, None, "out_dtype") or not file.tl(call):
         return None
     match syntax.simple(file.statement_of(call)):
-        case cst.AugAssign(target=cst.Name(value=name), operator=cst.AddAssign(), value=added) if (
-            added is call
-        ):
+        case cst.AugAssign(target=cst.Name() as name, operator=cst.AddAssign(), value=added) if added is call:
             return name
         case cst.Assign(
-            targets=[cst.AssignTarget(target=cst.Name(value=name))],
+            targets=[cst.AssignTarget(target=cst.Name() as target)],
             value=cst.BinaryOperation(left=left, operator=cst.Add(), right=right),
-        ) if call in (left, right) and syntax.dotted(right if left is call else left) == name:
-            return name
+        ) if call in (left, right):
+            other = right if left is call else left
+            return other if isinstance(other, cst.Name) and other.value == target.value else None
     return None
 
 
-def _same_type(study: Study, dot: Operation, name: str) -> bool:
-    """`+` would broadcast and convert; the dot's own accumulator must match its result already."""
-    around = [loop for loop in study.flow.loops if loop.node in study.file.ancestors(dot.node)]
-    starts = [loop.carried[name].initial for loop in around if name in loop.carried]
-    operands = set().union(*(_types(study, operand) for operand in dot.arguments))
-    results = {_SUM_TYPES.get(each) for each in operands}
-    return (
-        len(results) == 1
-        and bool(starts)
-        and all(start.lanes == dot.lanes and results <= _types(study, start) for start in starts)
-    )
-
-
-def _types(study: Study, value: Poly) -> set[str | None]:
-    """The dtypes of the tensors that a value is computed from. None stands for an unknown one."""
-    found: set[str | None] = set()
-    for atom in value.atoms:
-        match atom:
-            case Apply("cast" | "full", (_, dtype, *_)):
-                found |= _named_types(study, getattr(dtype.atom, "name", ""))
-            case Apply("where", (_, *arguments)) | Apply(_, arguments):
-                found = found.union(*(_types(study, each) for each in arguments))
-            case Result(Operation(name="carried", arguments=(initial, *_))):
-                found |= _types(study, initial)
-            case Result():
-                loads = [
-                    load
-                    for load in study.flow.loads
-                    if load.value.atom == Result(atom.operation, atom.operation.lanes)
-                ]
-                found |= _recorded_types(study, loads[0].pointer) if loads else {None}
-    return found
-
-
-def _named_types(study: Study, name: str) -> set[str | None]:
-    if name.startswith("triton.language."):
-        return {name.rpartition(".")[2]}
-    return _recorded_types(study, name.partition(".")[0])  # as in `x_ptr.dtype.element_ty`
-
-
-def _recorded_types(study: Study, pointer: str | None) -> set[str | None]:
-    return {launch.tensors[pointer].dtype for launch in study.launches if pointer in launch.tensors} or {None}
+def _matches(study: Study, dot: Operation, accumulator: cst.Name) -> bool:
+    """`+` broadcasts and converts; a dot's own accumulator must have the shape and type of its result."""
+    types = [
+        (
+            _SUM_TYPES.get(dot_dtype(study.file, dot.node, launch) or ""),
+            Types(study.file, launch).of(accumulator),
+        )
+        for launch in study.launches
+    ]
+    is_same_type = bool(types) and all(wanted and wanted == given for wanted, given in types)
+    return is_same_type and study.flow.values[accumulator].lanes == dot.lanes

@@ -15,7 +15,7 @@ from xeforge.source.launch_values import grids_of
 from xeforge.source.masks import masked
 from xeforge.source.padding import is_discarded
 from xeforge.source.spelling import Speller
-from xeforge.source.symbolic import ONE, Lane, Poly, ProgramId, apply, of
+from xeforge.source.symbolic import ONE, Lane, Poly, ProgramId, Result, apply, of, sources
 
 _BOTH = frozenset([ProgramId(0), ProgramId(1)])
 
@@ -61,7 +61,12 @@ def _unwrap(study: Study, span: Span) -> Edits | None:
     def wraps(*values: Poly | None) -> bool:
         return any(is_wrap(of(atom)) for value in values if value for atom in value.all_atoms)
 
-    if any(wraps(*operation.arguments[operation.name == "load" :]) for operation in flow.operations):
+    uses = [
+        each for operation in flow.operations if operation.name != "carried" for each in operation.arguments
+    ]
+    carried = (atom.operation for atom in sources(*uses) if isinstance(atom, Result))
+    live = {*carried, *(operation for operation in flow.operations if operation.name != "carried")}
+    if any(wraps(*(each.arguments[1:] if each.name == "load" else each.arguments)) for each in live):
         return None  # it is used for more than the addresses of loads
     for load in (each for each in flow.loads if wraps(each.address)):
         block = block_of(load) if load.direct else None
@@ -118,7 +123,7 @@ def _walk_along_rows(study: Study) -> Edits | None:
     The two axes are merged rather than swapped: CUDA allows no more than 65535 programs on the second.
     """
     file, flow, edits = study.file, study.flow, Edits(study.file)
-    calls, grids = grid_calls(file, study.kernel), grids_of(file, flow, study.launch)
+    calls, grids = grid_calls(file, study.kernel), grids_of(file, flow)
     spans = [_dense_span(study, access) for access in flow.accesses if len(access.address.atoms & _BOTH) == 2]
     if flow.dots or not (calls and grids and spans) or file.tl_calls(study.kernel.node, "num_programs"):
         return None

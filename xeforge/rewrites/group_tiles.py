@@ -31,7 +31,7 @@ def group_tiles(source: str, context: Context) -> Proposal[str] | None:
 
 def _group(study: Study) -> Edits | None:
     file, flow, edits = study.file, study.flow, Edits(study.file)
-    order, calls = tile_order(file, flow, study.launch), grid_calls(file, study.kernel)
+    order, calls = tile_order(file, flow), grid_calls(file, study.kernel)
     if not order or not order.is_plain or (len(order.axes) == 2 and 0 not in order.axes):
         return None  # only the first axis of a grid is sure to hold the product of two
     if calls is None:

@@ -91,7 +91,7 @@ def _hoist_from(study: Study, loop: Loop) -> Edits | None:
                 edits.replace(call, name)
                 worthwhile = True
     # The compiler hoists plain index arithmetic itself; that alone is not worth a change to the text.
-    return edits if worthwhile and (len(loop.node.body.body) > 1 or taken) else None
+    return edits if worthwhile else None
 
 
 def _comments(statement: cst.SimpleStatementLine) -> list[cst.EmptyLine]:

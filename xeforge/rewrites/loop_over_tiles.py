@@ -11,7 +11,7 @@ from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.inlining import inline_program_ids
 from xeforge.source.launch_edits import grid_calls, merged_sizes, renumbered, replace_grid
-from xeforge.source.launch_values import Grid, bound_before
+from xeforge.source.launch_values import Grid
 from xeforge.source.snippets import CORE_COUNT
 from xeforge.source.spelling import Speller
 from xeforge.source.tile_order import TileOrder, tile_order
@@ -33,7 +33,7 @@ def loop_over_tiles(source: str, context: Context) -> Proposal[str] | None:
 
 def _make_persistent(study: Study) -> Edits | None:
     file, flow, kernel, edits = study.file, study.flow, study.kernel, Edits(study.file)
-    order, calls = tile_order(file, flow, study.launch), grid_calls(file, kernel)
+    order, calls = tile_order(file, flow), grid_calls(file, kernel)
     if order and calls is None:
         return inline_program_ids(file, kernel)
     if not order or not calls or not flow.complete or (len(order.axes) == 2 and 0 not in order.axes):
@@ -86,7 +86,7 @@ def _device(study: Study, grid: Grid) -> str | None:
     always = {access.pointer for access in study.flow.accesses if not access.conditions}
     described = {access.pointer for access in study.flow.accesses if not access.direct}
     for name, tensor in grid.site.arguments.items():
-        if name in always | described and syntax.dotted(tensor) and bound_before(study.file, tensor, grid):
+        if name in always | described and syntax.dotted(tensor) and grid.can_name(tensor):
             return f"{syntax.code(tensor)}.device"
     return None
 

@@ -44,7 +44,7 @@ def _describe(study: Study) -> Edits | None:
         return None
     if any(file.tl_calls(study.kernel.node, "make_tensor_descriptor")):
         return None
-    order = tile_order(file, flow, study.launch)
+    order = tile_order(file, flow)
     loads = [
         load
         for load in block_loads(flow, study.launches, order)

@@ -56,7 +56,11 @@ def block_loads(flow: Dataflow, launches: Sequence[Launch], order: TileOrder | N
 
 def _always_runs(flow: Dataflow, load: Access) -> bool:
     """Whether its argument is always read. One that only a branch reads may be None."""
-    paths = {each.conditions for each in flow.loads if each.pointer == load.pointer}
+    paths = {
+        tuple(test for test in each.conditions if not test.arguments_of("either"))  # early returns aside
+        for each in flow.loads
+        if each.pointer == load.pointer
+    }
     return () in paths or any(len(path) == 1 and (apply("Not", path[0]),) in paths for path in paths)
 
 

@@ -9,7 +9,8 @@ import libcst as cst
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import Kernel, Site, SourceFile
-from xeforge.source.launch_values import Grid, reaching_value
+from xeforge.source.host import grid_function
+from xeforge.source.launch_values import Grid
 
 _ID_CALLS = ("program_id", "num_programs")
 
@@ -53,23 +54,15 @@ def replace_grid(edits: Edits, grid: Grid, sizes: Sequence[str]) -> None:
     if site.grid is grid.node:
         element = cst.SubscriptElement(cst.Index(new))
         edits.update(site.call.func, lambda launcher: launcher.with_changes(slice=[element]))
-    elif site.grid is grid.holder or _is_sole_use(file, grid):
+    elif not grid.is_shared:
         edits.replace(grid.node, new)
     else:
         twins = [each for each in file.sites_of(site.kernel) if each.function is site.function]
         number = f"_{twins.index(site) + 1}" if len(twins) > 1 else ""
         name = syntax.fresh_name(f"{site.kernel.name.strip('_')}_grid{number}", file.names)
-        function = f"lambda {grid.meta}: " if grid.meta else ""
+        function = f"lambda {found[0]}: " if (found := grid_function(grid.holder)) else ""
         edits.insert_after(file.statement_of(grid.holder), f"{name} = {function}{syntax.code(new)}")
         edits.replace(site.grid, name)
-
-
-def _is_sole_use(file: SourceFile, grid: Grid) -> bool:
-    name = grid.site.grid
-    if not isinstance(name, cst.Name) or reaching_value(file, name, name) is not grid.holder:
-        return False
-    others = (use for use, written in file.uses_of(name) if not written and use is not name)
-    return all(reaching_value(file, use, use) not in (grid.holder, None) for use in others)
 
 
 def merged_sizes(grid: Grid, axes: Sequence[int], wrap: str = "{}") -> list[str]:

@@ -15,4 +15,4 @@ def masked(load: cst.Call, condition: str) -> cst.Call:
         load = syntax.with_arguments(load, [*load.args, syntax.keyword("mask", syntax.expression(condition))])
     if syntax.argument(load, 2, "other"):
         return load
-    return syntax.with_arguments(load, [*load.args, syntax.keyword("other", cst.Integer("0"))])
+    return syntax.with_arguments(load, [*load.args, syntax.keyword("other", cst.Float("0.0"))])

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from xeforge.facts import Launch
 from xeforge.source.affine import block_of
 from xeforge.source.dataflow import Dataflow
 from xeforge.source.file import SourceFile
@@ -48,9 +47,9 @@ class TileOrder:
         return self.is_plain or (is_swizzled and swizzle[2:4] == (self.rows.count, self.columns.count))
 
 
-def tile_order(file: SourceFile, flow: Dataflow, launch: Launch | None) -> TileOrder | None:
+def tile_order(file: SourceFile, flow: Dataflow) -> TileOrder | None:
     """None unless every use of the kernel is a launch with one program for each tile of a product."""
-    grids = grids_of(file, flow, launch) if flow.dots and len(flow.dots[-1].lanes) > 1 else ()
+    grids = grids_of(file, flow) if flow.dots and len(flow.dots[-1].lanes) > 1 else ()
     orders = list(_orders(flow, grids)) if grids else []
     # With square tiles, rows and columns fit the grid either way round; only the indices tell them apart.
     return next((order for order in orders if order.stays_inside), orders[0] if orders else None)
