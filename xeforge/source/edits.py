@@ -68,6 +68,16 @@ class Edits(cst.CSTTransformer):
         self.need_import(qualified.partition(".")[0])
         return qualified
 
+    def spell_import(self, qualified: str) -> str:
+        """The local name of a module that has to be imported itself, as a package's attribute will not do."""
+        package, _, name = qualified.rpartition(".")
+        for local, origin in self.file.imports.items():
+            if origin == qualified:
+                return local
+        local = syntax.fresh_name(name, self.file.names)
+        self._imports[f"from {package} import {name}" + ("" if local == name else f" as {local}")] = None
+        return local
+
     def need_import(self, module: str) -> None:
         """Make a top-level module available under its own name."""
         if self.file.imports.get(module) != module:

@@ -137,8 +137,8 @@ class SourceFile:
 
     def scope_of(self, name: cst.Name) -> cst.CSTNode:
         """The function, lambda or module whose variable this is."""
-        own = self._own_scope(name)
-        binders = {self._own_scope(write) for write in self.writes(name.value)}
+        own = self.own_scope(name)
+        binders = {self.own_scope(write) for write in self.writes(name.value)}
         scopes = (each for each in (own, *self.ancestors(own)) if each in binders)
         return next(
             (each for each in scopes if each is own or not isinstance(each, cst.ClassDef)), self.module
@@ -203,7 +203,8 @@ class SourceFile:
         uses = self._variables.get(name, [])
         return [use for use in uses if within is None or within in self.ancestors(use[0])]
 
-    def _own_scope(self, name: cst.Name) -> cst.CSTNode:
+    def own_scope(self, name: cst.Name) -> cst.CSTNode:
+        """The function, lambda, class or module in whose own text a name stands."""
         below: cst.CSTNode = name
         is_parameter = getattr(self.parent(name), "name", None) is name
         for above in self.ancestors(name):
@@ -262,6 +263,18 @@ class SourceFile:
             if given.keyword or given.star:
                 break
             bound[parameter] = given
+        if not (kernel.defaults or kernel.autotune or kernel.heuristics or _has_double_star(call)):
+            # Every parameter is passed, so what follows the last `*strides` can be counted from the end.
+            unnamed = [name for name in kernel.parameters if name not in bound]
+            positional = [given for given in call.args if not given.keyword]
+            for parameter, given in zip(reversed(unnamed), reversed(positional), strict=False):
+                if given.star:
+                    break
+                bound[parameter] = given
         function = self.enclosing(call, cst.FunctionDef)
         starred = any(given.star for given in call.args)
         return Site(kernel, call, grid, self.statement_of(call), function, bound, starred)
+
+
+def _has_double_star(call: cst.Call) -> bool:
+    return any(given.star == "**" for given in call.args)

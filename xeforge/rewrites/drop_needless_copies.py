@@ -1,0 +1,99 @@
+"""Removes clones that kernels only read, clones of a tensor's last use, and copies that change nothing."""
+
+import libcst as cst
+
+from xeforge.proposal import Context, Proposal
+from xeforge.rewrites.each_kernel import study_kernel
+from xeforge.source import syntax
+from xeforge.source.edits import Edits, until_settled
+from xeforge.source.file import Site, SourceFile
+from xeforge.source.host import CONTIGUOUS, Buffer, Host
+from xeforge.source.purity import is_check, only_binds
+from xeforge.source.symbolic import Poly
+
+
+def drop_needless_copies(source: str, context: Context) -> Proposal[str] | None:
+    result = until_settled(source, lambda file: _drop_one(file, context))
+    reason = "Use tensors where they lie, since nothing could tell them from their copies."
+    return Proposal(result, reason, ("drop-needless-copies",)) if result != source else None
+
+
+def _drop_one(file: SourceFile, context: Context) -> Edits | None:
+    for function in dict.fromkeys(site.function for site in file.sites if site.function):
+        host = Host(file, function)
+        for call in syntax.find(function.body, cst.Call):
+            step = host.steps.get(file.statement_of(call))
+            if not (step and step.certain and isinstance(call.func, cst.Attribute)) or call.args:
+                continue
+            if file.own_scope(syntax.find(call, cst.Name)[0]) is not function:
+                continue
+            if (new := _without_copy(host, call, call.func, context)) is not None:
+                edits = Edits(file)
+                if syntax.dotted(new) == (syntax.assignment(step.statement) or ("",))[0] and file.parent(
+                    call
+                ) is syntax.simple(step.statement):
+                    edits.remove(step.statement)
+                else:
+                    edits.replace(call, new)
+                return edits
+    return None
+
+
+def _without_copy(
+    host: Host, call: cst.Call, method: cst.Attribute, context: Context
+) -> cst.BaseExpression | None:
+    statement = host.file.statement_of(call)
+    if method.attr.value != "clone":
+        return None
+    original, copy = host.value(method.value, statement), host.tensor(host.value(call, statement)).buffer
+    tensor = host.tensor(original)
+    if copy is None:
+        return None
+    if tensor.buffer and _is_last_use(host, tensor.buffer, statement):
+        return method.value
+    if not _is_only_read(host, copy, original, statement, context):
+        return None
+    if tensor.buffer or tensor.layout == CONTIGUOUS:
+        return method.value
+    # A clone also closes the gaps of a strided tensor, which its readers may count on.
+    above = host.file.parent(call)
+    return method.value if isinstance(above, cst.Attribute) and above.attr.value == "contiguous" else None
+
+
+def _is_last_use(host: Host, buffer: Buffer, statement: cst.BaseStatement) -> bool:
+    """Whether the function is done with its own tensor, and never handed it on."""
+    *earlier, last = host.touching(buffer) or [None]
+    variables = host.steps[statement].variables
+    mentions = [
+        name for name, written in syntax.variables(statement) if not written and name.value in variables
+    ]
+    once = sum(host.tensor(variables[name.value]).buffer is buffer for name in mentions) == 1
+    return last is statement and once and {site.statement for site in host.file.sites}.issuperset(earlier)
+
+
+def _is_only_read(
+    host: Host, copy: Buffer, original: Poly, statement: cst.BaseStatement, context: Context
+) -> bool:
+    """Whether only kernels use the copy, and nothing up to the last of them can change it or its original."""
+    file, order = host.file, list(host.steps)
+    sites = {site.statement: site for site in file.sites}
+    users = host.touching(copy) or [statement]
+    if not sites.keys() >= set(users):
+        return False
+    for line in order[order.index(statement) : order.index(users[-1]) + 1]:
+        if isinstance(line, cst.BaseStatement) and line in sites:
+            written = _written(host, sites[line], context)
+            if not host.steps[line].certain or written & {None, copy, host.tensor(original).buffer}:
+                return False
+        elif not (only_binds(file, line) or is_check(file, line)):
+            return False
+    return True
+
+
+def _written(host: Host, site: Site, context: Context) -> set[Buffer | None]:
+    """None stands for memory from elsewhere, which may be any tensor's."""
+    flow, arguments = study_kernel(host.file, site.kernel, context).flow, host.arguments(site)
+    buffers = {
+        host.tensor(arguments[write.pointer]).buffer if write.pointer else None for write in flow.writes
+    }
+    return buffers if flow.complete else {None}

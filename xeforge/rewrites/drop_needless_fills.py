@@ -1,0 +1,59 @@
+"""Allocates without filling where the first kernel to use a tensor writes all of it and reads none."""
+
+import libcst as cst
+
+from xeforge.proposal import Context, Proposal
+from xeforge.rewrites.each_kernel import study_kernel
+from xeforge.source import syntax
+from xeforge.source.coverage import covering_axes
+from xeforge.source.edits import Edits
+from xeforge.source.file import Site, SourceFile
+from xeforge.source.host import Buffer, Host
+
+
+def drop_needless_fills(source: str, context: Context) -> Proposal[str] | None:
+    file = SourceFile(source)
+    edits = Edits(file)
+    for site in file.sites:
+        host = Host(file, site.function)
+        step = host.steps.get(site.statement)
+        for buffer in step.touched if step and step.certain else ():
+            is_first = host.touching(buffer)[0] is site.statement
+            if buffer.fill != "empty" and is_first and _is_overwritten(host, site, buffer, context):
+                _leave_empty(edits, buffer)
+    reason = "Allocate without filling, since the kernel writes every element and reads none."
+    return Proposal(edits.apply(), reason, ("drop-needless-fills",)) if edits else None
+
+
+def _is_overwritten(host: Host, site: Site, buffer: Buffer, context: Context) -> bool:
+    flow = study_kernel(host.file, site.kernel, context).flow
+    arguments = host.arguments(site)
+    parameters = [name for name, value in arguments.items() if host.tensor(value).buffer is buffer]
+    accesses = [access for access in flow.accesses if access.pointer in (None, *parameters)]
+    return (
+        flow.complete
+        and host.passes_only_whole(site, buffer)
+        and not syntax.find(site.kernel.node, cst.Return)
+        and all(access.kind == "store" for access in accesses)
+        and any(covering_axes(host, site, flow, access) for access in accesses)
+    )
+
+
+def _leave_empty(edits: Edits, buffer: Buffer) -> None:
+    call, function = buffer.call, buffer.call.func
+    if buffer.fill == "clone":
+        assert isinstance(function, cst.Attribute)
+        edits.replace(call, f"{edits.spell('torch.empty_like')}({syntax.code(function.value)})")
+        return
+    qualified = edits.file.qualified(call)
+    if buffer.fill == "full":
+        if qualified == "torch.full" and syntax.argument(call, None, "dtype") is None:
+            return  # the fill value decides the type
+        value = syntax.argument(call, 1, "fill_value")
+        kept = [each for each in call.args if each.value is not value]
+        call = syntax.with_arguments(call, kept)
+    if qualified:
+        function = syntax.expression(edits.spell(qualified.replace(buffer.fill, "empty")))
+    else:
+        function = function.with_changes(attr=cst.Name("new_empty"))
+    edits.replace(buffer.call, call.with_changes(func=function))

@@ -1,0 +1,39 @@
+"""Folds an elementwise kernel into the store of the kernel that produces its input."""
+
+from collections.abc import Iterator
+
+from xeforge.proposal import Context, Proposal
+from xeforge.rewrites.fusion.join import join
+from xeforge.rewrites.fusion.pairs import pairs
+from xeforge.rewrites.fusion.wrappers import inline_wrapper, propagate_copies, wrapper_calls
+from xeforge.source.file import SourceFile
+from xeforge.source.tidy import tidied
+
+
+def fuse_elementwise_consumers(source: str, context: Context) -> Proposal[str] | None:
+    dtypes: dict[str, dict[str, set[str]]] = {}  # by kernel, then by pointer parameter
+    for launch in (launch for trace in context.traces for launch in trace.launches):
+        for name, tensor in launch.tensors.items():
+            dtypes.setdefault(launch.kernel, {}).setdefault(name, set()).add(tensor.dtype)
+    file, consumers = SourceFile(source), []
+    while joined := next(
+        (each for variant in _variants(file) for pair in pairs(variant, dtypes) if (each := join(pair))), None
+    ):
+        dtypes[joined.kernel] = joined.dtypes
+        consumers.append(joined.consumer)
+        file = SourceFile(tidied(file, propagate_copies(file, joined.source)))
+    reason = (
+        f"Apply {', '.join(dict.fromkeys(consumers))} to values that are still in registers, "
+        "which saves a launch and a trip through memory each time."
+    )
+    return Proposal(file.source, reason, ("fuse-epilogue",)) if consumers else None
+
+
+def _variants(file: SourceFile) -> Iterator[SourceFile]:
+    """The file; then the file with one wrapper, or two in a row, written out where they are called."""
+    yield file
+    for place in range(len(wrapper_calls(file))):
+        variant: SourceFile | None = file
+        for _ in range(2):
+            if variant := variant and inline_wrapper(variant, place):
+                yield variant

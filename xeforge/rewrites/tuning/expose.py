@@ -1,0 +1,42 @@
+"""Brings tile sizes to where an autotuner can set them: constexpr parameters, each passed on its own."""
+
+import libcst as cst
+
+from xeforge.proposal import Context
+from xeforge.rewrites.each_kernel import study_kernel
+from xeforge.source import syntax
+from xeforge.source.edits import Edits
+from xeforge.source.file import SourceFile
+from xeforge.source.launch_edits import add_constexpr
+from xeforge.source.options import spread_options
+from xeforge.source.tiles import free_tiles, group_size
+
+
+def expose_tiles(file: SourceFile, name: str, context: Context) -> SourceFile:
+    edits = Edits(file)
+    for site in file.sites_of(file.kernels[name]):
+        spread_options(edits, site)
+    file = SourceFile(edits.apply()) if edits else file
+    edits = _promote_constants(file, name, context)
+    return SourceFile(edits.apply()) if edits else file
+
+
+def _promote_constants(file: SourceFile, name: str, context: Context) -> Edits:
+    """Tiles that are constants of the module, or of the kernel's body, become its parameters."""
+    kernel, edits = file.kernels[name], Edits(file)
+    flow = study_kernel(file, kernel, context).flow
+    if not flow.constants or not file.only_launched(kernel):
+        return edits
+    tiles = free_tiles(flow)
+    movable = {*tiles, group_size(flow, tiles)} - syntax.names_read(
+        *(each.node for each in file.helpers_of(kernel))
+    )
+    for constant, value in flow.constants.items():
+        lines = [file.statement_of(write) for write in file.writes(constant, kernel.node)]
+        if constant in movable and all(isinstance(syntax.simple(line), cst.AnnAssign) for line in lines):
+            add_constexpr(
+                edits, kernel, constant, dict.fromkeys(file.sites_of(kernel), str(value)), str(value)
+            )
+            for line in lines:
+                edits.remove(line)
+    return edits

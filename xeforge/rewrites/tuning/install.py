@@ -1,0 +1,123 @@
+"""Puts a kernel behind `@triton.autotune`, and takes what the configs now set out of its launches."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import libcst as cst
+
+from xeforge.facts import Config, Vendor
+from xeforge.rewrites.tuning.grids import TiledGrid
+from xeforge.rewrites.tuning.knobs import Knobs, is_vendor_option
+from xeforge.source import syntax
+from xeforge.source.edits import Edits
+from xeforge.source.file import Site
+from xeforge.source.snippets import TUNED_FOR, autotune_code
+from xeforge.source.symbolic import Symbol
+from xeforge.source.tiles import sweeps_of
+
+_SET_BY_CONFIG = ("num_warps", "num_stages", "num_ctas", "maxnreg", "grf_mode", "warp_size")
+
+
+def install(knobs: Knobs, configs: Sequence[Config], vendor: Vendor) -> Edits:
+    kernel, edits = knobs.study.kernel, Edits(knobs.study.file)
+    edits.need(TUNED_FOR)
+    edits.need_import("torch")
+    edits.need_import("triton")
+    text = autotune_code(vendor, configs, _elsewhere(knobs), _key(knobs), _read_and_written(knobs))
+    [decorator] = syntax.find(syntax.statements(f"{text}def kernel(): pass")[0], cst.Decorator)
+    if kernel.autotune:
+        edits.replace(kernel.autotune.decorator, _merged(kernel.autotune.decorator, decorator.decorator))
+    else:
+        edits.update(kernel.node, lambda node: node.with_changes(decorators=[decorator, *node.decorators]))
+    chosen = {*knobs.current.tiles, *(each for each in _SET_BY_CONFIG if each not in kernel.parameters)}
+    for site, host in knobs.hosts.items():
+        passed = {
+            name: sweeps for name, sweeps in knobs.tiles.items() if name in site.bound or not kernel.autotune
+        }
+        TiledGrid(host, site, passed, edits.spell("triton.cdiv")).install(edits)
+        _drop_arguments(edits, site, chosen)
+    return edits
+
+
+def _elsewhere(knobs: Knobs) -> Config:
+    """The author's own launch, or the first of their configs, without any vendor's options."""
+    first = next(iter(knobs.launches[0].configs), knobs.current)
+    return dataclasses.replace(first, tiles=knobs.current.tiles | first.tiles, options={})
+
+
+def _merged(old: cst.BaseExpression, new: cst.BaseExpression) -> cst.Call:
+    """The user's other settings stay, and so does the `elsewhere` of an earlier tuning."""
+    assert isinstance(old, cst.Call) and isinstance(new, cst.Call)
+    before, after = (syntax.argument(each, 0, "configs") for each in (old, new))
+    if (
+        isinstance(before, cst.Call)
+        and isinstance(after, cst.Call)
+        and syntax.dotted(before.func) == TUNED_FOR.name
+    ):
+        kept, fresh = (syntax.argument(each, 2, "elsewhere") for each in (before, after))
+        if kept and fresh and _tile_names(kept) == _tile_names(fresh):
+            new = syntax.replaced(new, {fresh: kept})
+    settings = {each.keyword.value: each for each in new.args if each.keyword}
+    for given in (each for each in old.args if each.keyword and each.keyword.value != "configs"):
+        name = syntax.code(given.keyword or given)
+        if name != "key" or syntax.literal(given.value) is None:
+            settings[name] = syntax.keyword(name, given.value)
+    if "reset_to_zero" in settings and syntax.argument(old, None, "restore_value") is None:
+        settings.pop("restore_value", None)
+    return syntax.with_arguments(new, list(settings.values()))
+
+
+def _tile_names(config: cst.BaseExpression) -> set[str]:
+    return {syntax.literal(each.key) for each in syntax.find(config, cst.DictElement)}
+
+
+def _key(knobs: Knobs) -> list[str]:
+    """The sizes, the switches that choose between the kernel's paths, and what the user had asked for."""
+    flow, kernel = knobs.study.flow, knobs.study.kernel
+    deciding = [sweep.extent for access in flow.accesses for sweep in sweeps_of(access)]
+    deciding += [lane.size for access in flow.accesses for lane in access.address.lanes]
+    deciding += [loop.span for loop in flow.loops if loop.span]
+    switches = [condition for access in flow.accesses for condition in access.conditions]
+    names = {atom.name for value in deciding for atom in value.all_atoms if isinstance(atom, Symbol)}
+    names |= {name for name in kernel.constexprs if any(Symbol(name) in each.all_atoms for each in switches)}
+    if kernel.autotune and isinstance(kernel.autotune.decorator, cst.Call):
+        names.update(syntax.literal(syntax.argument(kernel.autotune.decorator, 1, "key"), ()))
+    names -= {*knobs.current.tiles, *knobs.launches[0].tensors}
+    return [name for name in kernel.parameters if name in names]
+
+
+def _read_and_written(knobs: Knobs) -> list[str]:
+    """Tensors that a second run would find changed, under whichever parameter it reads them."""
+    flow, launches = knobs.study.flow, knobs.study.launches
+    reading = {access.pointer for access in flow.accesses if access.kind != "store"}
+    writing = {access.pointer for access in flow.writes}
+    unknown = not flow.complete or None in writing
+    restored = set()
+    for launch in launches:
+        read = {each.buffer for name, each in launch.tensors.items() if name in reading or None in reading}
+        restored |= {
+            name
+            for name, each in launch.tensors.items()
+            if unknown or (name in writing and each.buffer in read)
+        }
+    always = [name for name in flow.kernel.parameters if all(name in each.tensors for each in launches)]
+    return [name for name in always if name in restored]
+
+
+def _drop_arguments(edits: Edits, site: Site, names: set[str]) -> None:
+    """Positional arguments after a dropped one become keywords."""
+    parameters = {given: name for name, given in site.bound.items()}
+
+    def change(call: cst.Call) -> cst.Call:
+        kept, shifted = [], False
+        for original, given in zip(site.call.args, call.args, strict=True):
+            name = parameters.get(original)
+            if name in names or is_vendor_option(original):
+                shifted = shifted or original.keyword is None
+            elif shifted and name and original.keyword is None:
+                kept.append(syntax.keyword(name, given.value).with_changes(comma=given.comma))
+            else:
+                kept.append(given)
+        return syntax.with_arguments(call, kept)
+
+    edits.update(site.call, change)

@@ -1,0 +1,86 @@
+"""What an autotuner may set for one kernel, and what it is set to now."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import libcst as cst
+
+from xeforge.facts import Config, Launch, Scalar
+from xeforge.proposal import Context
+from xeforge.rewrites.each_kernel import Study, study_kernel
+from xeforge.rewrites.portable.helpers import ONLY_ON
+from xeforge.rewrites.tuning.grids import TiledGrid
+from xeforge.source import syntax
+from xeforge.source.file import Kernel, Site, SourceFile
+from xeforge.source.host import Host
+from xeforge.source.tiles import Sweep, free_tiles, group_size
+
+
+@dataclass(frozen=True)
+class Knobs:
+    study: Study
+    hosts: dict[Site, Host]
+    tiles: dict[str, list[Sweep]]  # those that may take any size
+    group: str | None
+    current: Config  # its tiles are what every config must set: the above, and what the user's configs set
+    launches: tuple[Launch, ...]  # at benchmark size
+
+
+def knobs_of(file: SourceFile, name: str, context: Context) -> Knobs | None:
+    kernel = file.kernels[name]
+    study = study_kernel(file, kernel, context)
+    hosts = {site: Host(file, site.function) for site in file.sites_of(kernel)}
+    if study.launch is None or not _can_be_wrapped(file, kernel, hosts):
+        return None
+    chosen = dict(study.launch.config.tiles) if kernel.autotune else {}
+    known = chosen | _passed_values(kernel, hosts, study.launch)
+    tiles = free_tiles(study.flow)
+    group = group_size(study.flow, tiles)
+    free = {tile: sweeps for tile, sweeps in tiles.items() if tile in known}
+    grids = [TiledGrid(host, site, free) for site, host in hosts.items()]
+    held = {tile for grid in grids for tile in grid.unfollowed | grid.feeding_other_arguments(free)}
+    free = {tile: sweeps for tile, sweeps in free.items() if tile in chosen or tile not in held}
+    group = group if group in known else None
+    values = {each: known[each] for each in kernel.parameters if each in free or each == group}
+    current = dataclasses.replace(study.launch.config, tiles=values | chosen)
+    traced = ([each for each in trace.launches if each.kernel == name] for trace in context.traces)
+    return Knobs(study, hosts, free, group, current, tuple(next(filter(None, traced))))
+
+
+def is_vendor_option(given: cst.Arg) -> bool:
+    return isinstance(given.value, cst.Call) and syntax.dotted(given.value.func) == ONLY_ON.name
+
+
+def _can_be_wrapped(file: SourceFile, kernel: Kernel, hosts: dict[Site, Host]) -> bool:
+    """Not if options may arrive unseen, or the user's configs run code of their own."""
+    unseen = any(
+        given.star == "**" and not is_vendor_option(given) for site in hosts for given in site.call.args
+    )
+    configs = (
+        node for node in file.nodes if isinstance(node, cst.Call) and file.qualified(node) == "triton.Config"
+    )
+    hooks = kernel.autotune and any(syntax.argument(call, None, "pre_hook") for call in configs)
+    followed = all(site.statement in host.steps for site, host in hosts.items())
+    return file.only_launched(kernel) and followed and not unseen and not hooks
+
+
+def _passed_values(kernel: Kernel, hosts: dict[Site, Host], launch: Launch) -> dict[str, Scalar]:
+    """The constexprs that every launch passes in plain sight or leaves at a default."""
+    site, host = next(iter(hosts.items()))
+    arguments, derived = host.arguments(site), syntax.code(kernel.heuristics) if kernel.heuristics else ""
+    found: dict[str, Scalar] = {}
+    for name in kernel.constexprs:
+        by_default = name in kernel.defaults and not (kernel.autotune or name in derived)
+        if all(name in each.bound or (by_default and not _may_unpack(each)) for each in hosts):
+            found[name] = arguments[name].constant or launch.scalars.get(name)
+    return {name: value for name, value in found.items() if isinstance(value, int)}
+
+
+def _may_unpack(site: Site) -> bool:
+    """Whether a starred argument might reach as far as the constexprs. Sizes and strides do not."""
+    starred = (given.value for given in site.call.args if given.star == "*")
+    return not all(
+        isinstance(part := getattr(each, "func", each), cst.Attribute)
+        and part.attr.value in ("stride", "shape", "size")
+        for each in starred
+    )
