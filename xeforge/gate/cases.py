@@ -45,11 +45,21 @@ def stretched(call: Call) -> Iterator[Call]:
     sizes = _sizes(tiny)
     counts = {count for size in sizes.axes | sizes.settings for count in sizes.divisors(size)}
     for size, full in _shrunk(sizes, _sizes(call)):
-        if size != sizes.batch and size not in counts:
+        if size.value > 1 and size != sizes.batch and size not in counts:
             longer = size.value * (math.ceil(min(_LONG_ROW, full) / size.value) | 1)
             yield from _within_budget(
                 sizes, {size: longer} | ({sizes.batch: 3} if sizes.batch else {}), "long"
             )
+
+
+def with_fewer_rows(call: Call, share: float) -> Call:
+    """The call with about that share of its batch, which stays a multiple of 16 if it can."""
+    sizes = _sizes(call)
+    if sizes.batch is None:
+        return call
+    rows = int(sizes.batch.value * share)
+    rows = rows // 16 * 16 if sizes.batch.value % 16 == 0 and rows >= 16 else max(rows | 1, 3)
+    return sizes.replaced({sizes.batch: min(rows, sizes.batch.value)})
 
 
 def rounded(call: Call) -> Call:

@@ -1,25 +1,23 @@
 """The four checks. Anything may propose; only this decides."""
 
 import contextlib
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from xeforge.facts import Trace
 from xeforge.gate import cases, structure
+from xeforge.gate.battery import Battery
 from xeforge.gate.imports import check_text
-from xeforge.gate.original import draw_for, vet
 from xeforge.gate.probe import Probe
-from xeforge.gate.questions import RULE, Submission, Vetting
+from xeforge.gate.questions import RULE, Submission
 from xeforge.gate.verdict import Check, RejectedError, Rejection, reject
 from xeforge.knowledge import Knowledge
-from xeforge.problem import Call, Module, is_small, resize
+from xeforge.problem import Module, is_small
 from xeforge.runtime.lab import DRY_RUN, RUN, Lab
 from xeforge.runtime.messages import Case, Draw, DryRun, Outcome, Program, Run, Stored
 from xeforge.runtime.worker import WorkerError
 from xeforge.source.snippets import TUNED_FOR
 
-_MOST_PROGRAMS = 1500  # in a stretched case; the interpreter takes milliseconds for each
 _OFFENCES_OF_STRUCTURE = ("side_stream", "background_thread", "not_a_tensor", "swallowed_error")
 
 
@@ -38,8 +36,7 @@ class Gate:
 
     def __init__(self, probe: Probe, lab: Lab, knowledge: Knowledge) -> None:
         self.probe, self.lab, self._knowledge = probe, lab, knowledge
-        self._vetted: dict[str, Vetting] = {}
-        self._battery: list[tuple[Case, ...]] | None = None
+        self._battery = Battery(probe, lab)
         self.original_trace = Trace()
         with contextlib.suppress(RejectedError):
             self.original_trace = self.compile(probe.oracle.original, probe.timed[0])
@@ -50,10 +47,14 @@ class Gate:
             module = replace(self.probe.problem.kernel, source=module)
         return Program(module, any_vendor)
 
-    def screen(self, program: Program) -> Screened:
+    def screen(self, program: Program, needs_kernel: bool = True) -> Screened:
         check_text(program.module.source, self.probe.problem.kernel.source)
         traces = [self.compile(program, draw) for draw in self.probe.timed]
         inherited = self._check_builds(traces)
+        if needs_kernel and not traces[0].launches:
+            raise reject("structure", "no_kernel", "it launches no Triton kernel")
+        if self.original_trace.events:
+            structure.check_work_stays_in_triton(traces[0], self.original_trace, self.probe.timed[0])
         outcomes = [self._run(program, (Case(draw),)) for draw in self.probe.screens]
         for draw, (outcome, _) in zip(self.probe.screens, outcomes, strict=True):
             for config in range(1, _config_count(outcome.trace)):
@@ -72,14 +73,14 @@ class Gate:
             self._check_builds([self.compile(program, draw) for draw in screens])
         if small[0].launches and not self._is_original(program):
             self._check_kernels_matter(program, screens[0])
-        for sequence in self._cases():
+        for sequence in self._battery.sequences:
             trace = self._run(program, sequence)[0].trace
             reached |= structure.branches(trace)
             if not is_small(sequence[0].draw.call) and self.lab.target.present:
                 for config in range(1, _config_count(trace)):
                     self._run(program, (replace(sequence[0], config=config),))
         sweep = (Case(screens[-1], "sweep"),)
-        if _config_count(small[-1]) > 1 and self._handles(sweep):
+        if _config_count(small[-1]) > 1 and self._battery.handles(sweep):
             self._run(program, sweep)
         if TUNED_FOR.name in program.module.source:
             self._run(replace(program, elsewhere=True), (Case(screens[-1]),))
@@ -127,7 +128,7 @@ class Gate:
 
     def _run(self, program: Program, sequence: tuple[Case, ...]) -> tuple[Outcome, float]:
         """The first case's outcome, and the worst error of all."""
-        original = self._vet(tuple(replace(case, config=0) for case in sequence))
+        original = self._battery.vet(tuple(replace(case, config=0) for case in sequence))
         with as_rejection("numerics", sequence[0]):
             outcomes = self.lab.runner.call(RUN, Run(program, sequence))
         errors = []
@@ -138,12 +139,7 @@ class Gate:
                     raise reject(check, seen.offence, seen.detail, seen.line, case)
             if not program.elsewhere:
                 self._check_builds([outcome.trace])
-            # Where the original launches nothing, as in a PyTorch-only file, the main case sets the bar.
-            if original.trace.launches or (outcome.trace.launches and not self._is_original(program)):
-                try:
-                    structure.check_work_stays_in_triton(outcome.trace, original.trace)
-                except RejectedError as rejected:
-                    raise RejectedError(replace(rejected.rejection, case=str(case))) from None
+            structure.check_work_stays_in_triton(outcome.trace, original.trace, case)
             errors.append(self.judge(case, outcome.results))
         return outcomes[0], max(errors)
 
@@ -159,60 +155,14 @@ class Gate:
         """What runs at the benchmark size must have run in some case, unless the input shares the gap."""
         missed = {branch for trace in screened.traces for branch in structure.branches(trace)} - reached
         if missed:
-            for draw in self._draws([cases.rounded(self.probe.timed[0].call)]):
-                if self._handles((Case(draw),)):
+            for draw in self._battery.draws([cases.rounded(self.probe.timed[0].call)]):
+                if self._battery.handles((Case(draw),)):
                     missed -= structure.branches(self._run(screened.program, (Case(draw),))[0].trace)
         for kernel, switch, value in sorted(missed - structure.branches(self.original_trace)):
             branch = f"`{kernel}`{f' with {switch}={value}' if switch else ''}"
             raise reject(
                 "structure", "unreached", f"{branch} runs at the benchmark size, but in no case checked here"
             )
-
-    def _cases(self) -> list[tuple[Case, ...]]:
-        """Those of the battery that the original handles; drawn once, so the judge can reuse its oracle."""
-        if self._battery is None:
-            probe, main = self.probe, self.probe.timed[0].call
-            shapes = [
-                *list(resize(main, "tiny"))[:1],
-                *([] if self.lab.target.present else cases.stretched(main)),
-            ]
-            proposed = [
-                *cases.value_cases(probe.screens),
-                *((Case(replace(cases.fresh(draw), strided=True)),) for draw in probe.screens[-1:]),
-                *cases.later_calls(probe.screens[-1]),
-                *((Case(cases.fresh(draw, place)),) for place, draw in enumerate(self._draws(shapes))),
-                *((Case(draw),) for draw in probe.declared),
-                *(
-                    (Case(cases.fresh(draw, 1, "wide")),)
-                    for draw in probe.declared
-                    if not is_small(draw.call)
-                ),
-            ]
-            self._battery = list(filter(self._handles, proposed))
-        return self._battery
-
-    def _draws(self, calls: Sequence[Call]) -> Iterator[Draw]:
-        """Draws for those calls that the original can be built for, and run for in reasonable time."""
-        original, plain = self.probe.oracle.original, self.probe.screens[0]
-        for call in calls:
-            with contextlib.suppress(WorkerError, RejectedError):
-                draw = replace(
-                    draw_for(self.lab, original, call, plain.builder is not None), values=plain.values
-                )
-                launches = (
-                    () if self.lab.target.present else self.compile(original, draw, build=False).launches
-                )
-                if sum(math.prod(launch.grid) for launch in launches) <= _MOST_PROGRAMS:
-                    yield draw
-
-    def _vet(self, sequence: tuple[Case, ...]) -> Vetting:
-        key = repr(sequence)
-        if key not in self._vetted:
-            self._vetted[key] = vet(self.lab, self.probe.oracle, *sequence)
-        return self._vetted[key]
-
-    def _handles(self, sequence: tuple[Case, ...]) -> bool:
-        return self._vet(sequence).fault is None
 
     def _is_original(self, program: Program) -> bool:
         return program.module.source == self.probe.problem.kernel.source

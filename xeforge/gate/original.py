@@ -1,15 +1,17 @@
 """The original at work in the judge: its draws, and which cases it handles."""
 
+import math
 from dataclasses import replace
 
+from xeforge.gate.cases import with_fewer_rows
 from xeforge.gate.questions import VET, WEIGHTS, Oracle, Vetting
 from xeforge.gate.verdict import Rejection
 from xeforge.problem import Call
-from xeforge.runtime.lab import Lab
-from xeforge.runtime.messages import Case, Draw, Program
+from xeforge.runtime.lab import DRY_RUN, Lab
+from xeforge.runtime.messages import Case, Draw, DryRun, Program
 from xeforge.runtime.worker import WorkerError
 
-# Raised before any kernel ran, these say that the sizes do not suit, not that the code is wrong.
+# These say that the sizes may not suit the code, not that it computes wrong values.
 CANNOT_RUN = ("error", "build", "timeout", "crash", "memory")
 
 
@@ -34,3 +36,20 @@ def vet_plain(lab: Lab, oracle: Oracle, draw: Draw) -> tuple[Draw, Vetting]:
         if not (second := vet(lab, oracle, Case(positive))).is_undefined:
             return positive, second
     return draw, vetting
+
+
+def program_count(lab: Lab, original: Program, draw: Draw) -> int:
+    """What a run costs on the interpreter, which takes milliseconds for each program; on a GPU, nothing."""
+    if lab.target.present:
+        return 0
+    try:
+        trace = lab.judge.call(DRY_RUN, DryRun(original, draw, build=False))
+    except WorkerError:
+        return 0
+    return sum(math.prod(launch.grid) for launch in trace.launches)
+
+
+def within_programs(lab: Lab, original: Program, draw: Draw, most: int) -> Draw:
+    """The draw with a smaller batch, if that brings it down to about so many programs."""
+    count = program_count(lab, original, draw)
+    return draw if count <= most else replace(draw, call=with_fewer_rows(draw.call, most / count))

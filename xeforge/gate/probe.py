@@ -7,13 +7,17 @@ from dataclasses import dataclass, replace
 from xeforge.errors import InputError
 from xeforge.facts import Precision
 from xeforge.gate import cases
-from xeforge.gate.original import CANNOT_RUN, draw_for, vet, vet_plain
+from xeforge.gate.original import CANNOT_RUN, draw_for, vet, vet_plain, within_programs
 from xeforge.gate.questions import DEFAULTS, VARIES, WEIGHTS, Oracle, Vetting
 from xeforge.gate.verdict import Rejection
 from xeforge.problem import Call, Constant, Problem, TensorSpec, is_small, pairings, resize
+from xeforge.problem.resizing import Style
 from xeforge.runtime.lab import Lab
 from xeforge.runtime.messages import Case, Draw, Program
 from xeforge.runtime.worker import WorkerError
+
+_SCREEN_STYLES: tuple[Style, ...] = ("ragged", "aligned")
+_SCREEN_PROGRAMS = 100
 
 
 class WrongInputError(InputError):
@@ -60,7 +64,7 @@ class _Prober:
         oracle, first, plain = self.find_oracle(timed[0], runnable)
 
         screens = [first]
-        for style in ("ragged", "aligned"):
+        for style in _SCREEN_STYLES:
             if found := self.handled(oracle, timed[0], style, seed=len(screens)):
                 screens.append(found)
             else:
@@ -167,14 +171,17 @@ class _Prober:
         for pairs in options:
             yield Oracle(self.original, replace(self.reference, pairs=pairs), False, self.precision), draw
 
-    def handled(self, oracle: Oracle, main: Call, style: str, seed: int) -> Draw | None:
-        for call in filter(is_small, resize(main, style)):  # type: ignore[arg-type]
+    def handled(self, oracle: Oracle, main: Call, style: Style, seed: int) -> Draw | None:
+        for call in filter(is_small, resize(main, style)):
             try:
-                draw, vetting = vet_plain(self.lab, oracle, self.draw(call, seed))
+                whole = self.draw(call, seed)
             except WorkerError:
                 continue
-            if vetting.fault is None:
-                return draw
+            lighter = within_programs(self.lab, self.original, whole, _SCREEN_PROGRAMS)
+            for attempt in [lighter, *([whole] if lighter != whole else [])]:
+                draw, vetting = vet_plain(self.lab, oracle, attempt)
+                if vetting.fault is None:
+                    return draw
         return None
 
     def required(self, oracle: Oracle, call: Call, seed: int) -> Draw:

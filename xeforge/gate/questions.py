@@ -1,6 +1,6 @@
 """What the parent asks the judge: the worker that holds the original and the oracle, and no candidate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from xeforge.facts import Precision, Trace
@@ -35,7 +35,7 @@ class Vetting:
 
     fault: Rejection | None = None
     is_undefined: bool = False  # the oracle has no answer here, so the fault is not the original's
-    trace: Trace = Trace()
+    trace: Trace = field(default_factory=Trace)
     offences: tuple[Offence, ...] = ()
     output_dtypes: tuple[str, ...] = ()
     mutates_weights: bool = False

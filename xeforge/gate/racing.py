@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from xeforge.gate import cases
 from xeforge.gate.gate import Gate, as_rejection
@@ -13,9 +14,10 @@ from xeforge.gate.verdict import reject
 from xeforge.runtime.lab import RACE
 from xeforge.runtime.messages import Case, Contender, Draw, Program, Race, RaceTimes
 
-QUICK_ROUNDS = 21
-_FULL_ROUNDS = 60
-_MOST_RACES = 4
+Length = Literal["quick", "long", "final"]
+
+_ROUNDS: dict[Length, int] = {"quick": 21, "long": 60, "final": 60}
+_MOST_RACES = 6
 
 
 @dataclass(frozen=True)
@@ -47,18 +49,22 @@ class Duel:
 
 
 def duel(
-    gate: Gate, incumbent: Program, candidate: Program, final: bool = False, peers: Sequence[Contender] = ()
+    gate: Gate,
+    incumbent: Program,
+    candidate: Program,
+    length: Length = "quick",
+    peers: Sequence[Contender] = (),
 ) -> Duel:
-    """A final duel takes more rounds, and checks the timer and the outputs of the timed calls."""
+    """A final duel goes on while a gain is in doubt, and checks the outputs of the timed calls."""
     contenders = (Contender(incumbent), Contender(candidate), *peers)
     speedups, medians = [], []
     for draw in gate.probe.timed:
-        samples = _race(gate, contenders, draw, final)
+        samples = _race(gate, contenders, draw, length)
         medians.append([statistics.median(each) for each in samples])
         old, new = samples[:2]
-        for _ in range(_MOST_RACES - 1 if final else 0):
+        for _ in range(_MOST_RACES - 1 if length == "final" else 0):
             if speedup(old, new).needs_more_rounds:
-                more = _race(gate, contenders[:2], draw, final=False, rounds=2 * _FULL_ROUNDS)
+                more = _race(gate, contenders[:2], draw, "long")
                 old, new = old + more[0], new + more[1]
         speedups.append(speedup(old, new))
     shares = [draw.call.share for draw in gate.probe.timed]
@@ -69,12 +75,12 @@ def duel(
 
 
 def _race(
-    gate: Gate, contenders: tuple[Contender, ...], draw: Draw, final: bool, rounds: int | None = None
+    gate: Gate, contenders: tuple[Contender, ...], draw: Draw, length: Length
 ) -> tuple[tuple[float, ...], ...]:
     draw = cases.fresh(draw)
     # Weights that drift from call to call leave no oracle for a later one.
-    watch = final and not gate.probe.plain.mutates_weights
-    race = Race(contenders, draw, rounds or (_FULL_ROUNDS if final else QUICK_ROUNDS), 1 if watch else None)
+    watch = length == "final" and not gate.probe.plain.mutates_weights
+    race = Race(contenders, draw, _ROUNDS[length], 1 if watch else None)
     began = time.monotonic()
     with as_rejection("speed", draw):
         times = gate.lab.runner.call(RACE, race, patience=3)

@@ -21,17 +21,17 @@ def breaches(builds: Iterable[Build], knowledge: Knowledge, target: Target) -> d
     }
 
 
-def check_work_stays_in_triton(trace: Trace, original: Trace) -> None:
+def check_work_stays_in_triton(trace: Trace, original: Trace, case: object) -> None:
     """Library GEMM and convolution, copies and work on weights alone are free. Nothing else may be added."""
-    if not trace.launches:
-        raise reject("structure", "no_kernel", "it launches no Triton kernel")
+    if original.launches and not trace.launches:
+        raise reject("structure", "no_kernel", "it launches no Triton kernel", case=case)
     left = Counter(operator.name for operator in original.operators if operator.kind == "compute")
     for operator in trace.operators:
         if operator.kind == "compute" and operator.on_input:
             left[operator.name] -= 1
             if left[operator.name] < 0:
                 detail = f"it hands work back to PyTorch: `{operator.name}` runs on data from the inputs"
-                raise reject("structure", "handed_back", detail, operator.line)
+                raise reject("structure", "handed_back", detail, operator.line, case)
 
 
 def branches(trace: Trace) -> set[tuple[str, str, bool]]:

@@ -17,6 +17,8 @@ class Error:
         return not (self.rms <= limit.rms and self.worst <= limit.worst)
 
 
+EXACT = Error(0, 0)
+
 # The floor forgives a few roundings and another summation order. Past the cap, even the original is wrong.
 _FLOORS_AND_CAPS = {
     "float64": (Error(1e-12, 1e-11), Error(1e-5, 1e-4)),

@@ -173,7 +173,7 @@ class Profile:
     program: Program
     draw: Draw
     configs: tuple[int, ...] = (0,)
-    rounds: int = 9
+    rounds: int = 13
 
 
 @dataclass(frozen=True)

@@ -47,9 +47,10 @@ FITS_DESCRIPTOR = Snippet(
     (),
     '''\
 def _fits_descriptor(tensor, row_stride, column_stride=1):
-    """2D block loads need dense rows of at least 64 bytes, each aligned to 16."""
+    """2D block loads need dense rows of 64 bytes to 16 MiB, each aligned to 16."""
     pitch = row_stride * tensor.element_size()
-    return column_stride == 1 and pitch >= 64 and pitch % 16 == 0 and tensor.data_ptr() % 16 == 0
+    aligned = pitch % 16 == 0 and tensor.data_ptr() % 16 == 0
+    return column_stride == 1 and aligned and 64 <= pitch <= 2**24 and tensor.numel() <= row_stride * 2**24
 ''',
 )
 

@@ -11,7 +11,7 @@ from xeforge.facts import item_bytes
 from xeforge.gate import tolerances
 from xeforge.gate.judge.measuring import error, magnitude
 from xeforge.gate.questions import Oracle
-from xeforge.gate.tolerances import Error
+from xeforge.gate.tolerances import EXACT, Error
 from xeforge.problem import TensorSpec, is_small
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.draws import name_of
@@ -37,8 +37,8 @@ class Expected:
     truth: torch.Tensor
     original: torch.Tensor
     scale: float = 0.0
-    cap: Error = Error(0, 0)  # for the original
-    limit: Error = Error(0, 0)  # for a candidate
+    cap: Error = EXACT  # for the original
+    limit: Error = EXACT  # for a candidate
 
 
 @dataclass(frozen=True)

@@ -32,11 +32,9 @@ def defaults(backend: Backend, request: tuple[Program, Call, bool]) -> Defaults:
 
 def weights(backend: Backend, request: tuple[Program, Call]) -> tuple[Weight, ...]:
     program, call = request
-    small = is_small(call)
-    with backend.lock.held(alone=not small):
-        try:
-            entry = construct(backend, program, call, backend.device if small or backend.on_gpu else _META)
-        except (RuntimeError, NotImplementedError):  # it reads values while it is built
+    with backend.lock.held(alone=not is_small(call)):
+        entry = _too_large_to_run(backend, program, call)
+        if entry is None:
             entry = construct(backend, program, call, backend.device)
         found = tuple(
             Weight(key, tuple(held.shape), name_of(held.dtype), _kind(key, held))
@@ -45,6 +43,17 @@ def weights(backend: Backend, request: tuple[Program, Call]) -> tuple[Weight, ..
         del entry
         backend.release_memory()
     return found
+
+
+def _too_large_to_run(backend: Backend, program: Program, call: Call) -> object:
+    """The module without storage, if its weights are so large that it will only ever be traced."""
+    if backend.on_gpu or is_small(call):
+        return None
+    try:
+        entry = construct(backend, program, call, _META)
+    except (RuntimeError, NotImplementedError):  # it reads values while it is built
+        return None
+    return entry if sum(held.numel() for held in state_of(entry).values()) > 1 << 22 else None
 
 
 def _kind(key: str, held: torch.Tensor) -> WeightKind:

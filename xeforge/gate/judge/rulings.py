@@ -103,8 +103,7 @@ def _check_interface(results: tuple[Stored, ...], expectation: Expectation, draw
     found = [stored.name for stored in results if stored.name.startswith("output")]
     wanted = [name for name in expectation.results if name.startswith("output")]
     if found != wanted:
-        detail = f"it returns {', '.join(found) or 'nothing'}; the original returns {', '.join(wanted) or 'nothing'}"
-        raise reject("structure", "interface", detail)
+        raise reject("structure", "interface", f"it returns {found}, and the original {wanted}")
     for stored in results:
         if stored.name not in expectation.results:
             raise reject("numerics", "mutation", f"it changes {stored.name}, which the original leaves alone")

@@ -5,6 +5,7 @@ precision, and has no libdevice.
 """
 
 import contextlib
+import dataclasses
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -60,6 +61,10 @@ _LIBDEVICE: dict[str, Callable[..., torch.Tensor]] = {
 def mend_interpreter() -> None:
     np.seterr(all="ignore")
     builder = interpreter.interpreter_builder
+    # These checks have no effect outside Triton's debug mode, yet take a third of the interpreter's time.
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+    interpreter._get_np_dtype = _memoised(interpreter._get_np_dtype)
+    interpreter.GridExecutor.__init__ = _with_any_alias(interpreter.GridExecutor.__init__)
     for name in ("binary_op", "unary_op", "create_clampf", "create_fma"):
         setattr(builder, name, _in_float32(getattr(builder, name)))
     builder.cast_impl = _casting(builder.cast_impl)
@@ -174,6 +179,30 @@ def _indexing(patch: Callable[..., None]) -> Callable[..., None]:
     def mended(tensor: Any, scope: Any) -> None:
         patch(tensor, scope)
         scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+    return mended
+
+
+def _memoised(numpy_type: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    known: dict[str, Any] = {}
+
+    def mended(dtype: Any) -> Any:
+        name = dtype.scalar.name
+        if name not in known:
+            known[name] = numpy_type(dtype)
+        return known[name]
+
+    return mended
+
+
+def _with_any_alias(initialise: Callable[..., None]) -> Callable[..., None]:
+    """The interpreter knows a constexpr parameter only if `triton.language` is imported as `tl`."""
+
+    def mended(self: Any, function: Any, *rest: Any) -> None:
+        initialise(self, function, *rest)
+        self.constexprs = [
+            name for name, kind in function.__annotations__.items() if "constexpr" in str(kind)
+        ]
 
     return mended
 

@@ -22,7 +22,8 @@ from xeforge.runtime.inside.faults import explain
 from xeforge.runtime.inside.launches import Intercepted
 
 _DOT = re.compile(
-    r"tt\.dot [^:]*?(?:inputPrecision = (\w+))?(?: \{[^}]*\})? : tensor<((?:\d+x)+)(\w+)> \* tensor<((?:\d+x)+)"
+    r"tt\.dot [^:]*?(?:inputPrecision = (\w+))?(?: \{[^}]*\})?"
+    r" : tensor<((?:\d+x)+)(\w+)> \* tensor<((?:\d+x)+)"
 )
 _BLOCK = re.compile(r"tensor<((?:\d+x)+)")
 _DTYPES = {

@@ -89,7 +89,8 @@ def intercept(handle: Callable[[Intercepted], Any], choice: Choice, compiler: st
                 tuning.pop()
 
         if choice == "each":
-            return [under(config, place > 0) for place, config in enumerate(configs)][0]
+            kernels = [under(config, place > 0) for place, config in enumerate(configs)]
+            return kernels[0]
         if choice == "sweep" and len(configs) > 1:
             _sweep(tuner, kwargs, configs, under)
         first = choice % len(configs) if isinstance(choice, int) else 0

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map
 
 from xeforge.facts import item_bytes
 from xeforge.problem.records import Call, TensorSpec
@@ -34,7 +35,7 @@ def construct(backend: Backend, program: Program, call: Call, device: torch.devi
         init_args = (
             call.init_args if call.init_args is not None else getattr(module, "get_init_inputs", list)()
         )
-        model: Any = entry(*copy.deepcopy(init_args))
+        model: Any = entry(*tree_map(lambda leaf: leaf, init_args))  # it may change the lists it is given
     if isinstance(model, torch.nn.Module):
         model.eval().to(device)
         if call.dtype and dtype_named(call.dtype).is_floating_point and item_bytes(call.dtype) > 1:

@@ -1,0 +1,3 @@
+from xeforge.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The batch, the stage loop, verify-and-refine and tuning."""

@@ -1,0 +1,28 @@
+"""Runs in a worker: builds the reference without storage, for the graph to be read from it."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from xeforge.graph import Graph
+from xeforge.graph.capture import capture
+from xeforge.problem import Call, TensorSpec
+from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.inside.draws import draw_argument
+from xeforge.runtime.inside.subject import construct
+from xeforge.runtime.messages import Program
+
+
+def capture_reference(backend: Backend, request: tuple[Program, Call]) -> Graph:
+    program, call = request
+    meta = torch.device("meta")
+
+    def build(init_args: tuple[Any, ...]) -> Any:
+        return construct(backend, program, replace(call, init_args=init_args), meta)
+
+    args = [
+        draw_argument(arg, "normal", 0, place, meta) if isinstance(arg, TensorSpec) else arg.value
+        for place, arg in enumerate(call.args)
+    ]
+    return capture(build, call.init_args or (), args)

@@ -1,0 +1,119 @@
+"""Says what became of a kernel: its row, its stage reports, and the header of its file."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xeforge.gate import Duel
+from xeforge.gate.structure import library_calls
+from xeforge.knowledge import Device, Stage
+from xeforge.llm import Usage
+from xeforge.pipeline.candidates import Candidate
+from xeforge.pipeline.finishing import FINAL, Finish
+from xeforge.pipeline.refining import Refiner
+from xeforge.pipeline.results import Change, Finalist, Outcome, Row, StageReport
+from xeforge.pipeline.trials import Trials
+
+_KEPT_FINALISTS = 5
+
+
+def describe(
+    trials: Trials,
+    finish: Finish,
+    finalists: Sequence[Candidate],
+    stages: Sequence[Stage],
+    refiner: Refiner | None,
+    notes: Sequence[str],
+) -> Outcome:
+    winner, target, probe = finish.winner, trials.gate.lab.target, trials.gate.probe
+    changes, usage = winner.draft.changes, refiner.usage if refiner else Usage()
+    row = Row(
+        probe.problem.name,
+        target.device.name,
+        "ported" if changes else "unchanged",
+        "measured" if finish.timing else "estimated",
+        max_error=winner.screened.max_error,
+        stages=tuple(dict.fromkeys(change.stage for change in changes)),
+        uses_library=library_calls(winner.screened.traces[0]) > 0,
+        model_calls=usage.calls,
+        cost_usd=usage.cost_usd,
+        note="; ".join((*notes, *_notes(trials, winner, refiner))),
+        compile_check=target.compile_check,
+        algebraic=winner.is_algebraic,
+        model_tokens=usage.prompt_tokens + usage.completion_tokens,
+    )
+    if not probe.ignores_input:
+        row = (
+            _with_times(row, finish.timing)
+            if finish.timing
+            else replace(row, estimated_speedup=winner.speedup)
+        )
+    if finish.timing and finish.timing.is_win and winner is not trials.baseline:
+        row = replace(row, status="improved")
+    evidence = (
+        "Checked and timed on that card." if finish.timing else "Checked on Triton's interpreter; not timed."
+    )
+    # A bold candidate cannot win unmeasured, but may on the real card.
+    bold = [each for each in finalists if not trials.is_eligible(each)][:2]
+    kept = list(dict.fromkeys([*finalists[: _KEPT_FINALISTS - len(bold)], *bold]))
+    names = [*(stage.name for stage in stages), *([FINAL] if trials.refusals[FINAL] else [])]
+    return Outcome(
+        row,
+        with_header(winner.source, target.device, evidence, changes) if changes else winner.source,
+        tuple(_stage_report(name, trials, winner) for name in names),
+        tuple(Finalist(each.source, each.draft.changes) for each in kept),
+        is_settled=not (refiner and refiner.was_cut_short),
+    )
+
+
+def with_header(source: str, device: Device, evidence: str, changes: Sequence[Change]) -> str:
+    # Python reads an encoding from the first two lines, so no one else's words may stand there.
+    lines = [f"# Ported by xeforge for the {device.title}. {evidence}", "#"]
+    for change in changes:
+        text = " ".join(f"{change.stage}: {change.reason}".split())
+        lines += textwrap.wrap(text, 100, initial_indent="# - ", subsequent_indent="#   ")
+    shebang = source.partition("\n")[0] + "\n" if source.startswith("#!") else ""
+    return shebang + "\n".join(lines) + "\n\n" + source.removeprefix(shebang)
+
+
+def _with_times(row: Row, timing: Duel) -> Row:
+    row = replace(row, original_ms=timing.incumbent_ms, ported_ms=timing.candidate_ms, speedup=timing.ratio)
+    if not timing.peers_ms:
+        return row
+    eager, compiled = timing.peers_ms
+    return replace(
+        row,
+        eager_ms=eager,
+        compile_ms=compiled,
+        speedup_vs_eager=eager / timing.candidate_ms,
+        speedup_vs_compile=compiled / timing.candidate_ms,
+    )
+
+
+def _notes(trials: Trials, winner: Candidate, refiner: Refiner | None) -> list[str]:
+    notes = []
+    operators = winner.screened.traces[0].operators
+    if left := dict.fromkeys(each.name for each in operators if each.kind == "compute" and each.on_input):
+        notes.append(f"left in PyTorch: {', '.join(left)}")
+    if winner is trials.baseline and trials.refusals[FINAL]:
+        last = trials.refusals[FINAL][-1]
+        notes.append(f"the input came back, since the best candidate failed {last.check}: {last.reason}")
+    if refiner and refiner.was_cut_short:
+        failures = [r.reason for each in trials.refusals.values() for r in each if r.kind == "no_reply"]
+        notes.append(
+            f"not every stage heard from the model: {failures[-1] if failures else 'its budget is spent'}"
+        )
+    return notes
+
+
+def _stage_report(name: str, trials: Trials, winner: Candidate) -> StageReport:
+    changes = tuple(change for change in winner.draft.changes if change.stage == name)
+    refusals = tuple(trials.refusals[name])
+    passed = sum(each.draft.changes[-1].stage == name for each in trials.passed if each.draft.changes)
+    if changes:
+        summary = " ".join(change.reason for change in changes)
+    elif passed or refusals:
+        summary = f"Nothing kept: {passed} passed but led to no better result, {len(refusals)} refused."
+    else:
+        summary = "Found nothing to change."
+    return StageReport(name, summary, changes, refusals)

@@ -1,0 +1,72 @@
+"""Picks the result: the best candidate that passes the whole battery and, on the card, a fresh race."""
+
+from dataclasses import dataclass, replace
+
+from xeforge.gate import Duel, RejectedError, duel
+from xeforge.pipeline.candidates import Candidate, ranked
+from xeforge.pipeline.trials import Trials
+from xeforge.runtime.messages import Contender
+
+FINAL = "final"
+_MOST_FINALISTS = 6
+
+
+@dataclass(frozen=True)
+class Finish:
+    winner: Candidate
+    timing: Duel | None  # against the input; its peers are eager and torch.compile
+
+
+def finalists(trials: Trials, beam: list[Candidate]) -> list[Candidate]:
+    """Those carried to the end, then the best of the rest, in case a fault runs through all of the first."""
+    rest = [each for each in ranked(trials.passed) if each not in beam]
+    return [each for each in (*ranked(beam), *rest) if each is not trials.baseline]
+
+
+def finish(trials: Trials, beam: list[Candidate], time_peers: bool) -> Finish:
+    """Raises RejectedError if not even the input itself is fit for the target."""
+    gate, baseline = trials.gate, trials.baseline
+    order = [each for each in finalists(trials, beam) if trials.is_eligible(each)]
+    for candidate in _after_run_off(trials, order)[:_MOST_FINALISTS]:
+        with trials.noting(FINAL, candidate.draft.changes[-1].rule):
+            gate.verify(candidate.screened)
+            if not trials.is_measured:
+                return Finish(candidate, None)
+            timing = _timed(trials, candidate, time_peers)
+            # An input that breaks a constraint cannot come back, so any right candidate beats it.
+            if baseline.screened.inherited:
+                return Finish(candidate, timing)
+            try:
+                timing.require_win()
+            except RejectedError as rejected:
+                trials.refuse(FINAL, candidate.draft.changes[-1].rule, rejected.rejection)
+                break
+            return Finish(candidate, timing)
+    if baseline.draft.changes or baseline.screened.inherited:
+        gate.verify(baseline.screened)
+    if not trials.is_measured:
+        return Finish(baseline, None)
+    timing = _timed(trials, baseline, time_peers)
+    return Finish(baseline, replace(timing, candidate_ms=timing.incumbent_ms))
+
+
+def _after_run_off(trials: Trials, order: list[Candidate]) -> list[Candidate]:
+    """The leaders were timed in separate short races, so they meet once more in one."""
+    leaders = order[:3]
+    if trials.is_measured and len(leaders) > 1:
+        with trials.noting(FINAL, "run_off"):
+            first, second, *others = (each.screened.program for each in leaders)
+            race = duel(trials.gate, first, second, "long", tuple(map(Contender, others)))
+            times = dict(zip(leaders, (race.incumbent_ms, race.candidate_ms, *race.peers_ms), strict=True))
+            return [*sorted(leaders, key=times.__getitem__), *order[3:]]
+    return order
+
+
+def _timed(trials: Trials, candidate: Candidate, time_peers: bool) -> Duel:
+    gate, programs = trials.gate, (trials.baseline.screened.program, candidate.screened.program)
+    reference = gate.probe.oracle.reference
+    if reference and time_peers:
+        # A peer that fails must not count against the candidate.
+        with trials.noting(FINAL, "peers"):
+            return duel(gate, *programs, "final", (Contender(reference), Contender(reference, compiled=True)))
+    return duel(gate, *programs, "final")

@@ -1,0 +1,96 @@
+"""What all kernels of one run share: the target, the knowledge, the model and a scratch folder."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from xeforge.errors import UsageError, did_you_mean
+from xeforge.graph import GRAPH_RULES
+from xeforge.knowledge import Device, Knowledge, Stage, load_knowledge
+from xeforge.llm import Proposer
+from xeforge.pipeline.settings import DEFAULT_DEVICE, Settings
+from xeforge.problem import Problem
+from xeforge.rewrites import SOURCE_RULES
+from xeforge.runtime.lab import Lab, Target, survey
+from xeforge.runtime.messages import Machine
+from xeforge.runtime.scratch import scratch_folder
+
+
+@dataclass(frozen=True)
+class Run:
+    settings: Settings
+    knowledge: Knowledge
+    stages: tuple[Stage, ...]
+    target: Target
+    proposer: Proposer | None
+    scratch: Path
+
+    def lab(self, name: str = "lab") -> Lab:
+        return Lab(self.target, self.scratch, name, self.settings.limits)
+
+    def key(self, problem: Problem) -> str:
+        """It changes with the input, the settings, the knowledge or the toolchain, and with nothing else."""
+        chosen, model = self.settings, self.settings.model
+        parts = (
+            problem.digest,
+            (chosen.variant, chosen.use_reference, chosen.precision, chosen.weight_cache, chosen.time_peers),
+            model and replace(model, max_cost=None),
+            [stage.name for stage in self.stages],
+            (self.target.device.name, self.target.machine, self.knowledge.digest, _code_digest()),
+        )
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+@contextlib.contextmanager
+def open_run(settings: Settings) -> Iterator[Run]:
+    """Raises UsageError, before any work, for whatever would fail every kernel."""
+    knowledge = load_knowledge(settings.knowledge)
+    stages = knowledge.select_stages(settings.stages)
+    _require_known_rules(stages)
+    is_auto = (settings.device or "auto").casefold() == "auto"
+    named = None if is_auto else knowledge.device(settings.device or "")
+    if settings.spec and not settings.spec.is_file():
+        raise UsageError(f"{settings.spec}: there is no such spec file. Check the path given to --spec.")
+    proposer = settings.model and Proposer(settings.model)
+    if proposer:
+        proposer.verify()
+    with scratch_folder() as scratch:
+        machine = survey(scratch)
+        if machine.triton is None:
+            raise UsageError(
+                "Triton is not installed. Install PyTorch's GPU build, or xeforge's `cpu` extra."
+            )
+        local = identify(machine, knowledge)
+        if settings.device and is_auto and local is None:
+            found = (
+                f"The GPU here, {machine.gpu.name}, has no profile" if machine.gpu else "There is no GPU here"
+            )
+            raise UsageError(
+                f"{found}. Name a target with --device: {', '.join(d.name for d in knowledge.devices)}."
+            )
+        device = named or local or knowledge.device(DEFAULT_DEVICE)
+        yield Run(settings, knowledge, stages, Target(device, machine, device == local), proposer, scratch)
+
+
+def identify(machine: Machine, knowledge: Knowledge) -> Device | None:
+    gpu = machine.gpu
+    return knowledge.identify(gpu.vendor, gpu.name, gpu.pci_id) if gpu else None
+
+
+def _require_known_rules(stages: tuple[Stage, ...]) -> None:
+    for stage in stages:
+        for names, known in ((stage.source_rules, SOURCE_RULES), (stage.graph_rules, GRAPH_RULES)):
+            for name in names:
+                if name not in known:
+                    raise UsageError(
+                        f"Stage {stage.name} names no known rule: '{name}'. {did_you_mean(name, known)}"
+                    )
+
+
+@functools.cache
+def _code_digest() -> str:
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

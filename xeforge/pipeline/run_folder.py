@@ -1,0 +1,138 @@
+"""The output folder. Every file appears whole or not at all, and one run at a time writes there."""
+
+import contextlib
+import fcntl
+import hashlib
+import itertools
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from xeforge.errors import UsageError
+from xeforge.pipeline.results import Outcome, Row
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class _Record:
+    version: int
+    key: str | None  # None: do not resume from this
+    source_sha256: str | None
+    outcome: Outcome  # without its source, which is the kernel file
+
+
+_RECORD = TypeAdapter(_Record)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._partial = path / ".partial"
+
+    def kernel_path(self, name: str) -> Path:
+        return self.path / "kernels" / f"{name}.py"
+
+    def finished_row(self, name: str, key: str) -> Row | None:
+        """The stored row, if it was made under this key and its kernel file is still as it was written."""
+        record = self._record(name)
+        if record and record.key == key and record.source_sha256 == _digest(self.kernel_path(name)):
+            return record.outcome.row
+        return None
+
+    def store(self, outcome: Outcome, key: str | None) -> None:
+        """The record goes last, so a kernel with a record is complete."""
+        name, source = outcome.row.kernel, outcome.source
+        content = None if source is None else source.encode()
+        digest = None if content is None else hashlib.sha256(content).hexdigest()
+        with self._writing():
+            self._set_aside_edits(name, digest)
+            if content is None:
+                self.kernel_path(name).unlink(missing_ok=True)
+            else:
+                self.write(self.kernel_path(name), content)
+        record = _Record(
+            FORMAT_VERSION, key if outcome.is_settled else None, digest, replace(outcome, source=None)
+        )
+        self.write(self._record_path(name), _RECORD.dump_json(record, indent=1))
+
+    def write(self, path: Path, content: bytes) -> None:
+        partial = self._partial / uuid.uuid4().hex
+        with self._writing():
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with partial.open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def _record_path(self, name: str) -> Path:
+        return self.path / "records" / f"{name}.json"
+
+    def _record(self, name: str) -> _Record | None:
+        path = self._record_path(name)
+        try:
+            text = path.read_bytes()
+            version = json.loads(text)["version"]
+            if version > FORMAT_VERSION:
+                raise UsageError(f"{path}: a newer xeforge wrote it. Upgrade, or choose another --out.")
+            return _RECORD.validate_json(text)
+        except (OSError, ValueError, LookupError, TypeError, ValidationError):
+            return None
+
+    def _set_aside_edits(self, name: str, new_digest: str | None) -> None:
+        """A result that someone changed after it was written is renamed, never overwritten."""
+        path, record = self.kernel_path(name), self._record(name)
+        if _digest(path) not in (None, new_digest, record and record.source_sha256):
+            backups = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
+            path.rename(next(backup for backup in backups if not backup.exists()))
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            mend = "Free some space or choose another --out; the same command then resumes."
+            raise UsageError(f"{self.path}: it cannot be written ({error.strerror}). {mend}") from None
+
+
+@contextlib.contextmanager
+def open_folder(path: Path) -> Iterator[RunFolder]:
+    folder = RunFolder(path)
+    with contextlib.ExitStack() as stack:
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            handle = os.open(path, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(folder._partial, ignore_errors=True)
+            folder._partial.mkdir()
+            stack.callback(shutil.rmtree, folder._partial, ignore_errors=True)
+            for part in ("kernels", "records"):
+                (path / part).mkdir(exist_ok=True)
+        except BlockingIOError:
+            raise UsageError(
+                f"{path}: another run is writing there. Wait for it, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise UsageError(
+                f"{path}: it cannot be written ({error.strerror}). Choose another --out."
+            ) from None
+        folder.write(folder._partial / "trial", b"\n")
+        yield folder
+
+
+def _digest(path: Path) -> str | None:
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    except OSError:
+        return None

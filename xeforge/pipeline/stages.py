@@ -1,0 +1,111 @@
+"""The stage loop: in each stage the rules go first, then the model, which sees their result."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from xeforge.graph import GRAPH_RULES
+from xeforge.knowledge import Stage
+from xeforge.pipeline.candidates import Candidate, Draft, carried
+from xeforge.pipeline.refining import Refiner
+from xeforge.pipeline.results import Change
+from xeforge.pipeline.tasks import REWRITE
+from xeforge.pipeline.trials import Trials
+from xeforge.pipeline.tuning import with_priors, with_search
+from xeforge.proposal import Proposal
+
+# Until it is fused, a plan is too slow and rounds too often to be judged by.
+_FUSION = 4
+
+_TUNERS: dict[str, tuple[str, Callable[[Trials, Candidate, str], Draft | None]]] = {
+    "xpu_tuning": ("apply_priors", with_priors),
+    "autotune": ("search_configs", with_search),
+}
+
+
+def run_stages(
+    stages: Sequence[Stage], trials: Trials, generated: Draft | None, refiner: Refiner | None
+) -> list[Candidate]:
+    """The candidates that were carried to the end. `generated` is the reference's plan, not yet checked."""
+    beam, unchecked = [trials.baseline], [generated] if generated else []
+    for stage in stages:
+        found: list[Candidate] = []
+        for parent in beam:
+            if parent.draft.plan:
+                found += _by_graph_rules(stage, trials, parent.draft, parent)[0]
+            else:
+                found += _by_source_rules(stage, trials, parent)
+        for draft in list(unchecked):
+            passed, refused = _by_graph_rules(stage, trials, draft, None)
+            if stage.number >= _FUSION and not passed:
+                passed = list(filter(None, [trials.submit(_in_stage(draft, stage), None)]))
+            found += passed
+            unchecked += refused
+            if passed:
+                unchecked.remove(draft)
+        if stage.number >= _FUSION:
+            unchecked.clear()
+        beam = _carried(stage, trials, [*beam, *found])
+        if stage.name in _TUNERS:
+            beam = _carried(stage, trials, [*beam, *_by_tuning(stage, trials, beam)])
+        if refiner:
+            beam = _carried(stage, trials, [*beam, *refiner.refine(stage, beam[0])])
+    return beam
+
+
+def _carried(stage: Stage, trials: Trials, candidates: list[Candidate]) -> list[Candidate]:
+    return carried(filter(trials.is_eligible, candidates), prune=stage.number >= _FUSION)
+
+
+def _by_source_rules(stage: Stage, trials: Trials, current: Candidate) -> Iterator[Candidate]:
+    """Each rule works on the result of the one before."""
+    for rule in stage.source_rules:
+        proposal = None
+        with trials.noting(stage.name, rule):
+            proposal = trials.gate.lab.judge.call(REWRITE, (rule, current.source, trials.context(current)))
+        if proposal and (child := trials.submit(_after(current.draft, stage, rule, proposal), current)):
+            yield child
+            current = child if trials.is_eligible(child) else current
+
+
+def _by_graph_rules(
+    stage: Stage, trials: Trials, draft: Draft, parent: Candidate | None
+) -> tuple[list[Candidate], list[Draft]]:
+    """The candidates that the rules give, and the drafts that were refused."""
+    passed: list[Candidate] = []
+    refused: list[Draft] = []
+    for rule in stage.graph_rules:
+        assert draft.plan
+        children = []
+        with trials.noting(stage.name, rule):
+            for proposal in GRAPH_RULES[rule](draft.plan, trials.context(parent)):
+                rival = _after(draft, stage, rule, proposal)
+                if child := trials.submit(rival, parent):
+                    children.append(child)
+                else:
+                    refused.append(rival)
+        passed += children
+        if eligible := list(filter(trials.is_eligible, children)):
+            parent = max(eligible, key=lambda child: child.speedup)
+            draft = parent.draft
+    return passed, refused
+
+
+def _by_tuning(stage: Stage, trials: Trials, beam: list[Candidate]) -> Iterator[Candidate]:
+    rule, tune = _TUNERS[stage.name]
+    for parent in beam:
+        draft = None
+        with trials.noting(stage.name, rule):
+            draft = tune(trials, parent, stage.name)
+        if draft and (child := trials.submit(draft, parent)):
+            yield child
+
+
+def _after(draft: Draft, stage: Stage, rule: str, proposal: Proposal[Any]) -> Draft:
+    change = Change(stage.name, rule, proposal.reason, proposal.knowledge)
+    return Draft(proposal.result, (*draft.changes, change), draft.certain and proposal.certain)
+
+
+def _in_stage(draft: Draft, stage: Stage) -> Draft:
+    change = Change(stage.name, "generate", "Write the reference's operators as Triton kernels.")
+    return replace(draft, changes=(*draft.changes, change))

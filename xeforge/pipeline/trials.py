@@ -1,0 +1,92 @@
+"""Puts one kernel's drafts through the gate, and remembers how each did."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from xeforge import codegen
+from xeforge.errors import UsageError
+from xeforge.facts import Trace
+from xeforge.gate import Gate, RejectedError, Rejection, Screened, duel
+from xeforge.gate.structure import library_calls
+from xeforge.pipeline.candidates import Candidate, Draft, ranked
+from xeforge.pipeline.estimate import estimated_seconds
+from xeforge.pipeline.results import Refusal
+from xeforge.proposal import Context
+from xeforge.runtime.worker import StoppedError
+
+
+class Trials:
+    def __init__(self, gate: Gate, context: Context, baseline: Candidate) -> None:
+        self.gate, self.baseline = gate, baseline
+        self.is_measured = gate.lab.target.present
+        self.passed = [baseline]
+        self.refusals: dict[str, list[Refusal]] = defaultdict(list)
+        self._context = context
+        self._seen = {baseline.source}
+
+    @property
+    def leader(self) -> Candidate:
+        return ranked(filter(self.is_eligible, self.passed))[0]
+
+    def is_eligible(self, candidate: Candidate) -> bool:
+        return self.is_measured or candidate.draft.certain
+
+    def context(self, candidate: Candidate | None = None) -> Context:
+        return replace(self._context, traces=(candidate or self.baseline).screened.traces)
+
+    def source_of(self, draft: Draft) -> str:
+        return draft.body if isinstance(draft.body, str) else codegen.render(draft.body, self.context())
+
+    def submit(self, draft: Draft, parent: Candidate | None) -> Candidate | None:
+        """A rule's draft as a candidate. None if it was refused, or its text has been tried already."""
+        with self.noting(draft.changes[-1].stage, draft.changes[-1].rule):
+            source = self.source_of(draft)
+            if source not in self._seen:
+                self._seen.add(source)
+                return self.keep(self.assess(draft, self.gate.screen(self.gate.program(source)), parent))
+        return None
+
+    def assess(self, draft: Draft, screened: Screened, parent: Candidate | None) -> Candidate:
+        """Time it against the leader, or estimate it."""
+        candidate = Candidate(draft, screened, 1.0, self.baseline.flops)
+        if plan := draft.plan:
+            idle = codegen.cached_kernels(plan)
+            candidate = replace(candidate, flops=plan.flops, is_algebraic=plan.algebraic, idle_kernels=idle)
+        elif parent:
+            candidate = replace(parent, draft=draft, screened=screened)
+        if self.is_measured:
+            leader = self.leader
+            ratio = duel(self.gate, leader.screened.program, screened.program).ratio
+            return replace(candidate, speedup=leader.speedup * ratio)
+        if self._replaces_library(screened.traces[0]) and not candidate.is_algebraic:
+            candidate = replace(candidate, draft=replace(draft, certain=False))
+        return replace(candidate, speedup=self._seconds(self.baseline) / self._seconds(candidate))
+
+    def keep(self, candidate: Candidate) -> Candidate:
+        self.passed.append(candidate)
+        return candidate
+
+    def refuse(self, stage: str, rule: str, rejection: Rejection) -> None:
+        self.refusals[stage].append(Refusal(rule, rejection.check, rejection.kind, rejection.reason))
+
+    @contextlib.contextmanager
+    def noting(self, stage: str, rule: str) -> Iterator[None]:
+        """A rejection, or a fault in the rule itself, costs that proposal alone."""
+        try:
+            yield
+        except RejectedError as rejected:
+            self.refuse(stage, rule, rejected.rejection)
+        except (StoppedError, UsageError):
+            raise
+        except Exception as error:
+            self.refuse(stage, rule, Rejection("compile", "rule_failed", f"the rule failed: {error!r}"))
+
+    def _seconds(self, candidate: Candidate) -> float:
+        dtype = self.gate.probe.timed[0].call.dtype or "float32"
+        trace, device = candidate.screened.traces[0], self._context.device
+        return estimated_seconds(trace, candidate.flops, dtype, device, candidate.idle_kernels)
+
+    def _replaces_library(self, trace: Trace) -> bool:
+        return library_calls(trace) < library_calls(self.baseline.screened.traces[0])

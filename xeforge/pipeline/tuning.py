@@ -1,0 +1,109 @@
+"""Stages 8 and 9 for source and plans alike: launch settings from priors, then from measurement."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xeforge import codegen
+from xeforge.facts import Build, Config, Trace
+from xeforge.gate.gate import as_rejection
+from xeforge.gate.structure import breaches
+from xeforge.pipeline.candidates import Candidate, Draft
+from xeforge.pipeline.results import Change
+from xeforge.pipeline.tasks import CONFIGURE, FIND_TUNABLES, Configs
+from xeforge.pipeline.trials import Trials
+from xeforge.proposal import Tunable
+from xeforge.runtime.lab import PROFILE
+from xeforge.runtime.messages import Profile
+
+_SHIPPED_UNMEASURED = 3
+_NEAR = 1.03  # a runner-up this close is shipped too, and the user's autotuner decides
+_HOPELESS_SPILL_BYTES = 2048
+
+
+def with_priors(trials: Trials, candidate: Candidate, stage: str) -> Draft | None:
+    configs = {
+        each.kernel: each.space[:1] for each in _tunables(trials, candidate) if each.space[0] != each.current
+    }
+    reason = f"Launch with the tiles and warps that suit the {trials.context().device.title}."
+    return _configured(trials, candidate, configs, Change(stage, "apply_priors", reason)) if configs else None
+
+
+def with_search(trials: Trials, candidate: Candidate, stage: str) -> Draft | None:
+    tunables = _tunables(trials, candidate)
+    if trials.is_measured:
+        spaces = {each.kernel: _distinct([*each.space, each.current]) for each in tunables}
+        configs = (
+            _fastest(trials, candidate, spaces) if any(len(space) > 1 for space in spaces.values()) else {}
+        )
+        reason = "Ship the configs that timed fastest on this card."
+    else:
+        configs = {each.kernel: list(each.space[:_SHIPPED_UNMEASURED]) for each in tunables}
+        reason = "Ship a few likely configs; Triton picks the fastest on the card at the first call."
+    if all(list(configs.get(each.kernel, [each.current])) == [each.current] for each in tunables):
+        return None
+    return _configured(
+        trials, candidate, configs, Change(stage, "search_configs", reason, ("autotune-tiles",))
+    )
+
+
+def _tunables(trials: Trials, candidate: Candidate) -> list[Tunable]:
+    context, body = trials.context(candidate), candidate.draft.body
+    if isinstance(body, str):
+        found = trials.gate.lab.judge.call(FIND_TUNABLES, (body, context))
+    else:
+        found = codegen.tunables(body, context)
+    return [each for each in found if each.space]
+
+
+def _configured(trials: Trials, candidate: Candidate, configs: Configs, *changes: Change) -> Draft:
+    draft = replace(candidate.draft, changes=(*candidate.draft.changes, *changes))
+    if isinstance(draft.body, str):
+        request = (draft.body, configs, trials.context(candidate))
+        return replace(draft, body=trials.gate.lab.judge.call(CONFIGURE, request))
+    return replace(draft, body=codegen.with_configs(draft.body, configs))
+
+
+def _fastest(
+    trials: Trials, candidate: Candidate, spaces: dict[str, list[Config]]
+) -> dict[str, list[Config]]:
+    """Build every config, drop those that compiler facts rule out, and time the rest launch by launch."""
+    gate = trials.gate
+    program = gate.program(trials.source_of(_configured(trials, candidate, spaces)))
+    shipped: dict[str, list[Config]] = {}
+    for draw in gate.probe.timed:
+        trace = gate.compile(program, draw)
+        usable = {kernel: _usable(trials, trace, kernel) for kernel in spaces}
+        numbers = tuple(sorted({number for each in usable.values() for number in each}))
+        with as_rejection("speed", draw):
+            times = dict(
+                zip(numbers, gate.lab.runner.call(PROFILE, Profile(program, draw, numbers)), strict=True)
+            )
+        for kernel in filter(usable.__getitem__, spaces):
+            places = [place for place, launch in enumerate(trace.launches) if launch.kernel == kernel]
+            total = {number: sum(times[number][place] for place in places) for number in usable[kernel]}
+            order = sorted(total, key=total.__getitem__)
+            best = [
+                spaces[kernel][number] for number in order[:2] if total[number] <= _NEAR * total[order[0]]
+            ]
+            shipped[kernel] = _distinct([*shipped.get(kernel, []), *best])
+    return shipped
+
+
+def _usable(trials: Trials, trace: Trace, kernel: str) -> list[int]:
+    """The numbers of the kernel's configs that build, break no constraint and do not spill badly."""
+    knowledge, target = trials.context().knowledge, trials.gate.lab.target
+
+    def is_bad(build: Build) -> bool:
+        return bool(
+            build.error
+            or (build.spill_bytes or 0) > _HOPELESS_SPILL_BYTES
+            or breaches([build], knowledge, target)
+        )
+
+    bad = [build.config for build in trace.builds if build.kernel == kernel and is_bad(build)]
+    configs = next((launch.configs for launch in trace.launches if launch.kernel == kernel), ())
+    return [number for number, config in enumerate(configs) if config not in bad]
+
+
+def _distinct(configs: Sequence[Config]) -> list[Config]:
+    return [config for place, config in enumerate(configs) if config not in configs[:place]]
