@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given, settings
 
@@ -13,11 +17,26 @@ from tests.rewrites.products import (
     whole_numbers,
 )
 from tests.rewrites.support import assert_same_results, context, rewritten, trace_of, traced
+from tests.support import ROOT
+from xeforge.rewrites.accumulate_in_dot import accumulate_in_dot
 from xeforge.rewrites.group_tiles import group_tiles
 from xeforge.rewrites.loop_over_tiles import loop_over_tiles
 from xeforge.rewrites.use_descriptors import use_descriptors
 
 NINE_TILES = (33, 68, 20)  # more than two rounds for the four programs that run on a CPU
+COMPILE = """
+import sys, triton
+from triton.backends.compiler import GPUTarget
+from tests.support import load_source
+
+kernel = load_source(sys.stdin.read()).multiply
+for fits in (True, False):
+    constants = dict(TR=64, TC=64, TD=32, GROUP_M=8, USE_DESCRIPTORS=fits)
+    types = dict.fromkeys(kernel.arg_names, "i32") | dict.fromkeys("XWY", "*fp16")
+    source = triton.compiler.ASTSource(kernel, types | dict.fromkeys(constants, "constexpr"), constants)
+    compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32))
+    print(compiled.asm["ttgir"].count("async_tma_copy_global_to_local"))
+"""
 
 
 @settings(derandomize=True, deadline=None, max_examples=6)
@@ -54,9 +73,33 @@ def test_a_grouped_plane_keeps_its_order():
     assert_same_product(before, rewritten(loop_over_tiles, before), 33, 40, 4)
 
 
+@pytest.mark.parametrize("start", [" + c[None, :]", "\n    total += c[None, :]"])
+def test_a_bias_is_added_after_the_products(start):
+    before = changed(product(), "dtype=tl.float32)", f"dtype=tl.float32){start}")
+    after = rewritten(loop_over_tiles, before)
+    assert after.index("tl.dot") < after.index("total += c[None, :]")
+    assert_same_product(before, after, 17, 33, 20)
+
+
+def test_the_compiler_prefetches_blocks_across_tiles():
+    """The interpreter accepts much that the compiler refuses, or compiles to a slow loop."""
+    source = product(Style(order="by rows", loop="while", edges="wrapped", bumped=True, wide=True))
+    source = changed(source, "dtype=tl.float32)", "dtype=tl.float32) + c[None, :]")
+    for rule in (group_tiles, use_descriptors, loop_over_tiles, accumulate_in_dot):
+        source = rewritten(rule, source, seen(source))
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    command = [sys.executable, "-c", COMPILE]
+    done = subprocess.run(command, input=source, env=environment, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    blocks, masked = map(int, done.stdout.split())
+    assert blocks > 2  # two loads a round, and more to fill the pipeline
+    assert masked == 0
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [
+        pytest.param("tl.zeros((TR, TC),", "tl.full((TR, TC), 1.0,", id="a sum that cannot start at zero"),
         pytest.param(
             "    d = tl.arange", "    if i > j:\n        return\n    d = tl.arange", id="an early return"
         ),

@@ -57,6 +57,7 @@ def test_another_layout_or_a_misaligned_tensor_takes_the_masked_loads():
 def test_a_batch_is_part_of_the_base_and_its_stride_is_checked():
     a, b = whole_numbers(2, 17, 20), whole_numbers(2, 9, 20)
     after = rewritten(use_descriptors, BATCHED, traced(BATCHED, a, b))
+    assert after.count("_desc.load(") == 2
     assert after.count("b.contiguous()") == 1
     for gap, fits in [(4, True), (1, False)]:
         assert takes_descriptors(after, a, b, gap) is fits

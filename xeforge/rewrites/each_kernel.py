@@ -42,11 +42,27 @@ def study_kernel(file: SourceFile, kernel: Kernel, context: Context) -> Study:
     return Study(file, analyse(file, kernel, pointers or None), launches)
 
 
-def rewrite_kernels(source: str, context: Context, step: Callable[[Study], Edits | None]) -> tuple[str, str]:
+@dataclass(frozen=True)
+class Groundwork:
+    """Edits that only clear the way for a rule. They are dropped if it then finds nothing to do."""
+
+    edits: Edits | None
+
+
+Step = Callable[[Study], Edits | Groundwork | None]
+
+
+def rewrite_kernels(source: str, context: Context, step: Step) -> tuple[str, str]:
     """Apply `step` to each launched kernel until it has no edits. Gives the source, and a list of names."""
-    before = file = SourceFile(source)
+    before = kept = SourceFile(source)
     changed: dict[str, None] = {}
-    for name in [kernel.name for kernel in file.launched]:
-        while edits := step(study_kernel(file, file.kernels[name], context)):
-            file, changed[name] = SourceFile(edits.apply()), None
-    return tidied(before, file.source) if changed else source, ", ".join(changed)
+    for name in [kernel.name for kernel in before.launched]:
+        file = kept
+        while True:
+            outcome = step(study_kernel(file, file.kernels[name], context))
+            if not (edits := outcome.edits if isinstance(outcome, Groundwork) else outcome):
+                break
+            file = SourceFile(edits.apply())
+            if edits is outcome:
+                kept, changed[name] = file, None
+    return tidied(before, kept.source) if changed else source, ", ".join(changed)

@@ -6,7 +6,7 @@ from typing import Any
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.each_kernel import Study, rewrite_kernels
+from xeforge.rewrites.each_kernel import Groundwork, Study, rewrite_kernels
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.inlining import inline_program_ids
@@ -29,13 +29,13 @@ def group_tiles(source: str, context: Context) -> Proposal[str] | None:
     return Proposal(result, reason, (PATTERN,), certain) if kernels else None
 
 
-def _group(study: Study) -> Edits | None:
+def _group(study: Study) -> Edits | Groundwork | None:
     file, flow, edits = study.file, study.flow, Edits(study.file)
     order, calls = tile_order(file, flow), grid_calls(file, study.kernel)
     if not order or not order.is_plain or (len(order.axes) == 2 and 0 not in order.axes):
         return None  # only the first axis of a grid is sure to hold the product of two
     if calls is None:
-        return inline_program_ids(file, study.kernel)
+        return Groundwork(inline_program_ids(file, study.kernel))
     if not (indices := _index_nodes(study, order)):
         return None
     counters = [
@@ -116,7 +116,7 @@ def _rename_indices(
         ):
             names |= {nodes[value]: name for name, value in pairs}
             absorbed |= {value for _, value in pairs}
-            edits.remove(statement, keep_comments=True)
+            edits.remove(statement)
     row = names.setdefault(order.rows.index, study.fresh_name("pid_m"))
     column = names.setdefault(order.columns.index, study.fresh_name("pid_n"))
     for node in nodes.keys() - absorbed:

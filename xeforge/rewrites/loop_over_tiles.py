@@ -6,8 +6,9 @@ from typing import Any
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.each_kernel import Study, rewrite_kernels
+from xeforge.rewrites.each_kernel import Groundwork, Study, rewrite_kernels
 from xeforge.source import syntax
+from xeforge.source.accumulators import add_after_loop, head_starts
 from xeforge.source.edits import Edits
 from xeforge.source.inlining import inline_program_ids
 from xeforge.source.launch_edits import grid_calls, merged_sizes, renumbered, replace_grid
@@ -31,15 +32,18 @@ def loop_over_tiles(source: str, context: Context) -> Proposal[str] | None:
     return Proposal(result, reason, (PATTERN,), certain) if kernels else None
 
 
-def _make_persistent(study: Study) -> Edits | None:
+def _make_persistent(study: Study) -> Edits | Groundwork | None:
     file, flow, kernel, edits = study.file, study.flow, study.kernel, Edits(study.file)
     order, calls = tile_order(file, flow), grid_calls(file, kernel)
     if order and calls is None:
-        return inline_program_ids(file, kernel)
+        return Groundwork(inline_program_ids(file, kernel))
     if not order or not calls or not flow.complete or (len(order.axes) == 2 and 0 not in order.axes):
         return None
     if syntax.find(kernel.node, cst.Return) or any(write.kind in _LOCKS for write in flow.writes):
         return None
+    if starts := head_starts(flow):
+        add_after_loop(edits, flow, *starts[0])
+        return Groundwork(edits)
     devices = [_device(study, grid) for grid in order.grids]
     own = {call: axis for call, axis in calls.items() if axis in order.axes}
     once, each = _split(study, own)

@@ -8,7 +8,7 @@ from typing import Any
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.each_kernel import Study, rewrite_kernels
+from xeforge.rewrites.each_kernel import Groundwork, Study, rewrite_kernels
 from xeforge.source import syntax
 from xeforge.source.counted_loops import count_loop
 from xeforge.source.descriptors import BlockLoad, Surface, block_loads
@@ -37,7 +37,7 @@ def use_descriptors(source: str, context: Context) -> Proposal[str] | None:
     return Proposal(result, reason, (PATTERN,), certain) if kernels else None
 
 
-def _describe(study: Study) -> Edits | None:
+def _describe(study: Study) -> Edits | Groundwork | None:
     file, flow, edits = study.file, study.flow, Edits(study.file)
     sites = file.sites_of(study.kernel)
     if not (flow.dots and file.only_launched(study.kernel) and all(map(_stands_alone, sites))):
@@ -54,7 +54,7 @@ def _describe(study: Study) -> Edits | None:
     for loop in {loop: None for load in loads for loop in load.access.loops}:
         count_loop(edits, flow, loop)
     if edits:
-        return edits  # the next step finds the loads again, in loops that have a counter to name
+        return Groundwork(edits)
 
     switch = study.fresh_name("USE_DESCRIPTORS")
     if not (loads := _rewrite_kernel(edits, study, loads, switch)):

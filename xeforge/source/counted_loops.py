@@ -42,7 +42,7 @@ def _take_over_counter(edits: Edits, flow: Dataflow, loop: Loop) -> str | None:
             continue
         early = syntax.names_read(*body[body.index(bump) + 1 :])
         if name not in early and file.reads(name, kernel) == file.reads(name, loop.node):
-            edits.remove(first, keep_comments=True)
+            edits.remove(first)
             edits.remove(bump)
             return name
     return None

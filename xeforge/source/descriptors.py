@@ -41,11 +41,12 @@ class BlockLoad:
 
 def block_loads(flow: Dataflow, launches: Sequence[Launch], order: TileOrder | None) -> list[BlockLoad]:
     """The dot operands that one of the recorded launches could have loaded as blocks."""
-    operands = {atom for dot in flow.dots for each in dot.arguments for atom in each.all_atoms}
+    atoms = (atom for dot in flow.dots for each in dot.arguments for atom in each.all_atoms)
+    operands = {atom.operation.node for atom in atoms if isinstance(atom, Result)}
     written = {write.pointer for write in flow.writes}
     found = []
     for load in flow.loads:
-        block = block_of(load) if load.direct and load.value.atom in operands else None
+        block = block_of(load) if load.direct and load.call in operands else None
         if not block or len(block.spans) != 2 or load.fill or written & {load.pointer, None}:
             continue
         if _always_runs(flow, load):
