@@ -68,5 +68,7 @@ def _timed(trials: Trials, candidate: Candidate, time_peers: bool) -> Duel:
     if reference and time_peers:
         # A peer that fails must not count against the candidate.
         with trials.noting(FINAL, "peers"):
-            return duel(gate, *programs, "final", (Contender(reference), Contender(reference, compiled=True)))
+            return duel(
+                gate, *programs, "final", (Contender(reference), Contender(reference, compile_options=()))
+            )
     return duel(gate, *programs, "final")

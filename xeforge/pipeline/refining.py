@@ -74,6 +74,7 @@ class Refiner:
                 self.was_cut_short = True
                 return None
             if repairs_left:
+                brief = replace(brief, rejections=tuple(self._rejections))
                 attempt = self._proposer.repair(brief, source, attempt.failure or str(rejection))
         return None
 

@@ -140,7 +140,7 @@ class DryRun:
 @dataclass(frozen=True)
 class Contender:
     program: Program
-    compiled: bool = False  # under torch.compile
+    compile_options: tuple[str, ...] | None = None  # run under torch.compile, with these Inductor switches on
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.integrity import unpatched
 from xeforge.runtime.inside.launches import Intercepted, intercept
 from xeforge.runtime.inside.loading import load
+from xeforge.runtime.inside.peers import compile_peers
 from xeforge.runtime.inside.storage import Shelf, as_bytes, named_outputs
 from xeforge.runtime.inside.subject import Subject
-from xeforge.runtime.messages import Contender, Draw, Profile, Race, RaceTimes, TimedOutput
+from xeforge.runtime.messages import Profile, Race, RaceTimes, TimedOutput
 
 
 class Stopwatch:
@@ -49,11 +50,7 @@ class Stopwatch:
 
 
 def race(backend: Backend, request: Race) -> RaceTimes:
-    compiled = {
-        place: _precompile(backend, contender, request.draw)
-        for place, contender in enumerate(request.contenders)
-        if contender.compiled
-    }
+    compiled = compile_peers(backend, request)
     shelf = Shelf(backend.setup.scratch)
     with unpatched(backend):
         for contender in request.contenders:
@@ -179,28 +176,3 @@ def _quick_autotuning(stopwatch: Stopwatch) -> Iterator[None]:
 
     with mock.patch.object(Autotuner, "do_bench", staticmethod(bench)):
         yield
-
-
-def _precompile(backend: Backend, contender: Contender, draw: Draw) -> Subject:
-    """torch.compile takes many seconds, so it holds the GPU only while it times its own kernels."""
-    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
-
-    tune = CachingAutotuner.autotune_to_one_config
-
-    def tune_alone(*args: Any, **kwargs: Any) -> Any:
-        with backend.lock.held(alone=True):
-            return tune(*args, **kwargs)
-
-    torch.compiler.reset()
-    with backend.lock.held(alone=False):
-        subject = Subject(backend, contender.program, draw.call, backend.device)
-        subject.set_weights(draw)
-        subject.set_arguments(draw)
-        backend.release_memory()
-    if isinstance(subject.entry, torch.nn.Module):
-        subject.entry.compile(dynamic=False)
-    else:
-        subject.entry = torch.compile(subject.entry, dynamic=False)
-    with mock.patch.object(CachingAutotuner, "autotune_to_one_config", tune_alone):
-        subject()
-    return subject
