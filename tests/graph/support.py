@@ -151,6 +151,12 @@ def after(plan, *rules, given=None):
     return plan
 
 
+def fused(plan, given=None):
+    """With its products left where they are."""
+    proposals = GRAPH_RULES["choose_segments"](plan, given or context())
+    return next((p.result for p in proposals if p.result.triton_gemm == plan.triton_gemm), plan)
+
+
 def with_triton_gemm(plan, given=None):
     rivals = [
         p.result for p in GRAPH_RULES["choose_segments"](plan, given or context()) if p.result.triton_gemm

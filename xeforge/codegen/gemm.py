@@ -103,6 +103,7 @@ def _tiles(kernel: Kernel, gemm: Gemm, plan: Plan) -> Iterator[None]:
         "tile_n = tile % (BAND * tiles_n) // band_rows",
     )
     if plan.persistent:
+        kernel.write("tl.assume(K > 0)  # Else the flattened loop gets a second copy of the epilogue.")
         with kernel.block(
             "for tile in tl.range(tl.program_id(0), tiles_m * tiles_n, tl.num_programs(0), flatten=True)"
         ):

@@ -94,7 +94,7 @@ class _Host:
         if isinstance(node, Permute):
             return self._view(node.args[0]) + (".t()" if node.order == (1, 0) else f".permute{node.order}")
         source = node.args[0] if isinstance(node, Reshape) else node
-        code = self._view(source) if isinstance(source, Permute) else self.program.buffers[source]
+        code = self._view(source) if isinstance(source, Permute | Reshape) else self.program.buffers[source]
         if source is node and not (isinstance(node, Leaf) and not node.exact):
             return code
         return f"{code}.reshape({', '.join(map(self.scope.code, node.shape)) or '()'})"

@@ -39,7 +39,7 @@ def name_segments(plan: Plan) -> tuple[Plan, list[Segment | Call | Linear], dict
 def write_program(plan: Plan, context: Context) -> Program:
     plan, steps, kernel_names = name_segments(plan)
     names = plan.scope.names
-    buffers = {node: node.name for node in plan.nodes if isinstance(node, Leaf | Call)}
+    buffers: dict[Node, str] = {node: node.name for node in plan.nodes if isinstance(node, Leaf | Call)}
     for node in (step.root if isinstance(step, Segment) else step for step in steps):
         if node not in buffers:
             stem = node.label or ("weight_term" if node.from_weights else "partial")
@@ -51,7 +51,7 @@ def write_program(plan: Plan, context: Context) -> Program:
     def write(segment: Segment) -> Kernel:
         terms = segment.term.terms
         spans = [segment.root.size, *(term.node.size for term in terms if isinstance(term, Load))]
-        spans += [extent(term.over) for term in terms if isinstance(term, Fold)]
+        spans += [extent(term.over) for term in terms if isinstance(term, Fold) and not term.is_unrolled]
         summary = " -> ".join(_operators(segment))
         kernel = Kernel(
             kernel_names[segment], summary, segment.root, plan.scope, helpers, buffers, device, spans

@@ -132,7 +132,8 @@ def _runs_along_memory(folds: Sequence[Fold]) -> bool:
     if not loads:
         return True
     load, fold = max(loads, key=lambda pair: pair[0].node.size.hint)
-    return axes_of(load.index)[-1] not in axes_of(fold.index)
+    spread = [axis for axis in axes_of(load.index) if axis in axes_of(fold.index + fold.over)]
+    return not spread or spread[-1] in axes_of(fold.over)
 
 
 def _row_configs(segment: Rows, width: int, along: bool, context: Context) -> tuple[Config, ...]:

@@ -69,9 +69,9 @@ class Bindings:
         self.scope.preconditions += _at_defaults(parameters[len(self.graph.inputs) :])
         return leaves
 
-    def sizes(self, name: str, hints: Sequence[int], stems: Sequence[str] = ()) -> Shape:
+    def sizes(self, name: str, hints: Sequence[int], prefix: str = "") -> Shape:
         """Sizes that are read from a tensor."""
-        stems = stems or DIMENSIONS.get(len(hints), ("size",) * len(hints))
+        stems = [prefix + stem for stem in DIMENSIONS.get(len(hints), ("size",) * len(hints))]
         return tuple(
             self.scope.size(stems[dim], f"{name}.shape[{dim}]", hint) for dim, hint in enumerate(hints)
         )
@@ -93,7 +93,12 @@ class Bindings:
             raise CaptureError(f"the shape of the kernel file's {pair.kernel} is not known")
         stored = stored or tensor.shape[:: -1 if pair.transposed else 1]
         self.scope.preconditions.append(f"{name}.dim() == {len(stored)}")
-        node = leaf(shape=self.sizes(name, stored, ["columns"] * 2 if len(stored) == 2 else ()))
+        stems = [
+            f"{name}_{stem}" for stem in (("rows", "columns") if len(stored) == 2 else range(len(stored)))
+        ]
+        node = leaf(
+            shape=tuple(self.scope.size(stems[d], f"{name}.shape[{d}]", n) for d, n in enumerate(stored))
+        )
         if not pair.transposed:
             return node
         same = stored[::-1] == tensor.shape
@@ -135,6 +140,8 @@ class Bindings:
 
     def finish(self) -> Interface:
         """Add the conditions that depend on all that was bound."""
+        named = zip(self.interface.forward, self.graph.inputs, strict=False)
+        inputs = [parameter.name for parameter, argument in named if isinstance(argument, Ref)]
         given = [name for name in self.settings if "_" not in name]
         checks = [check for setting in self.graph.settings if (check := self._check(setting))]
         checks += _at_defaults(self.interface.constructor[len(given) :])
@@ -151,12 +158,9 @@ class Bindings:
                 chain = [f"{name}.dtype" for name in names[at : at + 3]]
                 self.scope.preconditions.append(" == ".join([*chain, f"torch.{dtype}"]))
         if self.interface.is_differentiable:
-            tensors = ", ".join(name for names in self._by_dtype.values() for name in names)
-            wanted = f"any(tensor.requires_grad for tensor in [{tensors}])"
+            wanted = f"any(t.requires_grad for t in ({', '.join(inputs)}, *self.parameters()))"
             self.scope.preconditions.append(f"not (torch.is_grad_enabled() and {wanted})")
-        named = zip(self.interface.forward, self.graph.inputs, strict=False)
-        first_tensor = next(parameter.name for parameter, argument in named if isinstance(argument, Ref))
-        return replace(self.interface, first_tensor=first_tensor, added=self._added)
+        return replace(self.interface, first_tensor=inputs[0], added=self._added)
 
     def _check(self, setting: Setting) -> str | None:
         if not (setting.pinned or setting.name in self._used):

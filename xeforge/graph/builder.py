@@ -16,6 +16,11 @@ class UnsupportedError(Exception):
     """This use of the operator stays in PyTorch."""
 
 
+def only(condition: object) -> None:
+    if not condition:
+        raise UnsupportedError
+
+
 @dataclass(frozen=True)
 class Variable:
     """A number that follows a setting or a size."""
@@ -25,6 +30,7 @@ class Variable:
 
 
 Quantity = int | float | Variable
+Lowering = Callable[..., Node]
 
 
 def example(number: Quantity) -> Any:

@@ -287,7 +287,7 @@ def _public_name(func: Any, name: str) -> str:
 
 def _order(tensor: torch.Tensor) -> tuple[int, ...]:
     dims = range(tensor.dim())
-    return tuple(dims if tensor.is_contiguous() else sorted(dims, key=lambda dim: -tensor.stride(dim)))
+    return tuple(dims if tensor.is_contiguous() else sorted(dims, key=lambda dim: -tensor.stride()[dim]))
 
 
 def _storage(tensor: torch.Tensor) -> int:

@@ -101,7 +101,7 @@ class _Lowering:
                 raise CaptureError(
                     f"the reference returns {node.dtype} where the kernel file returns {dtype}"
                 )
-            node = stored_as(node, dtype, "cast")
+            node = stored_as(self._with_rank(tensor), dtype, "cast")
         if isinstance(base(node), Leaf | Call):
             return node
         # PyTorch's outputs follow the layout of their inputs; a kernel file's are dense, row by row.
@@ -121,17 +121,39 @@ class _Lowering:
         code = self.builder.code(argument.formula) if isinstance(argument, Number) else argument.code
         return code.replace("{", "{{").replace("}", "}}")
 
+    def _with_rank(self, tensor: int) -> Node:
+        """A node whose sizes are about to be relied on."""
+        if isinstance(node := self.node(tensor), Call):
+            self.scope.require(f"{node.name}.dim() == {len(node.shape)}")
+        return node
+
+    def _subscript(self, index: Argument, args: list[Node]) -> str:
+        if isinstance(index, Items) and index.kind == "slice":
+            bounds = [self.template(item, args) for item in index.items]
+            return ":".join("" if bound == "None" else bound for bound in bounds).removesuffix(":")
+        if isinstance(index, Items) and index.kind == "tuple" and len(index.items) > 1:
+            return ", ".join(self._subscript(item, args) for item in index.items)
+        return self.template(index, args)
+
+    def _call_template(self, step: Step, args: list[Node]) -> str:
+        if step.name == "__getitem__":
+            return f"{self.template(step.args[0], args)}[{self._subscript(step.args[1], args)}]"
+        listed = [self.template(argument, args) for argument in step.args]
+        listed += [f"{key}={self.template(value, args)}" for key, value in step.kwargs.items()]
+        function = f"{listed.pop(0)}{step.function}" if step.function.startswith(".") else step.function
+        return function if step.is_property else f"{function}({', '.join(listed)})"
+
     def _lookup(self, name: str) -> Size | str:
         if name.startswith("a"):
             return self.bindings.setting(name)
         tensor, dim = map(int, name[1:].split("_"))
-        return self.node(tensor).shape[dim]
+        return self._with_rank(tensor).shape[dim]
 
     def _value(self, argument: Argument) -> Any:
         if isinstance(argument, Ref):
             if self.graph.tensors[argument.tensor].dtype not in (*FLOATS, "bool"):
                 raise UnsupportedError
-            return self.node(argument.tensor)
+            return self._with_rank(argument.tensor)
         if isinstance(argument, Items):
             return tuple(map(self._value, argument.items))
         if isinstance(argument, Number):
@@ -170,11 +192,7 @@ class _Lowering:
 
     def _leave_in_pytorch(self, step: Step) -> None:
         args: list[Node] = []
-        listed = [self.template(argument, args) for argument in step.args]
-        listed += [f"{key}={self.template(value, args)}" for key, value in step.kwargs.items()]
-        function = f"{listed.pop(0)}{step.function}" if step.function.startswith(".") else step.function
-        template = function if step.is_property else f"{function}({', '.join(listed)})"
-        label = step.name.strip("_")
+        template, label = self._call_template(step, args), step.name.strip("_")
         if step.returns_tuple:
             name = self.scope.names.new(f"{label}_results")
             whole = Call(name=name, template=template, args=tuple(args), shape=(), label=label)
@@ -183,11 +201,10 @@ class _Lowering:
             tensor, name = self.graph.tensors[number], self.scope.names.new(f"{label}_out")
             if step.returns_tuple:
                 template, args = f"{{0}}[{position}]", [whole]
-            shape = self.bindings.sizes(name, tensor.shape)
+            shape = self.bindings.sizes(name, tensor.shape, f"{label}_")
             call = Call(
                 name=name, template=template, args=tuple(args), shape=shape, dtype=tensor.dtype, label=label
             )
-            self.scope.require(f"{name}.dim() == {len(shape)}")
             self.nodes[number] = call
             self.calls.append(call)
 

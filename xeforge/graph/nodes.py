@@ -151,7 +151,7 @@ def reshape(node: Node, shape: Sequence[Size]) -> Node:
 
 def permute(node: Node, order: Sequence[int]) -> Node:
     if isinstance(node, Permute):
-        node, order = node.args[0], [node.order[dim] for dim in order]
+        return permute(node.args[0], [node.order[dim] for dim in order])
     if list(order) == sorted(order):
         return node
     shape = tuple(node.shape[dim] for dim in order)

@@ -1,6 +1,7 @@
 """A plan: what to compute, and the choices made about how."""
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from xeforge.facts import Config
@@ -63,3 +64,8 @@ class Plan:
         if roots == self.roots:
             return self
         return replace(self, calls=roots[: len(self.calls)], outputs=roots[len(self.calls) :])
+
+    def settled(self, find: Callable[["Plan"], Iterator[tuple[Node, Node]]]) -> "Plan":
+        """Make the first replacement that `find` offers, and ask again, until it offers none."""
+        first = dict(itertools.islice(find(self), 1))
+        return self.rewritten(lambda _, old: first.get(old)).settled(find) if first else self

@@ -54,7 +54,7 @@ ZERO, ONE = Size(0), Size(1)
 
 
 def product(sizes: Iterable[Size]) -> Size:
-    return math.prod(sizes, start=ONE)  # type: ignore[call-overload, no-any-return]
+    return math.prod(sizes, start=ONE)
 
 
 def atom(code: str) -> str:

@@ -1,6 +1,6 @@
 """Rules that move linear work from a product's result to its weight."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from xeforge.graph.nodes import (
@@ -100,33 +100,34 @@ def push_reductions(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     Conditions: only affine steps and views lie between the product and the sum; the views and the sum leave
     the rows alone; the weight does not depend on the input; and nothing else needs the product.
     """
-    forms, users = affine_forms(plan.nodes), consumers(plan.nodes)
-
-    def rule(node: Node, old: Node) -> Node | None:
-        if not isinstance(old, Reduce) or old.op != "sum":
-            return None
-        views: list[Node] = [node]
-        source, old_source = node.args[0], old.args[0]
-        while isinstance(source, Reshape | Window):
-            views.insert(0, source)
-            source, old_source = source.args[0], old_source.args[0]
-        if old_source not in forms or not _is_sole_use(forms[old_source].product, old, users, plan):
-            return None
-        form = affine_forms(upstream([source])).get(source)
-        if not form or not form.product.args[1].from_weights:
-            return None
-        if form.shift and form.product in upstream([form.shift]):
-            return None
-        pushed = _pushed(form, views, plan.scope)
-        return pushed and reshape(standing_for(pushed, node), node.shape)
-
-    result = plan.rewritten(rule)
-    if result.flops >= plan.flops:
+    result = plan.settled(_pushable)
+    if result is plan:
         return []
     reason = (
         "Summed the weight's rows before the product instead of the result's columns, so the product shrinks."
     )
     return [Proposal(replace(result, algebraic=True), reason, ("push-reductions",))]
+
+
+def _pushable(plan: Plan) -> Iterator[tuple[Node, Node]]:
+    forms, users = affine_forms(plan.nodes), consumers(plan.nodes)
+    for node in users:
+        if not isinstance(node, Reduce) or node.op != "sum":
+            continue
+        views: list[Node] = [node]
+        while isinstance(views[0].args[0], Reshape | Window):
+            views.insert(0, views[0].args[0])
+        form = forms.get(views[0].args[0])
+        if (
+            not form
+            or not form.product.args[1].from_weights
+            or not _is_sole_use(form.product, node, users, plan)
+        ):
+            continue
+        if form.shift and form.product in upstream([form.shift]):
+            continue
+        if pushed := _pushed(form, views, plan.scope):
+            yield node, reshape(standing_for(pushed, node), node.shape)
 
 
 def _is_sole_use(source: Node, end: Node, users: dict[Node, list[Node]], plan: Plan) -> bool:
@@ -147,7 +148,7 @@ def _pushed(form: Affine, views: Sequence[Node], scope: Scope) -> Node | None:
     if form.scale and not outside:
         columns = pointwise("mul", columns, reshape(form.scale, (n,)))
     sums = _replayed(views, m, columns)
-    if sums is None or sums.shape[1] == n:
+    if sums is None or sums.shape[1].hint >= n.hint:
         return None
     rows, width = reshape(x, (m, k)), sums.shape[1]
     if width == ONE:
@@ -197,30 +198,31 @@ def fold_scales(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     Conditions: they depend on the column and the weights alone; nothing else needs the product; and the
     result goes straight to an output or a library call, so that a whole pass over it is saved.
     """
-    if not context.weight_cache:
-        return []
-    forms, users = affine_forms(plan.nodes), consumers(plan.nodes)
-    ends = {
-        *map(base, plan.outputs),
-        *(base(arg) for step in (*plan.calls, *plan.linears) for arg in step.args),
-    }
-
-    def rule(node: Node, old: Node) -> Node | None:
-        if old not in ends or old not in forms or not _is_sole_use(forms[old].product, old, users, plan):
-            return None
-        form = affine_forms(upstream([node])).get(node)
-        if not form or not form.scale or (form.shift and not _is_per_column(form.shift)):
-            return None
-        x, w = form.product.args[:2]
-        m, n, _ = form.product.sizes
-        if not w.from_weights or node.dtype != x.dtype or m.hint < FOLDING_ROWS or w.size.hint <= SMALL_TERM:
-            return None
-        weight = stored_as(pointwise("mul", w, reshape(form.scale, (form.scale.size, ONE))), x.dtype)
-        bias = form.shift and stored_as(expand(reshape(form.shift, (form.shift.size,)), (n,)), x.dtype)
-        return linear(x, weight, bias)
-
-    result = plan.rewritten(rule)
+    result = plan.settled(_foldable) if context.weight_cache else plan
     if result is plan:
         return []
     reason = "Folded the scales after the product into a kept copy of its weight, which saves a pass."
     return [Proposal(replace(result, folded=True, caches=True), reason, ("fold-scales",), certain=False)]
+
+
+def _foldable(plan: Plan) -> Iterator[tuple[Node, Node]]:
+    users = consumers(plan.nodes)
+    ends = {
+        *map(base, plan.outputs),
+        *(base(arg) for step in (*plan.calls, *plan.linears) for arg in step.args),
+    }
+    for node, form in affine_forms(plan.nodes).items():
+        if node not in ends or not form.scale or (form.shift and not _is_per_column(form.shift)):
+            continue
+        x, w = form.product.args[:2]
+        m, n, _ = form.product.sizes
+        worthwhile = m.hint >= FOLDING_ROWS and w.size.hint > SMALL_TERM
+        if (
+            worthwhile
+            and w.from_weights
+            and node.dtype == x.dtype
+            and _is_sole_use(form.product, node, users, plan)
+        ):
+            weight = stored_as(pointwise("mul", w, reshape(form.scale, (form.scale.size, ONE))), x.dtype)
+            bias = form.shift and stored_as(expand(reshape(form.shift, (form.shift.size,)), (n,)), x.dtype)
+            yield node, linear(x, weight, bias)

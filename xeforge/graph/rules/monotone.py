@@ -1,6 +1,7 @@
 """Rules that rest on the order and the range of values."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 from xeforge.graph.nodes import (
@@ -113,38 +114,32 @@ def pool_before_monotone(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     Conditions: the function's other operand is a scalar, and positive where its sign matters (the fast path
     checks that of a setting); every window holds a real element; and nothing else needs its result.
     """
-    scope, users = plan.scope.copy(), consumers(plan.nodes)
+    scope = plan.scope.copy()
     moved: list[str] = []
 
-    def is_private(node: Node) -> bool:
-        return len(users[node]) == 1 and node not in plan.roots
+    def find(plan: Plan) -> Iterator[tuple[Node, Node]]:
+        private = {node for node, users in consumers(plan.nodes).items() if len(users) == 1} - set(plan.roots)
+        for node in plan.nodes:
+            if (
+                not isinstance(node, Reduce)
+                or node.op not in ("max", "min")
+                or node.shape == node.args[0].shape
+            ):
+                continue
+            chain: list[Node] = [node]
+            while (function := chain[0].args[0]) in private and _is_safe_view(function):
+                chain.insert(0, function)
+            if not (isinstance(function, Map) and function in private and _rises(function)):
+                continue
+            result, *operands = function.args
+            for step in chain:
+                result = replace(step, args=(result,), dtype=result.dtype)
+            if function.op in RISING_IF_POSITIVE and isinstance(operands[0], Scalar) and operands[0].code:
+                scope.require(f"{atom(operands[0].code)} > 0")
+            moved.insert(0, function.label)
+            yield node, standing_for(replace(function, args=(result, *operands), shape=node.shape), node)
 
-    def rule(node: Node, old: Node) -> Node | None:
-        if not isinstance(node, Reduce) or node.op not in ("max", "min") or node.shape == node.args[0].shape:
-            return None
-        views: list[Node] = []
-        functions: list[Map] = []
-        source, was = node.args[0], old.args[0]
-        while _is_safe_view(source) and _is_safe_view(was) and is_private(was):
-            views.append(source)
-            source, was = source.args[0], was.args[0]
-        while isinstance(source, Map) and _rises(source) and _rises(was) and is_private(was):
-            functions.append(source)
-            source, was = source.args[0], was.args[0]
-        if not functions:
-            return None
-        for view in reversed(views):
-            source = replace(view, args=(source,), dtype=source.dtype)
-        result: Node = replace(node, args=(source,), dtype=source.dtype)
-        for function in reversed(functions):
-            scalar = function.args[-1]
-            if function.op in RISING_IF_POSITIVE and isinstance(scalar, Scalar) and scalar.code:
-                scope.require(f"{atom(scalar.code)} > 0")
-            result = replace(function, args=(result, *function.args[1:]), shape=node.shape)
-            moved.append(function.label)
-        return standing_for(result, node)
-
-    result = plan.rewritten(rule)
+    result = plan.settled(find)
     if result is plan:
         return []
     listed = ", ".join(dict.fromkeys(filter(None, moved)))

@@ -1,0 +1,26 @@
+"""How PyTorch's operators lower to nodes.
+
+Each function has the parameters of the operator that it is named for, after the builder. A call that does
+not fit them, or that raises UnsupportedError, stays in PyTorch.
+"""
+
+from xeforge.graph.operators import folds, pointwise, products, views
+from xeforge.graph.operators.pointwise import COMPARISONS
+
+__all__ = ["COMPARISONS", "OPERATORS", "SYNONYMS"]
+
+OPERATORS = pointwise.OPERATORS | folds.OPERATORS | products.OPERATORS | views.OPERATORS
+SYNONYMS = {
+    **{f"__{op}__": op for op in ("add", "sub", "mul", "neg", "pow", "matmul", *COMPARISONS)},
+    **{
+        "__radd__": "add",
+        "__rmul__": "mul",
+        "__truediv__": "div",
+        "__div__": "div",
+        "__rtruediv__": "__rdiv__",
+    },
+    **{"subtract": "sub", "multiply": "mul", "divide": "div", "true_divide": "div", "clip": "clamp"},
+    **{"mm": "matmul", "mv": "matmul", "view": "reshape", "T": "t"},
+    **dict.fromkeys(("dropout1d", "dropout2d", "dropout3d"), "dropout"),
+    **dict.fromkeys(("contiguous", "detach", "to", "float", "half", "bfloat16", "type_as"), "clone"),
+}
