@@ -1,10 +1,11 @@
-"""Removes clones that kernels only read, clones of a tensor's last use, and copies that change nothing."""
+"""Removes a clone that kernels only read, and a clone of a tensor that is not used again."""
 
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
 from xeforge.rewrites.each_kernel import study_kernel
 from xeforge.source import syntax
+from xeforge.source.aliases import propagate_copies
 from xeforge.source.edits import Edits, until_settled
 from xeforge.source.file import Site, SourceFile
 from xeforge.source.host import CONTIGUOUS, Buffer, Host
@@ -14,50 +15,36 @@ from xeforge.source.symbolic import Poly
 
 def drop_needless_copies(source: str, context: Context) -> Proposal[str] | None:
     result = until_settled(source, lambda file: _drop_one(file, context))
+    if result == source:
+        return None
     reason = "Use tensors where they lie, since nothing could tell them from their copies."
-    return Proposal(result, reason, ("drop-needless-copies",)) if result != source else None
+    return Proposal(propagate_copies(SourceFile(source), result), reason, ("drop-needless-copies",))
 
 
 def _drop_one(file: SourceFile, context: Context) -> Edits | None:
     for function in dict.fromkeys(site.function for site in file.sites if site.function):
         host = Host(file, function)
         for call in syntax.find(function.body, cst.Call):
-            step = host.steps.get(file.statement_of(call))
-            if not (step and step.certain and isinstance(call.func, cst.Attribute)) or call.args:
+            step, method = host.steps.get(file.statement_of(call)), call.func
+            if not (isinstance(method, cst.Attribute) and method.attr.value == "clone") or call.args:
                 continue
-            if file.own_scope(syntax.find(call, cst.Name)[0]) is not function:
-                continue
-            if (new := _without_copy(host, call, call.func, context)) is not None:
+            runs_once = step and step.certain and file.own_scope(method.attr) is function
+            if runs_once and _is_needless(host, call, method, context):
                 edits = Edits(file)
-                if syntax.dotted(new) == (syntax.assignment(step.statement) or ("",))[0] and file.parent(
-                    call
-                ) is syntax.simple(step.statement):
-                    edits.remove(step.statement)
-                else:
-                    edits.replace(call, new)
+                edits.replace(call, method.value)
                 return edits
     return None
 
 
-def _without_copy(
-    host: Host, call: cst.Call, method: cst.Attribute, context: Context
-) -> cst.BaseExpression | None:
+def _is_needless(host: Host, call: cst.Call, method: cst.Attribute, context: Context) -> bool:
     statement = host.file.statement_of(call)
-    if method.attr.value != "clone":
-        return None
     original, copy = host.value(method.value, statement), host.tensor(host.value(call, statement)).buffer
     tensor = host.tensor(original)
-    if copy is None:
-        return None
     if tensor.buffer and _is_last_use(host, tensor.buffer, statement):
-        return method.value
-    if not _is_only_read(host, copy, original, statement, context):
-        return None
-    if tensor.buffer or tensor.layout == CONTIGUOUS:
-        return method.value
+        return True
     # A clone also closes the gaps of a strided tensor, which its readers may count on.
-    above = host.file.parent(call)
-    return method.value if isinstance(above, cst.Attribute) and above.attr.value == "contiguous" else None
+    is_dense = tensor.buffer is not None or tensor.layout == CONTIGUOUS
+    return is_dense and copy is not None and _is_only_read(host, copy, original, statement, context)
 
 
 def _is_last_use(host: Host, buffer: Buffer, statement: cst.BaseStatement) -> bool:
@@ -78,7 +65,7 @@ def _is_only_read(
     file, order = host.file, list(host.steps)
     sites = {site.statement: site for site in file.sites}
     users = host.touching(copy) or [statement]
-    if not sites.keys() >= set(users):
+    if not sites.keys() >= set(users) or not all(host.passes_only_whole(sites[each], copy) for each in users):
         return False
     for line in order[order.index(statement) : order.index(users[-1]) + 1]:
         if isinstance(line, cst.BaseStatement) and line in sites:

@@ -1,5 +1,7 @@
 """Changes to a parsed file, gathered first and applied together, so that nodes keep their identity."""
 
+import itertools
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,7 +26,6 @@ class Edits(cst.CSTTransformer):
         self._before: dict[cst.CSTNode, list[cst.BaseStatement]] = defaultdict(list)
         self._after: dict[cst.CSTNode, list[cst.BaseStatement]] = defaultdict(list)
         self._instead: dict[cst.CSTNode, list[cst.BaseStatement]] = {}
-        self._removed: set[cst.CSTNode] = set()
         self._imports: dict[str, None] = {}
         self._snippets: dict[Snippet, None] = {}
 
@@ -43,11 +44,9 @@ class Edits(cst.CSTTransformer):
             value: Any = syntax.expression(new) if isinstance(new, str) else new
             self.update(node, lambda _: value)
 
-    def remove(self, statement: cst.BaseStatement, keep_comments: bool = False) -> None:
+    def remove(self, statement: cst.BaseStatement) -> None:
         """Delete a statement. Comments above it go too, unless they head a paragraph that continues."""
         self._instead[statement] = []
-        if not keep_comments:
-            self._removed.add(statement)
 
     def insert_before(self, statement: cst.BaseStatement, new: Statements) -> None:
         self._before[statement] += _as_statements(new)
@@ -106,19 +105,18 @@ class Edits(cst.CSTTransformer):
     def _block(self, originals: Sequence[Any], updates: Sequence[Any]) -> list[Any]:
         body: list[Any] = []
         orphaned: list[cst.EmptyLine] = []  # the lines above statements that were just removed
-        doomed = False
         for original, updated in zip(originals, updates, strict=True):
             above = list(updated.leading_lines)
-            if orphaned and not (doomed and above):
-                above = orphaned + above
+            if not above:
+                ends = isinstance(syntax.simple(updated), cst.Return)
+                above = [line for line in orphaned if not (ends and line.comment)]
             new = [updated.with_changes(leading_lines=())]
             if original in self._instead:
                 new = _with_trailing_comment(self._instead[original], updated)
             new = [*self._before.get(original, ()), *new, *self._after.get(original, ())]
             if not new:
-                whole = not isinstance(original, cst.SimpleStatementLine) and original in self._removed
+                whole = not isinstance(original, cst.SimpleStatementLine)
                 orphaned = [line for line in above if not (whole and line.comment)]
-                doomed = original in self._removed
                 continue
             if not body and updated is not updates[0]:
                 above = above[next((i for i, line in enumerate(above) if line.comment), len(above)) :]
@@ -127,32 +125,18 @@ class Edits(cst.CSTTransformer):
         return body
 
     def _with_preamble(self, body: list[Any]) -> list[Any]:
-        start = 1 if body and self.file.module.get_docstring() is not None else 0
-        imports = [index for index, line in enumerate(body) if _is_import(line)]
-        end = imports[0] if imports else start
-        while end < len(body) and _is_import(body[end]):
-            end += 1
-        if self._snippets:
-            if end < len(body):
-                comments = [line for line in body[end].leading_lines if line.comment]
-                body[end] = body[end].with_changes(
-                    leading_lines=[cst.EmptyLine(), cst.EmptyLine(), *comments]
-                )
-            body[end:end] = [new for each in self._snippets for new in syntax.statements("\n\n" + each.code)]
-        for text in sorted(self._imports, reverse=True):
-            futures = [index + 1 for index in imports if "__future__" in syntax.code(body[index])]
-            standard = text.split()[1].partition(".")[0] not in ("torch", "triton")
-            place = max(futures, default=imports[0] if imports else start) if standard else end
-            new = syntax.statements(text)[0]
-            if place < end:
-                new = new.with_changes(leading_lines=body[place].leading_lines)
-                was_standard = not any(name in syntax.code(body[place]) for name in ("torch", "triton"))
-                body[place] = body[place].with_changes(
-                    leading_lines=[] if was_standard else [cst.EmptyLine()]
-                )
-            body.insert(place, new)
-            end += standard
-        return body
+        """New imports join the file's first run of imports, and snippets follow it."""
+        start = int(self.file.module.get_docstring() is not None)
+        start = next((index for index, line in enumerate(body) if _is_import(line)), start)
+        imports = list(itertools.takewhile(_is_import, body[start:]))
+        rest = body[start + len(imports) :]
+        for text in self._imports:
+            imports = _with_import(imports, syntax.statements(text)[0])
+        if self._snippets and rest:
+            blank, comments = cst.EmptyLine(), [line for line in rest[0].leading_lines if line.comment]
+            rest[0] = rest[0].with_changes(leading_lines=[blank, blank, *comments])
+        snippets = [new for each in self._snippets for new in syntax.statements("\n\n" + each.code)]
+        return [*body[:start], *imports, *snippets, *rest]
 
 
 def until_settled(source: str, step: Callable[[SourceFile], Edits | None]) -> str:
@@ -185,3 +169,26 @@ def _with_trailing_comment(new: list[Any], old: Any) -> list[Any]:
 
 def _is_import(statement: cst.CSTNode) -> bool:
     return isinstance(syntax.simple(statement), cst.Import | cst.ImportFrom)
+
+
+def _with_import(imports: list[Any], new: Any) -> list[Any]:
+    """The standard library comes first, in a paragraph of its own and in order."""
+    if not _is_standard(new) or not imports:
+        return [*imports, new]
+    earlier = itertools.takewhile(lambda line: _is_standard(line) and _package(line) < _package(new), imports)
+    place = len(list(earlier))
+    if place == len(imports):
+        return [*imports, new]
+    following = imports[place]
+    if place == 0 or _package(imports[place - 1]) == "__future__":
+        new = new.with_changes(leading_lines=following.leading_lines)
+        following = following.with_changes(leading_lines=[] if _is_standard(following) else [cst.EmptyLine()])
+    return [*imports[:place], new, following, *imports[place + 1 :]]
+
+
+def _package(line: cst.CSTNode) -> str:
+    return next((name.value for name in syntax.find(line, cst.Name)), "")
+
+
+def _is_standard(line: cst.CSTNode) -> bool:
+    return _package(line) in sys.stdlib_module_names

@@ -48,8 +48,10 @@ class Step:
 
 
 class Host:
-    def __init__(self, file: SourceFile, function: cst.FunctionDef | None) -> None:
-        self.file = file
+    def __init__(
+        self, file: SourceFile, function: cst.FunctionDef | None, callers: Sequence[object] = ()
+    ) -> None:
+        self.file, self._callers = file, (*callers, function)
         self.steps: dict[cst.CSTNode, Step] = {}  # in order
         self._tensors: dict[Poly, Tensor] = {}
         self._ranked: dict[Poly, Poly] = {}  # shapes of other tensors, once unpacking has shown their length
@@ -233,6 +235,9 @@ class Host:
         if formula := self._formula(call):
             parameters = (each.name.value for each in formula[0].params)
             return self._value(formula[1], dict(zip(parameters, given, strict=False)) | named)
+        if self._returns_contiguous(call):
+            result = self.tensor(_opaque(call))
+            return self._name(call, Tensor(None, result.shape, result.dtype, CONTIGUOUS))
         match name or syntax.dotted(call.func), given:
             case "len", [owner] if owner.arguments_of("tuple") is None:
                 return _item(self.tensor(owner).shape, 0)
@@ -251,14 +256,37 @@ class Host:
                     return self._allocate(call, fill, shape, given[0] if like else None, named)
         return None
 
-    def _formula(self, call: cst.Call) -> tuple[cst.Parameters, cst.BaseExpression] | None:
-        """A function of the file's own that is one arithmetic expression, such as a rounded-up quotient."""
+    def _callee(self, call: cst.Call) -> tuple[cst.FunctionDef, cst.Return] | None:
+        """A function of the file's own, if it returns at its end alone."""
         match [self.file.parent(write) for write in self.file.writes(syntax.dotted(call.func) or "")]:
-            case [cst.FunctionDef(params=parameters, body=block, decorators=[])]:
-                result = getattr(syntax.simple(block.body[-1]), "value", None)
-                if result and not syntax.find(block, cst.Call) and not syntax.names_written(block):
-                    return parameters, result
+            case [cst.FunctionDef(decorators=[]) as function] if function not in self._callers:
+                exits = [
+                    each
+                    for each in syntax.find(function, cst.Return)
+                    if self.file.enclosing(each, cst.FunctionDef) is function
+                ]
+                if exits == [syntax.simple(function.body.body[-1])]:
+                    return function, exits[0]
         return None
+
+    def _formula(self, call: cst.Call) -> tuple[cst.Parameters, cst.BaseExpression] | None:
+        """A callee that is one arithmetic expression, such as a rounded-up quotient."""
+        function, end = self._callee(call) or (None, None)
+        if (
+            function
+            and end
+            and end.value
+            and not (syntax.find(function, cst.Call) or syntax.names_written(function.body))
+        ):
+            return function.params, end.value
+        return None
+
+    def _returns_contiguous(self, call: cst.Call) -> bool:
+        function, end = self._callee(call) or (None, None)
+        if not (function and end and end.value):
+            return False
+        callee = Host(self.file, function, self._callers)
+        return callee.tensor(callee.value(end.value, self.file.statement_of(end))).layout == CONTIGUOUS
 
     def _method(
         self, call: cst.Call, method: str, owner: Poly, given: list[Poly], named: Mapping[str, Poly]

@@ -113,6 +113,8 @@ def _break_lines(file: SourceFile, old_lines: set[str]) -> Edits:
             items: Any = node.params.params
         elif isinstance(call, cst.Call) and call.args:
             items = call.args
+        elif isinstance(call, cst.Lambda) and isinstance(call.body, cst.Tuple) and call.body.elements:
+            items = call.body.elements
         else:
             continue
         own = [lines[number - 1] for number in {file.line(item) for item in items}]
@@ -127,6 +129,9 @@ def _break_lines(file: SourceFile, old_lines: set[str]) -> Edits:
             ):
                 laid_out = node.params.with_changes(params=_laid_out(items, depth, "whitespace_after_param"))
                 edits.update(node, _changing(params=laid_out, whitespace_before_params=_line_break(4)))
+        elif isinstance(call, cst.Lambda):
+            sizes = _one_a_line([cst.Element(each.value) for each in items])
+            edits.replace(call.body, cst.Tuple(sizes, lpar=[cst.LeftParen(_line_break(4))]))
         elif call is not None:
             arguments = _laid_out(items, depth, "whitespace_after_arg")
             edits.update(call, _changing(args=arguments, whitespace_before_args=_line_break(4)))
@@ -145,10 +150,14 @@ def _laid_out(items: list[Any], depth: int, after: str) -> list[Any]:
     ]
     if 4 * (depth + 1) + len(", ".join(map(syntax.code, bare))) <= LINE_LENGTH:
         return [*bare[:-1], bare[-1].with_changes(**{after: _line_break(0)})]
-    indents = [4] * (len(bare) - 1) + [0]
+    return _one_a_line(bare)
+
+
+def _one_a_line(items: list[Any]) -> list[Any]:
+    indents = [4] * (len(items) - 1) + [0]
     return [
         item.with_changes(comma=cst.Comma(whitespace_after=_line_break(indent)))
-        for item, indent in zip(bare, indents, strict=True)
+        for item, indent in zip(items, indents, strict=True)
     ]
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from xeforge.proposal import Context, Proposal
 from xeforge.rewrites.fusion.join import join
 from xeforge.rewrites.fusion.pairs import pairs
-from xeforge.rewrites.fusion.wrappers import inline_wrapper, propagate_copies, wrapper_calls
+from xeforge.rewrites.fusion.wrappers import inline_wrapper, separate_allocations, wrapper_calls
+from xeforge.source.aliases import propagate_copies
 from xeforge.source.file import SourceFile
 from xeforge.source.tidy import tidied
 
@@ -31,7 +32,7 @@ def fuse_elementwise_consumers(source: str, context: Context) -> Proposal[str] |
 
 def _variants(file: SourceFile) -> Iterator[SourceFile]:
     """The file; then the file with one wrapper, or two in a row, written out where they are called."""
-    yield file
+    yield (file := separate_allocations(file))
     for place in range(len(wrapper_calls(file))):
         variant: SourceFile | None = file
         for _ in range(2):

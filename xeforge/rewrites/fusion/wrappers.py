@@ -1,4 +1,4 @@
-"""Writes out a function that launches a kernel where it is called, so that launches become neighbours."""
+"""Writes host code out in full, so that launches become neighbours and each tensor has its own line."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 import libcst as cst
 
 from xeforge.source import syntax
-from xeforge.source.edits import Edits, until_settled
+from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
-from xeforge.source.purity import is_pure
+from xeforge.source.purity import is_pure, only_binds
 
 _UNFOLLOWED = (cst.Yield, cst.Global, cst.Nonlocal, cst.Await)
 
@@ -148,39 +148,39 @@ def _runs_first(file: SourceFile, call: cst.Call) -> bool:
     return False
 
 
-def propagate_copies(before: SourceFile, after: str) -> str:
-    """Take out each `a = b` that the rewriting brought in, and let later statements read `b`."""
-    old = {line.strip() for line in before.source.splitlines()}
+def separate_allocations(file: SourceFile) -> SourceFile:
+    """`a, b = (torch.empty(n) for _ in range(2))` and `a, b = torch.empty(n), torch.empty(m)`, a line each."""
+    edits = Edits(file)
+    for line in (node for node in file.nodes if isinstance(node, cst.SimpleStatementLine)):
+        match syntax.simple(line):
+            case cst.Assign(targets=[cst.AssignTarget(target=cst.Tuple(elements=targets))], value=value):
+                values = _listed(value, len(targets))
+            case _:
+                continue
+        lines = [
+            f"{syntax.code(name.value)} = {syntax.code(each)}"
+            for name, each in zip(targets, values, strict=False)
+        ]
+        allocates = any(
+            "empty" in (file.qualified(each) or syntax.dotted(getattr(each, "func", each)) or "")
+            for each in values
+        )
+        if (
+            allocates
+            and len(lines) == len(targets)
+            and not syntax.names_written(line) & syntax.names_read(*values)
+        ):
+            new = syntax.statements("\n".join(lines))
+            if all(syntax.assignment(each) and only_binds(file, each) for each in new):
+                edits.replace(line, new)
+    return SourceFile(edits.apply()) if edits else file
 
-    def step(file: SourceFile) -> Edits | None:
-        for function in dict.fromkeys(site.function for site in file.sites if site.function):
-            lines: list[Any] = list(function.body.body)
-            for place, line in enumerate(lines):
-                name, value = syntax.assignment(line) or ("", None)
-                is_new_copy = isinstance(value, cst.Name) and f"{name} = {value.value}" not in old
-                if is_new_copy and (edits := _propagate(file, line, lines[place + 1 :])):
-                    return edits
-        return None
 
-    return until_settled(after, step)
-
-
-def _propagate(file: SourceFile, copy: cst.BaseStatement, later: list[Any]) -> Edits | None:
-    (target, _), (origin, _) = sorted(syntax.variables(copy), key=lambda use: not use[1])
-    edits, stale = Edits(file), False
-    edits.remove(copy, keep_comments=True)
-    captured = [use for use, _ in file.uses_of(target) if file.own_scope(use) is not file.own_scope(target)]
-    if captured and len(file.uses_of(target)) - len(file.reads(target.value, file.scope_of(target))) > 1:
-        return None
-    for line in later:
-        written, reads = syntax.names_written(line), file.reads(target.value, line)
-        is_assignment = isinstance(syntax.simple(line), cst.Assign)
-        stale = stale or (origin.value in written and not is_assignment)
-        if (reads and stale) or (target.value in written and not is_assignment):
-            return None
-        for read in reads:
-            edits.replace(read, origin.value)
-        if target.value in written:
-            break
-        stale = stale or origin.value in written
-    return None if captured and stale else edits
+def _listed(node: cst.BaseExpression, count: int) -> list[cst.BaseExpression]:
+    if isinstance(node, cst.Tuple):
+        return [each.value for each in node.elements if isinstance(each, cst.Element)]
+    if isinstance(node, cst.GeneratorExp | cst.ListComp) and not (
+        node.for_in.ifs or node.for_in.inner_for_in
+    ):
+        return [node.elt] * count if syntax.canonical(node.for_in.iter) == f"range({count})" else []
+    return []
