@@ -31,7 +31,9 @@ class Stopwatch:
         self._flush = torch.empty(size // 4, dtype=torch.int32, device=backend.device)
 
     def flush_cache(self) -> None:
-        self._flush.zero_()
+        """Once would do for the cache. The rest keeps the device busy while the host gets ahead of it."""
+        for _ in range(3):
+            self._flush.zero_()
 
     def time(self, work: Callable[[], Any]) -> tuple[Any, Callable[[], float]]:
         """The work's result, and a function that gives its milliseconds after `synchronize`."""
@@ -132,8 +134,6 @@ def _profile(backend: Backend, request: Profile) -> tuple[tuple[float, ...], ...
         clocks = []
 
         def handle(launch: Intercepted) -> None:
-            # The flush also keeps the device busy while the host prepares a short launch.
-            stopwatch.flush_cache()
             stopwatch.flush_cache()
             clocks.append(stopwatch.time(launch.run)[1])
 
@@ -168,7 +168,6 @@ def _quick_autotuning(stopwatch: Stopwatch) -> Iterator[None]:
     def bench(launch: Callable[[], None], quantiles: Any) -> list[float]:
         clocks = []
         for _ in range(12):
-            stopwatch.flush_cache()
             stopwatch.flush_cache()
             clocks.append(stopwatch.time(launch)[1])
         stopwatch.synchronize()
