@@ -8,6 +8,7 @@ import yaml
 from tests.support import SUITE
 
 ENDINGS = (".py", "_pytorch.py", ".yaml")
+COLOURS = 3  # input channels, which are few enough at full size
 NAMES = sorted({path.stem.removesuffix("_pytorch") for path in SUITE.glob("[0-9]*")})
 
 
@@ -24,7 +25,7 @@ def read_spec(name):
 
 
 def test_every_problem_has_its_three_files():
-    assert len(NAMES) == 36
+    assert len(NAMES) == 97
     missing = [
         name + ending for name in NAMES for ending in ENDINGS if not (SUITE / (name + ending)).is_file()
     ]
@@ -41,7 +42,7 @@ def test_spec_has_a_small_and_a_full_group(name):
     assert "flop" in full
     assert set(small["dims"]) == set(full["dims"]) == sizes | {init["dim"] for init in spec["inits"]}
     for dim in sizes:
-        assert small["dims"][dim] < full["dims"][dim]
+        assert small["dims"][dim] < full["dims"][dim] or small["dims"][dim] == full["dims"][dim] == COLOURS
         assert small["dims"][dim] % 16 != 0
 
 

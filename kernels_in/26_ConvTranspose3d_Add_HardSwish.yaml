@@ -1,0 +1,54 @@
+version: 1
+
+inputs:
+  x:
+    shape: [BATCH, IN_CHANNELS, DEPTH, HEIGHT, WIDTH]
+    dtype: float16
+  y:
+    shape: [BATCH, OUT_CHANNELS, OUT_DEPTH, OUT_HEIGHT, OUT_WIDTH]
+    dtype: float16
+
+inits:
+  - dim: IN_CHANNELS
+  - dim: OUT_CHANNELS
+  - dim: KERNEL_SIZE
+  - dim: STRIDE
+  - dim: PADDING
+  - dim: OUTPUT_PADDING
+
+ci:
+  - params: [x, y]
+    dtype: float16
+    dims:
+      BATCH: 2
+      DEPTH: 4
+      HEIGHT: 5
+      WIDTH: 7
+      OUT_DEPTH: 8
+      OUT_HEIGHT: 10
+      OUT_WIDTH: 14
+      IN_CHANNELS: 5
+      OUT_CHANNELS: 11
+      KERNEL_SIZE: 3
+      STRIDE: 2
+      PADDING: 1
+      OUTPUT_PADDING: 1
+
+bench-gpu:
+  - params: [x, y]
+    dtype: float16
+    dims:
+      BATCH: 128
+      DEPTH: 16
+      HEIGHT: 16
+      WIDTH: 16
+      OUT_DEPTH: 32
+      OUT_HEIGHT: 32
+      OUT_WIDTH: 32
+      IN_CHANNELS: 32
+      OUT_CHANNELS: 64
+      KERNEL_SIZE: 3
+      STRIDE: 2
+      PADDING: 1
+      OUTPUT_PADDING: 1
+    flop: "2*BATCH*IN_CHANNELS*OUT_CHANNELS*KERNEL_SIZE**3*DEPTH*HEIGHT*WIDTH"

@@ -1,0 +1,37 @@
+version: 1
+
+inputs:
+  x:
+    shape: [BATCH, IN_CHANNELS, HEIGHT, WIDTH]
+    dtype: float16
+
+inits:
+  - dim: IN_CHANNELS
+  - dim: OUT_CHANNELS
+  - dim: KERNEL_SIZE
+  - dim: BIAS_SHAPE
+
+ci:
+  - params: [x]
+    dtype: float16
+    dims:
+      BATCH: 3
+      HEIGHT: 19
+      WIDTH: 23
+      IN_CHANNELS: 5
+      OUT_CHANNELS: 19
+      KERNEL_SIZE: 3
+      BIAS_SHAPE: [19, 1, 1]
+
+bench-gpu:
+  - params: [x]
+    dtype: float16
+    dims:
+      BATCH: 16
+      HEIGHT: 512
+      WIDTH: 512
+      IN_CHANNELS: 64
+      OUT_CHANNELS: 128
+      KERNEL_SIZE: 3
+      BIAS_SHAPE: [128, 1, 1]
+    flop: "2*BATCH*IN_CHANNELS*OUT_CHANNELS*KERNEL_SIZE**2*HEIGHT*WIDTH"

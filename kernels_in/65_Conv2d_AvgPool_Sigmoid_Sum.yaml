@@ -1,0 +1,37 @@
+version: 1
+
+inputs:
+  x:
+    shape: [BATCH, IN_CHANNELS, HEIGHT, WIDTH]
+    dtype: bfloat16
+
+inits:
+  - dim: IN_CHANNELS
+  - dim: OUT_CHANNELS
+  - dim: KERNEL_SIZE
+  - dim: POOL_KERNEL_SIZE
+
+ci:
+  - params: [x]
+    dtype: bfloat16
+    dims:
+      BATCH: 3
+      HEIGHT: 19
+      WIDTH: 23
+      IN_CHANNELS: 5
+      OUT_CHANNELS: 19
+      KERNEL_SIZE: 3
+      POOL_KERNEL_SIZE: 4
+
+bench-gpu:
+  - params: [x]
+    dtype: bfloat16
+    dims:
+      BATCH: 128
+      HEIGHT: 384
+      WIDTH: 384
+      IN_CHANNELS: 8
+      OUT_CHANNELS: 64
+      KERNEL_SIZE: 3
+      POOL_KERNEL_SIZE: 4
+    flop: "2*BATCH*IN_CHANNELS*OUT_CHANNELS*KERNEL_SIZE**2*(HEIGHT-KERNEL_SIZE+1)*(WIDTH-KERNEL_SIZE+1)"
