@@ -33,7 +33,9 @@ def _sole_use_of(file: SourceFile, name: cst.Name) -> cst.BaseExpression | None:
     uses, own = file.uses_of(name), file.statement_of(name)
     place = [use for use, _ in uses].index(name)
     earlier = [use for use, written in uses[:place] if written and file.statement_of(use) is not own]
-    if not earlier or file.parent(defining := file.statement_of(earlier[-1])) not in file.ancestors(name):
+    if not earlier or file.parent(defining := file.statement_of(earlier[-1])) not in set(
+        file.ancestors(name)
+    ):
         return None
     block = file.parent(defining)
     lines = list(getattr(block, "body", ()))

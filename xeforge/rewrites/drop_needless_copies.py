@@ -8,7 +8,8 @@ from xeforge.source import syntax
 from xeforge.source.aliases import propagate_copies
 from xeforge.source.edits import Edits, until_settled
 from xeforge.source.file import Site, SourceFile
-from xeforge.source.host import CONTIGUOUS, Buffer, Host
+from xeforge.source.host import Host
+from xeforge.source.host_values import CONTIGUOUS, Buffer
 from xeforge.source.purity import is_check, only_binds
 from xeforge.source.symbolic import Poly
 
@@ -49,13 +50,14 @@ def _is_needless(host: Host, call: cst.Call, method: cst.Attribute, context: Con
 
 def _is_last_use(host: Host, buffer: Buffer, statement: cst.BaseStatement) -> bool:
     """Whether the function is done with its own tensor, and never handed it on."""
-    *earlier, last = host.touching(buffer) or [None]
+    users = host.touching(buffer)
     variables = host.steps[statement].variables
     mentions = [
         name for name, written in syntax.variables(statement) if not written and name.value in variables
     ]
     once = sum(host.tensor(variables[name.value]).buffer is buffer for name in mentions) == 1
-    return last is statement and once and {site.statement for site in host.file.sites}.issuperset(earlier)
+    launches = {site.statement for site in host.file.sites}
+    return users[-1:] == [statement] and once and launches.issuperset(users[:-1])
 
 
 def _is_only_read(

@@ -8,7 +8,8 @@ from xeforge.source import syntax
 from xeforge.source.coverage import covering_axes
 from xeforge.source.edits import Edits
 from xeforge.source.file import Site, SourceFile
-from xeforge.source.host import Buffer, Host
+from xeforge.source.host import Host
+from xeforge.source.host_values import Buffer
 
 
 def drop_needless_fills(source: str, context: Context) -> Proposal[str] | None:

@@ -39,7 +39,8 @@ def _share_one(study: Study) -> Edits | None:
 def _costly_calls(study: Study, line: cst.CSTNode) -> Iterator[cst.Call]:
     """Those that run whenever the line does, the outermost first."""
     file = study.file
-    if not syntax.simple(line) or syntax.find(line, cst.IfExp) or syntax.find(line, cst.BooleanOperation):
+    chooses = any(isinstance(node, cst.IfExp | cst.BooleanOperation) for node in syntax.walk(line))
+    if chooses or not syntax.simple(line):
         return
     for call in syntax.find(line, cst.Call):
         helper = file.kernels.get(syntax.dotted(call.func) or "")

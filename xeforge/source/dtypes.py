@@ -114,7 +114,7 @@ class Types:
                 case _:
                     assigned = syntax.assignment(statement)
                     found.add(self.of(assigned[1]) if assigned else None)
-            if self.file.parent(statement) in self.file.ancestors(name):
+            if self.file.parent(statement) in set(self.file.ancestors(name)):
                 break
         return found.pop() if len(found) == 1 else None
 

@@ -126,7 +126,7 @@ class SourceFile:
         return next(each for each in (node, *self.ancestors(node)) if isinstance(each, cst.BaseStatement))
 
     def line(self, node: cst.CSTNode) -> int:
-        return self._positions[node].start.line
+        return int(self._positions[node].start.line)
 
     def reads(self, name: str, within: cst.CSTNode | None = None) -> list[cst.Name]:
         return [node for node, written in self._uses(name, within) if not written]
@@ -152,7 +152,7 @@ class SourceFile:
     def definition(self, name: cst.Name) -> cst.BaseExpression | None:
         """The value of a variable that is bound once only, by `a = value` or `a, b = value, other`."""
         writes = [node for node, written in self.uses_of(name) if written]
-        if len(writes) != 1 or name.value in self._shared_names:
+        if len(writes) != 1 or name.value in self.shared_names:
             return None
         match self.statement_of(writes[0]):
             case cst.SimpleStatementLine(body=[cst.Assign(targets=targets, value=value)]):
@@ -190,7 +190,8 @@ class SourceFile:
         return found
 
     @functools.cached_property
-    def _shared_names(self) -> set[str]:
+    def shared_names(self) -> set[str]:
+        """Those that a `global` or `nonlocal` statement mentions."""
         return syntax.names_read(
             *(node for node in self.nodes if isinstance(node, cst.Global | cst.Nonlocal))
         )

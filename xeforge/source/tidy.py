@@ -59,7 +59,7 @@ def _scope_name(file: SourceFile, name: cst.Name) -> str:
 def _unread(file: SourceFile) -> Iterator[cst.Name]:
     """The bindings that nothing can read. A method counts as read when any attribute has its name."""
     attributes = {node.attr.value for node in file.nodes if isinstance(node, cst.Attribute)}
-    for name in (node for each in file.names for node in file.writes(each)):
+    for name in (node for each in file.names - file.shared_names for node in file.writes(each)):
         in_class = isinstance(file.scope_of(name), cst.ClassDef)
         if not (in_class and name.value in attributes) and not _may_be_read(file, name):
             yield name

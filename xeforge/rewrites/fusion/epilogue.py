@@ -50,6 +50,8 @@ class _Writer:
         self.input = self._fresh("produced")
 
     def write(self) -> Epilogue:
+        if not self.indices.is_by_element(self.flow.writes[0].value):
+            raise CannotFuseError
         store = self.flow.writes[0].call
         value = self._rewritten(syntax.argument(store, 1, "value") or store)
         needed, kept = syntax.names_read(value), list[Any]()
@@ -181,7 +183,7 @@ class _Writer:
 
     def _call(self, call: cst.Call) -> cst.BaseExpression | str | None:
         value, dtype = cast_parts(self.file, call) or (None, None)
-        if value in (load.call for load in self.pair.loads) and dtype and self.file.tl(dtype) == "float32":
+        if value in [load.call for load in self.pair.loads] and dtype and self.file.tl(dtype) == "float32":
             is_single = Types(self.file, None).of(self.stored) == "float32"
             return self.input if is_single else f"{self.input}.to({self.tl}.float32)"
         if call in self.loads:
@@ -192,7 +194,7 @@ class _Writer:
         helper = self.file.kernels.get(syntax.dotted(call.func) or "")
         helpers = [each.node for each in (helper, *self.file.helpers_of(helper))] if helper else []
         shapes = any(self.file.tl_calls(each, *_PLACES) or syntax.find(each, cst.Slice) for each in helpers)
-        if shapes or self.file.tl(call) in _PLACES:
+        if shapes or self.file.tl(call) in (*_PLACES, "load"):
             raise CannotFuseError
         return None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from xeforge.rewrites.fusion.pairs import Pair
 from xeforge.source import syntax
 from xeforge.source.spelling import Speller
-from xeforge.source.symbolic import ONE, Apply, Atom, Lane, Poly, Symbol, apply, conjuncts, of
+from xeforge.source.symbolic import ONE, Apply, Atom, Lane, Poly, Result, Symbol, apply, conjuncts, of
 from xeforge.source.tiles import masked_by
 
 
@@ -30,13 +30,19 @@ class Indices:
 
     def translated(self, value: Poly) -> Poly | None:
         """None if it depends on how the consumer cut up its work, and not on the element alone."""
-        placeholders = {
-            axis.atom: of(Symbol(f"<axis {n}>")) - axis.start for n, axis in enumerate(self.pair.axes)
-        }
-        by_axis = value.substitute(placeholders)
+        by_axis = self._by_axis(value)
         if not by_axis.uniform or self._places is None:
             return None
         return self._simplified(by_axis.substitute(self._renamed).substitute(self._places))
+
+    def is_by_element(self, value: Poly) -> bool:
+        """Whether a value depends on nothing but loads and the element's place."""
+        filled = value.mapped(lambda atom: ONE if getattr(atom, "function", None) == "full" else None)
+        return all(isinstance(atom, Symbol | Apply | Result) for atom in self._by_axis(filled).all_atoms)
+
+    def _by_axis(self, value: Poly) -> Poly:
+        axes = enumerate(self.pair.axes)
+        return value.substitute({axis.atom: of(Symbol(f"<axis {n}>")) - axis.start for n, axis in axes})
 
     def spell(self, value: Poly) -> str | None:
         scope = dict(self._scope)

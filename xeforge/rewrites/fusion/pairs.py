@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import libcst as cst
 
@@ -11,7 +11,8 @@ from xeforge.source.coverage import Axis, covering_axes
 from xeforge.source.dataflow import Access, Dataflow
 from xeforge.source.evaluation import analyse
 from xeforge.source.file import Site, SourceFile
-from xeforge.source.host import Buffer, Host, Tensor
+from xeforge.source.host import Host
+from xeforge.source.host_values import Buffer, Tensor
 from xeforge.source.symbolic import Poly, Result, Symbol, conjuncts, sources
 
 Dtypes = Mapping[str, set[str]]  # those that each pointer parameter was seen with
@@ -66,7 +67,7 @@ def pairs(file: SourceFile, dtypes: Mapping[str, Dtypes]) -> Iterator[Pair]:
         sides = {
             site.statement: side for site in sites if (side := _side(host, site, dtypes[site.kernel.name]))
         }
-        for consumer in filter(_is_elementwise, sides.values()):
+        for consumer in filter(None, map(_as_elementwise, sides.values())):
             for buffer in dict.fromkeys(consumer.tensor(load).buffer for load in consumer.flow.loads):
                 if buffer and (pair := _pair(sides, consumer, buffer)):
                     yield pair
@@ -81,21 +82,27 @@ def _side(host: Host, site: Site, dtypes: Dtypes) -> Side | None:
     return Side(host, site, flow, dtypes) if followed else None
 
 
-def _is_elementwise(side: Side) -> bool:
-    flow = side.flow
-    if [access.kind for access in flow.writes] != ["store"] or syntax.find(flow.kernel.node, cst.Return):
-        return False
-    store = flow.writes[0]
-    results = (atom.operation.name for atom in sources(store.value) if isinstance(atom, Result))
-    return (
-        all(name == "load" for name in results)
-        and all(
-            access.direct and set(conjuncts(access.mask)) <= set(conjuncts(store.mask))
-            for access in flow.accesses
-        )
-        and all(condition.uniform for access in flow.loads for condition in access.conditions)
-        and flow.accesses[-1] is store
+def _as_elementwise(side: Side) -> Side | None:
+    """The launch with each load on the axes where its value is used, if it only maps loads to one store."""
+    flow, store = side.flow, next(iter(side.flow.writes), None)
+    if store is None or store.kind != "store" or store is not flow.accesses[-1]:  # so it is the only write
+        return None
+    results = [atom for atom in sources(store.value) if isinstance(atom, Result)]
+    placed = {atom.operation.node: atom for atom in results}
+    loads = [_placed(load, placed[load.call]) for load in flow.loads if load.call in placed]
+    is_elementwise = (
+        len(loads) == len(results)
+        and not syntax.find(flow.kernel.node, cst.Return)
+        and all(access.direct for access in flow.accesses)
+        and all(set(conjuncts(load.mask)) <= set(conjuncts(store.mask)) for load in loads)
+        and all(condition.uniform for load in loads for condition in load.conditions)
     )
+    return replace(side, flow=replace(flow, accesses=(*loads, store))) if is_elementwise else None
+
+
+def _placed(load: Access, use: Result) -> Access:
+    axes = {old.axis: new.axis for old, new in zip(use.operation.lanes, use.lanes, strict=True)}
+    return replace(load, address=load.address.moved(axes), mask=load.mask and load.mask.moved(axes))
 
 
 def _pair(sides: Mapping[cst.BaseStatement, Side], consumer: Side, buffer: Buffer) -> Pair | None:

@@ -149,7 +149,7 @@ def _runs_first(file: SourceFile, call: cst.Call) -> bool:
 
 
 def separate_allocations(file: SourceFile) -> SourceFile:
-    """`a, b = (torch.empty(n) for _ in range(2))` and `a, b = torch.empty(n), torch.empty(m)`, a line each."""
+    """`a, b = (torch.empty(n) for _ in range(2))`, or a tuple of allocations, becomes a line each."""
     edits = Edits(file)
     for line in (node for node in file.nodes if isinstance(node, cst.SimpleStatementLine)):
         match syntax.simple(line):

@@ -24,6 +24,11 @@ _RENAMED = {"max": "maximum", "min": "minimum", "fast_expf": "exp", "fast_logf":
 def use_portable_maths(file: SourceFile) -> Edits:
     """Triton's own functions where it has them, as only those run on the interpreter; else its libdevice."""
     edits = Edits(file)
+    for node in (each for each in file.nodes if isinstance(each, cst.ImportFrom)):
+        origins = {file.imports.get(name) for name in syntax.names_written(node)}
+        if node.module and origins and origins <= set(_VENDOR_LIBRARIES):
+            edits.replace(node.module, _LIBDEVICE.rpartition(".")[0])
+            return edits
     for call in (call for kernel in file.kernels.values() for call in syntax.find(kernel.node, cst.Call)):
         library, _, name = (file.qualified(call) or "").rpartition(".")
         moved = library == "triton.language.math" and name not in _BUILT_IN
