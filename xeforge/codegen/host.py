@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from xeforge.codegen.kernel import LINE_LENGTH, Argument, Kernel, Operand, wrapped
 from xeforge.codegen.program import Program
 from xeforge.graph.bindings import sequence_code
-from xeforge.graph.nodes import Call, Leaf, Linear, Node, Permute, Reshape, reshape, upstream
+from xeforge.graph.nodes import Call, Leaf, Linear, Node, Permute, Reshape, base, reshape, upstream
 from xeforge.graph.sizes import Shape, Size, product, words
 
 DEPTH = 2  # of a method's body
@@ -49,7 +49,7 @@ class _Host:
                 self._write(f"{step.name} = {step.template.format(*map(self._view, step.args))}")
                 self.not_run.remove(step.name)
                 self._check_what_is_known()
-        self._write(f"return {plan.returns.format(*map(self._view, plan.outputs))}")
+        self._write(f"return {plan.returns.format(*map(self._output, plan.outputs))}")
         return self.lines
 
     def _offset_limits(self) -> list[str]:
@@ -98,6 +98,13 @@ class _Host:
         if source is node and not (isinstance(node, Leaf) and not node.exact):
             return code
         return f"{code}.reshape({', '.join(map(self.scope.code, node.shape)) or '()'})"
+
+    def _output(self, node: Node) -> str:
+        # A library's result would offer gradients that stop at our kernels.
+        by_library = base(node) in self.program.steps
+        return self._view(node) + ".detach()" * (
+            by_library and not self.program.plan.interface.is_differentiable
+        )
 
     def _matrix(self, node: Node) -> str:
         if node not in self.matrices:
