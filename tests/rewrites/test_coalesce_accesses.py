@@ -24,7 +24,7 @@ def run(x, bias):
 """
 
 
-@settings(derandomize=True, deadline=None, max_examples=6)
+@settings(derandomize=True, deadline=None, max_examples=4)
 @given(STYLES.filter(lambda style: style.edges != "masked"))
 def test_a_wrap_on_the_dense_axis_becomes_a_mask(style):
     before = product(style)

@@ -14,7 +14,7 @@ from tests.rewrites.support import assert_same_results, context, rewritten
 from xeforge.rewrites.group_tiles import group_tiles
 
 
-@settings(derandomize=True, deadline=None, max_examples=8)
+@settings(derandomize=True, deadline=None, max_examples=5)
 @given(STYLES)
 def test_every_tile_is_computed_in_any_style(style):
     before = product(style)

@@ -46,8 +46,8 @@ def test_loads_and_what_is_made_of_them_leave_the_loop(rows, width):
 
 def test_a_loop_that_never_runs_loads_nothing():
     after = rewritten(hoist_invariants, SCALE, traced(SCALE, *ARGUMENTS))
-    assert "mask=(columns < width) & (rows > 0), other=1.0" in after
-    assert "tl.load(shift_ptr, mask=rows > 0, other=0.0)" in after
+    assert "mask=(columns < width) & tl.where(rows > 0, True, False), other=1.0" in after
+    assert "tl.load(shift_ptr, mask=tl.where(rows > 0, True, False), other=0.0)" in after
     assert_same_results(SCALE, after, torch.zeros(0, 5), torch.zeros(0), torch.zeros(0))
 
 

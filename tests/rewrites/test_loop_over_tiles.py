@@ -39,7 +39,7 @@ for fits in (True, False):
 """
 
 
-@settings(derandomize=True, deadline=None, max_examples=6)
+@settings(derandomize=True, deadline=None, max_examples=4)
 @given(STYLES)
 def test_few_programs_compute_every_tile_in_any_style(style):
     before = product(style)

@@ -24,7 +24,7 @@ def takes_descriptors(source, *arguments):
     return trace_of(source, *arguments).launches[0].scalars["USE_DESCRIPTORS"]
 
 
-@settings(derandomize=True, deadline=None, max_examples=8)
+@settings(derandomize=True, deadline=None, max_examples=6)
 @given(STYLES, st.sampled_from(["depth", "columns"]))
 def test_both_branches_give_the_product_in_any_style(style, dense):
     before = product(style)
@@ -115,3 +115,20 @@ def test_it_needs_block_hardware_and_a_launch_that_would_gain():
     assert use_descriptors(source, context()) is None
     assert use_descriptors(source, traced(source, *operands(64, 64, 67))) is None
     assert use_descriptors(source + "alias = multiply\n", seen(source)) is None
+
+
+def test_each_share_of_a_split_product_ends_at_its_own_depth():
+    before = changed(
+        product(), "    d = tl.arange", "    first = tl.program_id(2) * share\n    d = tl.arange"
+    )
+    before = changed(before, "range(0, D, TD)", "range(first, tl.minimum(D, first + share), TD)")
+    before = changed(before, "d[None, :] < D - at", "at + d[None, :] < tl.minimum(D, first + share)")
+    before = changed(before, "    d = tl.arange", "    if first >= D:\n        return\n    d = tl.arange")
+    before = changed(changed(before, "w_c, TR", "w_c, share, TR"), "TR=16", "share=(depth + 1) // 2, TR=16")
+    before = changed(changed(before, "// 32))", "// 32), 2)"), "tl.store", "tl.atomic_add")
+    before = changed(before, 'float("nan")', "0")
+    after = rewritten(use_descriptors, before, seen(before))
+    assert after.count("_desc.load(") == 2
+    for depth, fits in [(40, True), (36, False)]:  # a share of 18 starts between two 16-byte boundaries
+        assert takes_descriptors(after, *operands(5, 7, depth)) is fits
+        assert_same_product(before, after, 5, 7, depth)

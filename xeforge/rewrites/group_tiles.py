@@ -86,14 +86,15 @@ def _index_nodes(study: Study, order: TileOrder) -> dict[cst.CSTNode, Poly]:
             if values[call] in indices
         }
     tile = of(ProgramId(order.axes[0]))
-    found = {
+    found: dict[cst.CSTNode, Poly] = {
         node: value
         for node, value in values.items()
         if isinstance(node, cst.BinaryOperation) and value in indices
     }
     found = {node: value for node, value in found.items() if found.keys().isdisjoint(file.ancestors(node))}
     for node in (node for node, value in values.items() if value == tile):
-        is_alias = values.get((syntax.assignment(file.statement_of(node)) or ("", None))[1]) == tile
+        assigned = syntax.assignment(file.statement_of(node))
+        is_alias = assigned and values[assigned[1]] == tile
         if not is_alias and found.keys().isdisjoint(file.ancestors(node)):
             return {}  # something else is numbered by program, and would no longer match its tile
     return found

@@ -1,7 +1,6 @@
 """Moves loads and arithmetic that give the same in every round out of their loop."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Container, Iterator
 
 import libcst as cst
 
@@ -11,11 +10,12 @@ from xeforge.source import syntax
 from xeforge.source.dataflow import Access, Loop
 from xeforge.source.edits import Edits
 from xeforge.source.expressions import REDUCTIONS
+from xeforge.source.file import SourceFile
 from xeforge.source.masks import masked
 from xeforge.source.spelling import Speller
 from xeforge.source.symbolic import Result, sources
 
-_WITHOUT_EFFECT = ("load", "dot", *REDUCTIONS)
+_WITHOUT_EFFECT = ("dot", *REDUCTIONS)
 
 
 def hoist_invariants(source: str, context: Context) -> Proposal[str] | None:
@@ -25,73 +25,61 @@ def hoist_invariants(source: str, context: Context) -> Proposal[str] | None:
 
 
 def _hoist(study: Study) -> Edits | None:
-    loops = (
-        loop for loop in study.flow.loops if isinstance(loop.node, cst.For) and loop.node in study.flow.scopes
-    )
-    return (
-        next(filter(None, (_hoist_from(study, loop) for loop in loops)), None)
-        if study.flow.complete
-        else None
-    )
+    for loop in study.flow.loops if study.flow.complete else ():
+        is_own = isinstance(loop.node, cst.For) and loop.node in study.flow.scopes
+        if is_own and not syntax.find(loop.node, cst.Return) and (edits := _hoist_from(study, loop)):
+            return edits
+    return None
 
 
 def _hoist_from(study: Study, loop: Loop) -> Edits | None:
     file, flow, edits = study.file, study.flow, Edits(study.file)
-    if loop.span is None or syntax.find(loop.node, cst.Return):
+    tl = edits.spell("triton.language")
+    span = loop.span and Speller(flow.scopes[loop.node], tl).spell(loop.span)
+    if not (loop.span and span):
         return None
-    runs = (
-        None
-        if (loop.span.evaluate(flow.constants) or 0) > 0
-        else Speller(flow.scopes[loop.node], edits.spell("triton.language")).spell(loop.span)
-    )
-    loads = {load.call: load for load in flow.loads if load.loops[-1:] == (loop,)}
-    safe = {call for call, load in loads.items() if load.direct and _is_stable(study, loop, load)}
-    if not runs and (loop.span.evaluate(flow.constants) or 0) <= 0:
-        safe = set()
-    varying = syntax.names_written(loop.node)
-
-    def is_invariant(node: cst.CSTNode) -> bool:
-        nodes = set(syntax.walk(node))
-        return (
-            varying.isdisjoint(syntax.names_read(node))
-            and not any(syntax.dotted(call.func) in file.kernels for call in syntax.find(node, cst.Call))
-            and all(
-                each.name in _WITHOUT_EFFECT and (each.name != "load" or each.node in safe)
-                for each in flow.operations
-                if each.node in nodes
-            )
-        )
-
-    def guarded(node: Any) -> Any:
-        """A loop that never runs loads nothing, and its addresses need not be valid."""
-        calls = [call for call in syntax.find(node, cst.Call) if call in safe and runs]
-        for place in range(len(calls)):
-            call = [each for each in syntax.find(node, cst.Call) if file.tl(each) == "load"][place]
-            node = syntax.replaced(node, {call: masked(call, f"{runs} > 0")})
-        return node
-
-    statements = [each for each in loop.node.body.body if isinstance(each, cst.SimpleStatementLine)]
-    worthwhile, taken = False, set[str]()
-    for statement in statements:
+    # A loop that never runs loads nothing, and its addresses need not be valid.
+    # The `where` is for Triton 3.9's interpreter, which cannot broadcast a bare comparison into a mask.
+    runs = None if (loop.span.evaluate(flow.constants) or 0) > 0 else f"{tl}.where({span} > 0, True, False)"
+    stable = {
+        load.call: load for load in flow.loads if load.loops[-1:] == (loop,) and _is_stable(study, load)
+    }
+    varying, worthwhile, taken = syntax.names_written(loop.node), False, set[str]()
+    for statement in (each for each in loop.node.body.body if isinstance(each, cst.SimpleStatementLine)):
         name, value = syntax.assignment(statement) or ("", statement)
-        if name and len(file.writes(name, study.kernel.node)) == 1 and is_invariant(value):
-            edits.insert_before(
-                loop.node, guarded(statement).with_changes(leading_lines=_comments(statement))
-            )
-            edits.update(statement, lambda moved: moved.with_changes(leading_lines=()))
+        if len(file.writes(name, study.kernel.node)) == 1 and _is_invariant(study, value, varying, stable):
+            moved = statement.with_changes(leading_lines=_comments(statement))
+            edits.insert_before(loop.node, _guarded(file, moved, runs))
+            edits.update(statement, lambda old: old.with_changes(leading_lines=()))
             edits.remove(statement)
             varying.discard(name)
             worthwhile |= _reads_data(study, value)
             continue
-        for call in _outermost(statement, safe):
-            if is_invariant(call):
-                stem = (loads[call].pointer or "").removesuffix("_ptr")
+        for call in _outermost(statement, stable):
+            if _is_invariant(study, call, varying, stable):
+                stem = (stable[call].pointer or "").removesuffix("_ptr")
                 taken.add(name := syntax.fresh_name(study.fresh_name(f"{stem}_value"), taken))
-                edits.insert_before(loop.node, f"{name} = {syntax.code(guarded(call))}")
+                edits.insert_before(loop.node, f"{name} = {syntax.code(_guarded(file, call, runs))}")
                 edits.replace(call, name)
                 worthwhile = True
     # The compiler hoists plain index arithmetic itself; that alone is not worth a change to the text.
     return edits if worthwhile else None
+
+
+def _is_invariant(study: Study, node: cst.CSTNode, varying: set[str], stable: Container[cst.CSTNode]) -> bool:
+    nodes = set(syntax.walk(node))
+    operations = (each for each in study.flow.operations if each.node in nodes)
+    return syntax.names_read(node).isdisjoint({*varying, *study.file.kernels}) and all(
+        each.node in stable or each.name in _WITHOUT_EFFECT for each in operations
+    )
+
+
+def _guarded(file: SourceFile, node: syntax.Node, condition: str | None) -> syntax.Node:
+    """With the condition added to the mask of each load."""
+    for place in range(len(file.tl_calls(node, "load"))) if condition else ():
+        load = file.tl_calls(node, "load")[place]
+        node = syntax.replaced(node, {load: masked(load, condition or "")})
+    return node
 
 
 def _comments(statement: cst.SimpleStatementLine) -> list[cst.EmptyLine]:
@@ -103,7 +91,7 @@ def _reads_data(study: Study, node: cst.CSTNode) -> bool:
     return is_work and any(isinstance(atom, Result) for atom in sources(study.flow.values[node]))
 
 
-def _outermost(node: cst.CSTNode, calls: set[cst.Call]) -> Iterator[cst.Call]:
+def _outermost(node: cst.CSTNode, calls: Container[cst.CSTNode]) -> Iterator[cst.Call]:
     if isinstance(node, cst.Call) and node in calls:
         yield node
     elif not isinstance(node, cst.IfExp | cst.BooleanOperation):  # these may not evaluate their parts
@@ -111,11 +99,11 @@ def _outermost(node: cst.CSTNode, calls: set[cst.Call]) -> Iterator[cst.Call]:
             yield from _outermost(child, calls)
 
 
-def _is_stable(study: Study, loop: Loop, load: Access) -> bool:
-    """Whether nothing that the loop writes can be what it loads."""
-    if load.pointer is None or syntax.argument(load.call, None, "volatile"):
+def _is_stable(study: Study, load: Access) -> bool:
+    """Whether nothing that its loop writes can be what it loads."""
+    if load.pointer is None or not load.direct or syntax.argument(load.call, None, "volatile"):
         return False
-    writes = [write for write in study.flow.writes if loop in write.loops]
+    writes = [write for write in study.flow.writes if load.loops[-1] in write.loops]
     return all(write.kind == "store" and _are_apart(study, load.pointer, write.pointer) for write in writes)
 
 

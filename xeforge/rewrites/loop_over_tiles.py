@@ -15,6 +15,7 @@ from xeforge.source.launch_edits import grid_calls, merged_sizes, renumbered, re
 from xeforge.source.launch_values import Grid
 from xeforge.source.snippets import CORE_COUNT
 from xeforge.source.spelling import Speller
+from xeforge.source.symbolic import ProgramId, of
 from xeforge.source.tile_order import TileOrder, tile_order
 
 PATTERN = "persistent-tile-loop"
@@ -61,7 +62,10 @@ def _make_persistent(study: Study) -> Edits | Groundwork | None:
         counts.append(text if text.isidentifier() else study.fresh_name(wanted))
         once += [] if text.isidentifier() else syntax.statements(f"{counts[-1]} = {text}")
     rows, columns = counts
-    tile, each = _tile_variable(study, order, each)
+    numbering = _numbering(study, order, each)
+    tile = syntax.names_written(numbering).pop() if numbering else study.fresh_name("tile")
+    above = [line for line in (numbering.leading_lines if numbering else ()) if line.comment]
+    each = [statement for statement in each if statement is not numbering]
     changes = renumbered(calls, order.axes) | _tile_reads(study, order, own, tile, counts, tl)
     once, each = ([syntax.replaced(statement, changes) for statement in part] for part in (once, each))
     body = _keep_parameters(study, each)
@@ -75,7 +79,7 @@ def _make_persistent(study: Study) -> Edits | Groundwork | None:
         cst.Name(tile),
         syntax.expression(tiles),
         cst.IndentedBlock(body),
-        leading_lines=[cst.EmptyLine(indent=False)],
+        leading_lines=[cst.EmptyLine(indent=False), *above],
     )
     edits.update(kernel.node.body, lambda block: block.with_changes(body=[*once, loop]))
     for grid, device in zip(order.grids, devices, strict=True):
@@ -116,18 +120,16 @@ def _split(study: Study, own: Mapping[cst.Call, int]) -> tuple[list[Any], list[A
     return once, each
 
 
-def _tile_variable(study: Study, order: TileOrder, each: list[Any]) -> tuple[str, list[Any]]:
-    """The loop's variable. Where the kernel has one for its program's number, the loop takes it over."""
+def _numbering(study: Study, order: TileOrder, each: Sequence[Any]) -> cst.SimpleStatementLine | None:
+    """A plain `pid = tl.program_id(0)`, whose variable the loop can take over."""
+    file, kernel = study.file, study.kernel.node
     for statement in each if len(order.axes) == 1 else ():
         name, value = syntax.assignment(statement) or ("", statement)
-        is_id = isinstance(value, cst.Call) and study.file.tl(value) == "program_id"
-        if is_id and syntax.literal(value.args[0].value) == order.axes[0]:
-            uses = study.file.reads(name, study.kernel.node)
-            is_plain = not any(isinstance(study.file.parent(use), cst.Attribute) for use in uses)
-            has_comment = "#" in syntax.code(statement)
-            if is_plain and not has_comment and len(study.file.writes(name, study.kernel.node)) == 1:
-                return name, [other for other in each if other is not statement]
-    return study.fresh_name("tile"), each
+        if file.tl(value) == "program_id" and study.flow.values[value] == of(ProgramId(order.axes[0])):
+            has_methods = any(isinstance(file.parent(use), cst.Attribute) for use in file.reads(name, kernel))
+            if not (has_methods or statement.trailing_whitespace.comment or file.writes(name, kernel)[1:]):
+                return cst.ensure_type(statement, cst.SimpleStatementLine)
+    return None
 
 
 def _tile_reads(

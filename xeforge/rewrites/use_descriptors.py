@@ -73,7 +73,8 @@ def _rewrite_kernel(edits: Edits, study: Study, loads: Sequence[BlockLoad], swit
     for load in loads:
         speller = Speller(study.flow.scopes[study.file.statement_of(load.access.call)], tl)
         starts = [speller.spell_int32(start) for start in load.starts]
-        made = next(_makers(study, load, tl), None)
+        places = _makers(study, load, tl)
+        made = next(places, None) if load.surface.base.uniform else min(places, key=_length, default=None)
         if made is None or None in starts:
             continue
         if load.surface not in names:
@@ -89,7 +90,10 @@ def _rewrite_kernel(edits: Edits, study: Study, loads: Sequence[BlockLoad], swit
 
 
 def _makers(study: Study, load: BlockLoad, tl: str) -> Iterator[tuple[cst.BaseStatement, str]]:
-    """The statements before which the descriptor can be made, earliest first, each with the call."""
+    """The statements before which the descriptor can be made, earliest first, each with the call.
+
+    A later one may have the author's name for a batch's offset, where an earlier must repeat its formula.
+    """
     file, surface = study.file, load.surface
     anchor = load.access.loops[-1].node if load.access.loops else file.statement_of(load.access.call)
     path = [each for each in (anchor, *file.ancestors(anchor)) if each in study.flow.scopes]
@@ -104,6 +108,10 @@ def _makers(study: Study, load: BlockLoad, tl: str) -> Iterator[tuple[cst.BaseSt
             if base and all(parts):
                 layout = "[{}, {}], [{}, 1], [{}, {}]".format(*parts)
                 yield statement, f"{tl}.make_tensor_descriptor({base}, {layout})"
+
+
+def _length(maker: tuple[cst.BaseStatement, str]) -> int:
+    return len(maker[1])
 
 
 def _branch(edits: Edits, study: Study, spelt: Mapping[cst.CSTNode, cst.BaseExpression], switch: str) -> None:
@@ -168,7 +176,7 @@ def _guard(edits: Edits, study: Study, site: Site, loads: Sequence[BlockLoad]) -
             edits.replace(tensor, name)
             passed[pointer] = cst.Name(name)
     speller = Speller({name: of(Symbol(name)) for name in passed})
-    checks = {}
+    checks: dict[str, None] = {}
     for load in loads:
         for strides in _strides(load):
             given = ", ".join([load.surface.pointer, *(speller.spell(each) or "" for each in strides)])

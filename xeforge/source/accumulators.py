@@ -23,7 +23,7 @@ def head_starts(flow: Dataflow) -> list[tuple[Loop, str]]:
 
 
 def add_after_loop(edits: Edits, flow: Dataflow, loop: Loop, name: str) -> None:
-    """Move the `bias` of `acc = zeros + bias` or `acc += bias` behind the loop, where that is the same sum."""
+    """Move the `bias` of `acc = zeros + bias` or `acc += bias` behind the loop, if the sum stays."""
     file, carried = edits.file, loop.carried[name]
     siblings: list[Any] = list(getattr(file.parent(loop.node), "body", ()))
     earlier = siblings[: siblings.index(loop.node)]
@@ -32,9 +32,8 @@ def add_after_loop(edits: Edits, flow: Dataflow, loop: Loop, name: str) -> None:
         return
     between = earlier[earlier.index(start) + 1 :]
     others = [each.updated for other, each in loop.carried.items() if other != name]
-    if carried.current.atom in sources(
-        carried.updated - carried.current, *others
-    ) or name in syntax.names_read(*between):
+    is_read = carried.current.atom in set(sources(carried.updated - carried.current, *others))
+    if is_read or name in syntax.names_read(*between):
         return
     if any(
         set(file.ancestors(write.call)) & {loop.node, *between} or not write.direct for write in flow.writes
@@ -43,7 +42,7 @@ def add_after_loop(edits: Edits, flow: Dataflow, loop: Loop, name: str) -> None:
     small = syntax.simple(start)
     total = getattr(small, "value", None)
     if isinstance(small, cst.AugAssign) and isinstance(small.operator, cst.AddAssign):
-        pairs = [(small.target, small.value)]
+        pairs: list[tuple[cst.BaseExpression, cst.BaseExpression]] = [(small.target, small.value)]
     elif (
         isinstance(small, cst.Assign)
         and isinstance(total, cst.BinaryOperation)

@@ -51,10 +51,10 @@ def block_of(access: Access) -> Block | None:
     strides = {lane: address.divide(of(lane))[0] for lane in limits}
     # The axis with the plainest stride goes last, since its stride goes into the other axes' terms too.
     for lane, stride in sorted(strides.items(), key=lambda entry: -_degree(entry[1])):
-        wrap = {each for each in wraps.values() if each[0].lanes == (lane,)}
-        if not stride or stride.lanes or len(wrap) > 1:
+        own = {each for each in wraps.values() if each[0].lanes == (lane,)}
+        if not stride or stride.lanes or len(own) > 1:
             return None
-        if (span := _span(address, lane, stride, limits[lane], next(iter(wrap), None))) is None:
+        if (span := _span(address, lane, stride, limits[lane], next(iter(own), None))) is None:
             return None
         spans.append(span)
         address -= span.index * stride

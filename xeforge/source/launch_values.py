@@ -22,9 +22,9 @@ def passed_arguments(file: SourceFile, site: Site, launch: Launch | None) -> dic
         if not values:
             break
         arguments.update((name, value) for value, name in zip(values, parameters, strict=False))
-    for given in (each.value for each in site.call.args if each.star == "**"):
-        for key in entries(file, given) or ():
-            arguments[key] = syntax.expression(f'{syntax.code(syntax.operand(given))}["{key}"]')
+    for options in (each.value for each in site.call.args if each.star == "**"):
+        for key in entries(file, options) or ():
+            arguments[key] = syntax.expression(f'{syntax.code(syntax.operand(options))}["{key}"]')
     return arguments
 
 
