@@ -9,6 +9,7 @@ from torch import nn
 
 from tests.support import SUITE, load_source
 from xeforge.problem import Call, Constant, TensorSpec, discover, is_small, load_problem, resize
+from xeforge.problem.resizing import BUDGET
 
 STYLES = ["ragged", "aligned", "tiny"]
 
@@ -126,6 +127,43 @@ def accepted(original, style, build):
 )
 def test_some_small_guess_suits_common_layers(style, shape, init, build):
     assert accepted(call(shape, init=init), style, build)
+
+
+def image_call(shapes, **inits):
+    """A call whose dims are named as a spec names them."""
+    names = [("BATCH", "IN_CHANNELS", "D", "H", "W"), ("BATCH", "OUT_CHANNELS", "OD", "OH", "OW")]
+    tensors = [
+        TensorSpec(shape, "float16", axis_names=axes) for shape, axes in zip(shapes, names, strict=False)
+    ]
+    return call(*tensors, init=tuple(inits.values()), names=tuple(inits))
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_residual_and_a_norm_follow_the_upsampled_image_and_stay_small(style):
+    tensors = [(32, 32, 16, 32, 32), (32, 64, 32, 64, 64)]
+    small = first(image_call(tensors, IN_CHANNELS=32, OUT_CHANNELS=64, STRIDE=2, NORM_WIDTH=64), style)
+    x, y = shapes(small)
+    assert y[2:] == tuple(2 * size for size in x[2:])
+    assert small.init_args == (x[1], y[1], 2, y[-1])
+    assert math.prod(y) <= 2 * BUDGET  # the bound of is_small
+
+
+def test_a_few_channels_become_awkward_but_colours_stay():
+    for channels, ragged in ((8, {3, 5, 7}), (3, {3})):
+        original = image_call([(128, channels, 16, 64, 64)], IN_CHANNELS=channels, OUT_CHANNELS=64)
+        assert first(original, "ragged").init_args[0] in ragged
+        assert first(original, "aligned").init_args[0] == channels
+
+
+def test_a_wider_filter_gets_a_smaller_image():
+    calls = [image_call([(16, 3, 64, 64, 64)], IN_CHANNELS=3, KERNEL_SIZE=size) for size in (1, 5)]
+    narrow, wide = (math.prod(shapes(first(each, "ragged"))[0]) for each in calls)
+    assert 4 * wide < narrow
+
+
+def test_the_least_image_leaves_room_for_two_pools():
+    original = image_call([(128, 3, 16, 32, 32)], IN_CHANNELS=3, KERNEL_SIZE=3, POOL_SIZE=2)
+    assert all((size - 2) // 2 // 2 >= 1 for size in shapes(first(original, "tiny"))[0][2:])
 
 
 def test_every_reference_of_the_suite_accepts_a_small_guess():

@@ -16,6 +16,7 @@ from xeforge.problem.sizes import Size, Sizes, Ties
 Style = Literal["ragged", "aligned", "tiny"]
 
 BUDGET = 60_000  # elements in a tensor
+_TAPS = 20_000  # pixels of one image times the taps of its convolution
 _ROW_BYTES = 64  # the least that a 2D block load takes
 _SPANS = {"ragged": (67, 261), "aligned": (80, 272)}  # past one tile, and past several
 _LONE_SIZE = 2100  # past the blocks of an elementwise kernel
@@ -86,6 +87,9 @@ class _Resizer:
                     other for other in others if other.value < size.value and size.value % other.value == 0
                 }
         self.counts = {count for divisors in self.divisors.values() for count in divisors}
+        self.image, self.upsampled = sizes.image, sizes.upsampled
+        # A strided convolution may be a transposed one. Roomier guesses are for one that is not.
+        self.growth = sizes.window("stride") if guess.room == 1 else 1
         # Axes that no weight spans and no tile covers whole: heights, depths, heads.
         self.extents = {size for shape in self.shapes if len(shape) > 2 for size in shape[1:]} - self.settings
 
@@ -124,9 +128,11 @@ class _Resizer:
             fixed = [count.value for count in self.divisors[size] if count not in self.free]
             return max(3, 2 * math.lcm(*fixed))
         if self.style != "tiny":
-            return 5 + 2 * self.guess.room
+            return max(3, (5 + 2 * self.guess.room) // self.growth)
         windows = [other.value for other in self.settings - self.counts if other not in self.free]
-        return max([3, *(window for window in windows if window < 16)]) * self.guess.room
+        pool = self.sizes.window(".*pool")
+        widest = max([3, *(window for window in windows if window < 16)])
+        return (widest + (2 * pool if pool > 1 else 0)) * self.guess.room
 
     def targets(self) -> dict[Size, int]:
         if self.style == "tiny":
@@ -138,9 +144,17 @@ class _Resizer:
             targets[size] = int(low * (high / low) ** (rank / (len(tiled) - 1))) if tiled[1:] else _LONE_SIZE
         return {size: min(size.value, targets.get(size, low)) for size in self.free}
 
-    def within_budget(self, targets: dict[Size, int]) -> dict[Size, int]:
+    def budgets(self) -> Iterator[tuple[tuple[Size, ...], int]]:
+        """Shapes, and how many elements each may have."""
         for shape in self.sizes.footprints():
-            while math.prod(targets.get(size, size.value) for size in shape) > BUDGET:
+            axes = tuple(self.upsampled.get(size, size) for size in shape)
+            yield axes, BUDGET // self.growth ** sum(size in self.image for size in axes)
+        # A convolution's loop goes round once for every tap of every pixel.
+        yield self.image, _TAPS // self.sizes.window("kernel") ** len(self.image)
+
+    def within_budget(self, targets: dict[Size, int]) -> dict[Size, int]:
+        for shape, budget in self.budgets():
+            while math.prod(targets.get(size, size.value) for size in shape) > budget:
                 able = [size for size in shape if size in targets and targets[size] > self.least(size)]
                 if not able:
                     break

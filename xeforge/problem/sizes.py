@@ -13,8 +13,10 @@ from xeforge.problem.records import Call, Constant, TensorSpec
 Ties = Literal["name", "value", "role"]
 
 _LARGEST_STRUCTURAL = 8  # kernel sizes, strides, paddings, colour channels
+_MOST_COLOURS = 4
 _COUNT_NAME = re.compile(r"group|head(?!_?(dim|size))|expert|chunk|split|patch", re.IGNORECASE)
 _WINDOW_NAME = re.compile(r"kernel|stride|pad|dilation", re.IGNORECASE)
+_WIDTH_NAME = re.compile(r"norm|width|length", re.IGNORECASE)
 _AMOUNT_NAME = re.compile(r"feature|channel|hidden|out|size|dim|class|scal|factor|value", re.IGNORECASE)
 
 
@@ -69,6 +71,35 @@ class Sizes:
             return None
         return shapes[0][0]
 
+    @property
+    def image(self) -> tuple[Size, ...]:
+        """The first tensor's axes after its channels, if it has any."""
+        shape = next(iter(self.shapes), ())
+        return shape[2:] if len(shape) > 2 and shape[1] in self.built_with else ()
+
+    def window(self, pattern: str) -> int:
+        """The largest constructor argument whose dim has such a name, such as a stride; else 1."""
+        return max([1, *(size.value for size in self.built_with if re.match(pattern, size.name, re.I))])
+
+    @property
+    def upsampled(self) -> dict[Size, Size]:
+        """Sizes that are the stride times an axis of the image, and that axis.
+
+        After a transposed convolution, they are the axes of a residual or the width of a norm.
+        """
+        image, stride = self.image, self.window("stride")
+        if not image or stride == 1:
+            return {}
+        found = {
+            size: image[-1]
+            for size in self.built_with
+            if _WIDTH_NAME.search(size.name) and size.value == stride * image[-1].value
+        }
+        for shape in self.shapes:
+            if [size.value for size in shape[2:]] == [stride * size.value for size in image]:
+                found.update(zip(shape[2:], image, strict=True))
+        return found
+
     def shape(self, tensor: TensorSpec) -> tuple[Size, ...]:
         sizes = [self.size(value, name) for value, name in _named(tensor.shape, tensor.axis_names)]
         leading = next((other.shape[0] for other in self.tensors if other.shape), None)
@@ -99,7 +130,7 @@ class Sizes:
             counts = {count for count in self.settings - self.axes if not _is_no_count(count.name)}
             counts |= {count for count in self.settings if _COUNT_NAME.search(count.name)}
         for ours, theirs in itertools.permutations(self.shapes, 2):
-            if len(ours) == len(theirs) > 2:  # query heads over key heads
+            if len(ours) == len(theirs) > 2 and not self.upsampled:  # query heads over key heads
                 counts |= {other for own, other in zip(ours[1:-1], theirs[1:-1], strict=True) if own == size}
         return {count for count in counts if 1 < count.value < size.value and size.value % count.value == 0}
 
@@ -109,8 +140,9 @@ class Sizes:
         counts = {count for size in sizes for count in self.divisors(size)}
         return sorted(
             size
-            for size in sizes
+            for size in sizes - self.upsampled.keys()
             if size == self.batch
+            or (size.value > _MOST_COLOURS and size in axes and "channel" in size.name.lower())
             or (size.value > _LARGEST_STRUCTURAL and size in axes)
             or (
                 size.value > (_LARGEST_STRUCTURAL if size in counts else 15)
@@ -131,6 +163,9 @@ class Sizes:
         return footprints
 
     def replaced(self, new: dict[Size, int]) -> Call:
+        stride = self.window("stride")
+        new = new | {size: stride * new.get(axis, axis.value) for size, axis in self.upsampled.items()}
+
         def renumber(value: Any, name: str | None = None) -> Any:
             return _map_integers(value, lambda number: new.get(self.size(number, name), number))
 
