@@ -10,8 +10,10 @@ def masked(load: cst.Call, condition: str) -> cst.Call:
     added = syntax.expression(condition)
     if mask := syntax.argument(load, 1, "mask"):
         is_joined = isinstance(mask, cst.BinaryOperation) and isinstance(mask.operator, cst.BitAnd)
-        both = f"{syntax.code(mask if is_joined else syntax.operand(mask))} & {syntax.code(syntax.operand(added))}"
-        load = syntax.replaced(load, {mask: syntax.expression(both)})
+        both = cst.BinaryOperation(
+            mask if is_joined else syntax.operand(mask), cst.BitAnd(), syntax.operand(added)
+        )
+        load = syntax.replaced(load, {mask: both})
     else:
         load = syntax.with_arguments(load, [*load.args, syntax.keyword("mask", added)])
     if syntax.argument(load, 2, "other"):
