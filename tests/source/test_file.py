@@ -1,3 +1,5 @@
+import ast
+
 import libcst as cst
 import pytest
 from hypothesis import given, settings
@@ -117,3 +119,11 @@ def test_substitution_keeps_the_value(outer, inner):
     result = syntax.substitute(cst.parse_expression(outer), {"a": inner})
     values = {"a": 5, "b": 7}
     assert eval(syntax.code(result), values) == eval(outer, {**values, "a": eval(inner, values)})
+
+
+@pytest.mark.parametrize("line", ["x = f({})", "x = f(each for each in ({}))", "x = lambda meta: ({})"])
+def test_a_new_long_line_keeps_its_meaning(line):
+    source = line.format(", ".join(["some_long_name"] * 9)) + "\n"
+    result = tidied(SourceFile("x = 0\n"), source)
+    assert ast.dump(ast.parse(result)) == ast.dump(ast.parse(source))
+    assert "for" in line or max(map(len, result.splitlines())) <= 110

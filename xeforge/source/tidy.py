@@ -111,7 +111,9 @@ def _break_lines(file: SourceFile, old_lines: set[str]) -> Edits:
         call = getattr(syntax.simple(node), "value", None)
         if isinstance(node, cst.FunctionDef) and node.params.params:
             items: Any = node.params.params
-        elif isinstance(call, cst.Call) and call.args:
+        elif (
+            isinstance(call, cst.Call) and call.args and not isinstance(call.args[0].value, cst.GeneratorExp)
+        ):
             items = call.args
         elif isinstance(call, cst.Lambda) and isinstance(call.body, cst.Tuple) and call.body.elements:
             items = call.body.elements
