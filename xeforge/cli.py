@@ -61,13 +61,19 @@ def port(
         float | None, _option("--max-cost", "Dollars after which no model is called.", min=0)
     ] = None,
     jobs: Annotated[int | None, _option("--jobs", "Kernels to port at once.", min=1)] = None,
+    shard: Annotated[
+        str | None, _option("--shard", "I/N: only the Ith of N equal parts of the inputs.")
+    ] = None,
+    fail_under: Annotated[
+        float | None, _option("--fail-under", "Exit 1 if the measured geometric mean speedup is less.", min=0)
+    ] = None,
     knowledge: Folders = None,
     timeout: Timeout = 120,
 ) -> None:
     """Port kernels, and write OUT/kernels/NAME.py and OUT/speedups.csv."""
     from xeforge.llm import ModelSettings
     from xeforge.pipeline.settings import Settings
-    from xeforge.port_command import port_paths
+    from xeforge.port_command import Batch, port_paths
     from xeforge.runtime.lab import Limits
 
     settings = Settings(
@@ -83,8 +89,8 @@ def port(
         knowledge=tuple(knowledge or ()),
         limits=Limits(timeout),
     )
-    rows = port_paths(paths, out, settings, jobs, typer.echo)
-    raise typer.Exit(int(any(row.status == "failed" for row in rows)))
+    succeeded = port_paths(Batch(tuple(paths), out, jobs, shard, fail_under), settings, typer.echo)
+    raise typer.Exit(int(not succeeded))
 
 
 @app.command()

@@ -24,7 +24,7 @@ def test_each_stage_gets_its_instruction_and_its_knowledge(stage):
 def test_what_was_observed_is_in_the_prompt():
     sections = proposal_sections(brief(rejections=("speed: 3% slower",)))
     assert "Model() on (float16[1000, 1000])" in sections["calls"]
-    assert "double at line 16, grid [15625], num_warps=4" in sections["launches"]
+    assert "double, grid [15625], num_warps=4" in sections["launches"]
     assert "empty_like" not in sections["launches"]
     assert "dot 64x32x16 on float16; 96 bytes spilt; uses fp64" in sections["compiler"]
     assert sections["earlier_rejections"] == "- speed: 3% slower"

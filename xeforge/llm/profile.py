@@ -124,15 +124,13 @@ def _launch(launch: Launch, ms: float | None) -> str:
     time = "" if ms is None else f": {ms:.4g} ms"
     tensors = {name: _tensor(tensor) for name, tensor in launch.tensors.items()}
     scalars = {name: value for name, value in launch.scalars.items() if name not in launch.config.tiles}
-    place = f"{launch.kernel} at line {launch.line}, grid {list(launch.grid)}"
+    place = f"{launch.kernel}, grid {list(launch.grid)}"
     return f"{place}, {_config(launch.config)}{choice}{time}\n  {_pairs({**tensors, **scalars})}"
 
 
 def _operator(operator: Operator) -> str:
     scope = "" if operator.on_input else ", on weights alone"
-    return (
-        f"PyTorch {operator.name} at line {operator.line}{scope}: {', '.join(map(_tensor, operator.tensors))}"
-    )
+    return f"PyTorch {operator.name}{scope}: {', '.join(map(_tensor, operator.tensors))}"
 
 
 def _build(build: Build, brief: Brief) -> str:

@@ -9,7 +9,7 @@ from xeforge.llm import Attempt, Brief, Proposer, Usage
 from xeforge.pipeline.candidates import Candidate, Draft
 from xeforge.pipeline.results import Change
 from xeforge.pipeline.trials import Trials
-from xeforge.pipeline.tuning import with_priors
+from xeforge.pipeline.tuning import retuned
 from xeforge.proposal import Proposal
 from xeforge.runtime.lab import PROFILE
 from xeforge.runtime.messages import Profile
@@ -90,17 +90,7 @@ class Refiner:
             mends_input = len(screened.inherited) < len(parent.screened.inherited)
             return replace(candidate, draft=replace(candidate.draft, certain=certain or mends_input))
         verdict = duel(gate, parent.screened.program, screened.program)
-        if not verdict.is_win and (retuned := self._retuned(stage, candidate)):
-            candidate, verdict = retuned, duel(gate, parent.screened.program, retuned.screened.program)
+        if not verdict.is_win and (better := retuned(trials, candidate, stage)):
+            candidate, verdict = better, duel(gate, parent.screened.program, better.screened.program)
         verdict.require_win()
         return candidate
-
-    def _retuned(self, stage: str, candidate: Candidate) -> Candidate | None:
-        """A new structure often loses with the old one's tiles."""
-        trials = self._trials
-        with trials.noting(stage, "apply_priors"):
-            if draft := with_priors(trials, candidate, stage):
-                screened = trials.gate.screen(trials.gate.program(trials.source_of(draft)))
-                retuned = trials.assess(draft, screened, candidate)
-                return retuned if retuned.speedup > candidate.speedup else None
-        return None

@@ -20,11 +20,14 @@ from xeforge.runtime.worker import StoppedError
 class Trials:
     def __init__(self, gate: Gate, context: Context, baseline: Candidate) -> None:
         self.gate, self.baseline = gate, baseline
-        self.is_measured = gate.lab.target.present
         self.passed = [baseline]
         self.refusals: dict[str, list[Refusal]] = defaultdict(list)
         self._context = context
         self._seen = {baseline.source}
+
+    @property
+    def is_measured(self) -> bool:
+        return self.gate.lab.target.present
 
     @property
     def leader(self) -> Candidate:

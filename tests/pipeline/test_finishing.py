@@ -1,0 +1,51 @@
+"""The measured path, on the interpreter with scripted times in place of a card's."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.pipeline import samples
+from xeforge import InputError
+from xeforge.gate import Duel
+from xeforge.gate.speed import Speedup
+from xeforge.pipeline import finishing, trials
+from xeforge.pipeline.porting import port_problem
+from xeforge.problem import Input, load_problem
+
+
+def timed_at(ratio):
+    def duel(gate, incumbent, candidate, length="quick", peers=()):
+        return Duel((Speedup(ratio, ratio * 0.99, ratio * 1.01),), 1.0, 1 / ratio, (1.0,) * len(peers))
+
+    return duel
+
+
+@pytest.fixture
+def port(run, lab, tmp_path):
+    def fused(source):
+        problem = load_problem(Input("k", samples.write(tmp_path / "k.py", source)))
+        return port_problem(problem, replace(run, stages=run.knowledge.select_stages(["fusion"])), lab)
+
+    return fused
+
+
+@pytest.mark.parametrize(("retimed", "status", "speedup"), [(1.5, "improved", 1.5), (0.8, "unchanged", 1.0)])
+def test_the_winner_must_win_again_on_fresh_inputs(port, monkeypatch, retimed, status, speedup):
+    monkeypatch.setattr(trials.Trials, "is_measured", True)
+    monkeypatch.setattr(trials, "duel", timed_at(2.0))
+    monkeypatch.setattr(finishing, "duel", timed_at(retimed))
+    outcome = port(samples.PORTABLE)
+    assert (outcome.row.status, outcome.row.evidence) == (status, "measured")
+    assert outcome.row.speedup == pytest.approx(speedup)
+    assert (outcome.source == samples.PORTABLE) == (status == "unchanged")
+
+
+def test_an_input_that_breaks_a_constraint_is_never_handed_back(port):
+    with pytest.raises(InputError, match="warp-limit"):
+        port(samples.PORTABLE.replace("BLOCK=4096)", "BLOCK=4096, num_warps=128)"))
+
+
+def test_an_input_too_large_to_run_is_unverified(port):
+    outcome = port(samples.TWO_STEPS.replace("x = x.contiguous()", "assert x.shape == (4096, 4096)"))
+    assert (outcome.row.status, outcome.row.evidence) == ("unverified", None)
+    assert "is_cuda" not in outcome.source
