@@ -101,6 +101,7 @@ CASES = {
     "3d pool": layer(
         "MaxPool3d(k)", "k", ((2, 2, 2),), ((1, 2, 3),), ([(4, 8, 16, 16, 16)], [(2, 2, 3, 5, 7)])
     ),
+    "pools of pools": Case("F.avg_pool2d(F.max_pool2d(x, 3, 1, 1), 3, 2, 1)", IMAGE, kernels=2),
     "global pool": layer("AdaptiveAvgPool2d((1, 1))", "", (), ()),
     "unknown operators": Case(
         "a, b = x.exp().cumsum(1).chunk(2, 0); "

@@ -51,3 +51,37 @@ def test_every_plan_for_a_random_chain_agrees_with_pytorch(seed):
     plans = (subject.plan, fused(simplified), triton_gemm, after(triton_gemm, "split_k"))
     for plan in dict.fromkeys(plans):
         subject.check(plan, (41, 90, 6, 1.25, 3), [(7, 41), (7, 90)])
+
+
+def tensor_chain(seed):
+    """Steps on a tensor whose sizes they never spell out."""
+    draw, rank, steps = random.Random(seed), 4, ["y = x * 2"]
+    for _ in range(draw.randint(2, 6)):
+        a, b = draw.sample(range(rank), 2)
+        fold = draw.choice(("sum", "mean", "amax", "logsumexp"))
+        choices = [
+            (f"y.transpose({a}, {b})", 0),
+            (f"y.unsqueeze({a})", 1),
+            (f"y.softmax({a})", 0),
+            (f"y - y.{fold}(({a}, {b}), keepdim=True) / 3", 0),
+            (f"y.{fold}({a}, keepdim=True) * y.{fold}({b}, keepdim=True).tanh()", 0),
+            (f"y.reshape(y.size({a}), -1, y.size({b}))", 3 - rank),
+            (f"y.cumsum({a})", 0),
+            ("F.silu(y) + 0.5", 0),
+            ("y.relu().clamp(min=-1).contiguous() + y", 0),
+        ]
+        choices += [
+            (f"y.{fold}({a})", -1),
+            (f"y.flatten({min(a, rank - 2)})", min(a, rank - 2) + 1 - rank),
+        ] * (rank > 2 and a > 0)
+        choices += [(f"F.{kind}_pool2d(y, 3, {b + 1}, 1)", 0) for kind in ("max", "avg")] * (rank in (3, 4))
+        step, change = draw.choice(choices)
+        steps.append(f"y = {step}")
+        rank += change
+    return "; ".join([*steps, "y"])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_random_chain_of_views_and_folds_agrees_with_pytorch(seed):
+    subject = plain_subject(module_source(tensor_chain(seed)), (), [(16, 32, 48, 200)])
+    subject.check(fused(after(subject.plan, *ALGEBRA)), (), [(3, 5, 6, 7)])

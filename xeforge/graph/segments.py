@@ -37,6 +37,7 @@ WIDEST_GROUP = 128  # columns of a product that one tile can be relied on to hol
 PARTIAL_COLUMNS = 64
 LONG_ROW = 16384
 FEW_ROWS = 128
+MOST_COPIES = 64  # pools of pools multiply their unrolled windows
 SMALL_TERM = 65536  # elements: a term of the weights this small is computed wherever it is needed
 IDENTITY = {"sum": 0.0, "max": -math.inf, "peak": -math.inf, "min": math.inf, "logsumexp": -math.inf}
 
@@ -121,6 +122,9 @@ def _must_store(plan: Plan) -> set[Node]:
 
 def _rows(root: Node, stored: set[Node]) -> Rows:
     term, position = expression(root, stored.__contains__)
+    if deep := next((inner for inner in term.terms if inner.copies > MOST_COPIES), None):
+        within = [fold for fold in deep.args[0].terms if isinstance(fold, Fold) and fold.is_unrolled]
+        raise _CutError(max(within, key=lambda fold: fold.copies).node)
     axes = axes_of(position)
     folds = tuple(fold for fold in term.terms if isinstance(fold, Fold) and not fold.is_unrolled)
     main = [fold for fold in folds if not _is_aside(fold)] or folds
@@ -196,6 +200,8 @@ def _sole_survivors(linear: Linear, users: dict[Node, list[Node]], needed: set[N
 
 def _gemm(linear: Linear, root: Node, stored: set[Node]) -> Gemm | None:
     term, position = expression(root, stored.__contains__)
+    if term.copies > MOST_COPIES:
+        return None
     products = [product for product in term.terms if isinstance(product, Product)]
     folds = [fold for fold in term.terms if isinstance(fold, Fold) and not fold.is_unrolled]
     rows = flatten(products[0].row)

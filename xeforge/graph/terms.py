@@ -85,6 +85,12 @@ class Term:
         """Itself and all within it, each after its arguments."""
         return (*dict.fromkeys(term for arg in self.args for term in arg.terms), self)
 
+    @cached_property
+    def copies(self) -> int:
+        """How many times unrolled folds repeat its innermost work."""
+        own = extent(self.over).hint if isinstance(self, Fold) and self.is_unrolled else 1
+        return own * max((arg.copies for arg in self.args), default=1)
+
 
 class Load(Term):
     """An element of a node that is in memory."""
