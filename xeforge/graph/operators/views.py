@@ -46,6 +46,10 @@ def _transpose(b: Builder, input: Any, dim0: Any, dim1: Any) -> Node:
     return permute(input, [{first: second, second: first}.get(d, d) for d in range(len(input.shape))])
 
 
+def _permute(b: Builder, input: Any, *dims: Any) -> Node:
+    return permute(input, b.dims(input, _listed(dims)))
+
+
 def _reverse(b: Builder, input: Any) -> Node:
     return permute(input, range(len(input.shape))[::-1])
 
@@ -56,6 +60,6 @@ OPERATORS: dict[str, Lowering] = {
     "unsqueeze": _unsqueeze,
     "squeeze": _squeeze,
     "transpose": _transpose,
-    "permute": lambda b, input, *dims: permute(input, b.dims(input, _listed(dims))),
+    "permute": _permute,
     "t": _reverse,
 }
