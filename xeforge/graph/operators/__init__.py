@@ -20,7 +20,7 @@ SYNONYMS = {
         "__rtruediv__": "__rdiv__",
     },
     **{"subtract": "sub", "multiply": "mul", "divide": "div", "true_divide": "div", "clip": "clamp"},
-    **{"mm": "matmul", "mv": "matmul", "view": "reshape", "T": "t"},
+    **{"mm": "matmul", "mv": "matmul"},
     **dict.fromkeys(("dropout1d", "dropout2d", "dropout3d"), "dropout"),
     **dict.fromkeys(("contiguous", "detach", "to", "float", "half", "bfloat16", "type_as"), "clone"),
 }

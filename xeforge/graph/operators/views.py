@@ -55,11 +55,11 @@ def _reverse(b: Builder, input: Any) -> Node:
 
 
 OPERATORS: dict[str, Lowering] = {
-    "reshape": _reshape,
+    **dict.fromkeys(("reshape", "view"), _reshape),
     "flatten": _flatten,
     "unsqueeze": _unsqueeze,
     "squeeze": _squeeze,
     "transpose": _transpose,
     "permute": _permute,
-    "t": _reverse,
+    **dict.fromkeys(("t", "T"), _reverse),
 }
