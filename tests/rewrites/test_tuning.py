@@ -150,6 +150,7 @@ tl.store(Y, s)
 """
 FREE = {
     "elementwise": row_kernel(INDEX + "tl.store(Y + i, x + i, mask=i < n)"),
+    "a vector by remainder": row_kernel(INDEX + "tl.store(Y + i, x + tl.load(X + i // 3 % 5), mask=i < n)"),
     "atomic sum": row_kernel(INDEX + "tl.atomic_add(Y, tl.sum(x))"),
     "looped sum": row_kernel(LOOP.format("tl.cdiv(n, B)"), "(1,)"),
 }

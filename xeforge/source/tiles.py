@@ -128,7 +128,9 @@ class _Meaning:
 
     def _check_bounds(self, access: Access) -> None:
         bounded = {sweep.lane for sweep in sweeps_of(access) if sweep.number}
-        for lane in set(access.address.lanes) - bounded:
+        # A load at a remainder, such as `i // area % channels`, stays inside whatever the lane.
+        address = access.address if access.writes else access.address.mapped(_without_remainder)
+        for lane in set(address.lanes) - bounded:
             self._note_sizes(lane.size)
 
     def _check_loops(self) -> None:
@@ -213,6 +215,11 @@ class _Meaning:
                     value = trial
                     break
         return value
+
+
+def _without_remainder(atom: Atom) -> Poly | None:
+    arguments = of(atom).arguments_of("%")
+    return _INDEX if arguments and arguments[1].uniform else None
 
 
 def _names(value: Poly) -> set[str]:

@@ -14,6 +14,7 @@ from xeforge.source.symbolic import Lane, Operation, of
 from xeforge.source.tiles import name_of, sweeps_of
 
 _ROW_CHUNKS = (4096, 8192, 2048, 16384)  # elements that a program reads in one round of a row
+_TALLEST_TILE = 256
 _MOST_STAGES = 6
 _MOST_CONFIGS = 10
 
@@ -97,6 +98,8 @@ class _Fitting:
             role: self._extent(lane) if role in (*free, "k") else self._size(lane, {})
             for role, lane in lanes.items()
         }
+        if sizes["m"] >= _TALLEST_TILE:  # the batches of a product fill the device as more rows would
+            sizes["m"] *= self._batches(lanes)
         for prior in self._priors("gemm", shape.dtype, **sizes):
             tiles: dict[str, Scalar] = {self.knobs.group: prior.tiles["group"]} if self.knobs.group else {}
             for role, name in free.items():  # a tile that serves two roles takes the smaller size
@@ -108,6 +111,10 @@ class _Fitting:
                 stages = prior.num_stages * int(prior.tiles["k"] or 1) // shape.k
                 prior = dataclasses.replace(prior, num_stages=min(max(stages, 2), _MOST_STAGES))
             yield self._renamed(prior, tiles)
+
+    def _batches(self, lanes: Mapping[str, Lane]) -> int:
+        tiles = math.prod(math.ceil(self._extent(lanes[role]) / self._size(lanes[role], {})) for role in "mn")
+        return max(math.prod(self.launch.grid) // tiles, 1)
 
     def _dot(self, dot: Operation, tiles: Mapping[str, Scalar]) -> Dot | None:
         if (lanes := _roles(dot)) is None:
