@@ -155,6 +155,16 @@ def test_a_few_channels_become_awkward_but_colours_stay():
         assert first(original, "aligned").init_args[0] == channels
 
 
+@pytest.mark.parametrize(("channels", "groups"), [(16, 4), (32, 8), (64, 16), (128, 8)])
+def test_grouped_channels_are_awkward_when_ragged_and_whole_when_aligned(channels, groups):
+    original = image_call([(128, 8, 16, 64, 64)], IN_CHANNELS=8, OUT_CHANNELS=channels, NUM_GROUPS=groups)
+    _, ragged, count = first(original, "ragged").init_args
+    assert ragged % 2 == 1
+    assert ragged % count == 0
+    _, aligned, count = first(original, "aligned").init_args
+    assert aligned % 16 == aligned % count == 0
+
+
 def test_a_wider_filter_gets_a_smaller_image():
     calls = [image_call([(16, 3, 64, 64, 64)], IN_CHANNELS=3, KERNEL_SIZE=size) for size in (1, 5)]
     narrow, wide = (math.prod(shapes(first(each, "ragged"))[0]) for each in calls)
@@ -171,7 +181,11 @@ def test_every_reference_of_the_suite_accepts_a_small_guess():
         problem = load_problem(item)
         original = replace(problem.calls[0], init_args=problem.calls[0].init_args or ())
         model = load_source(problem.reference.source).Model
-        assert all(accepted(original, style, model) for style in STYLES), item.name
+        for style in STYLES:
+            small = accepted(original, style, model)
+            assert small, (item.name, style)
+            if "Conv" in item.name:  # later guesses have equal axes or even channels
+                assert small == first(original, style), (item.name, style)
 
 
 NUMBERS = st.sampled_from([0, 1, 2, 3, 8, 9, 12, 16, 64, 100, 768, 1021, 4096, 2**31])

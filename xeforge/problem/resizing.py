@@ -128,7 +128,7 @@ class _Resizer:
             fixed = [count.value for count in self.divisors[size] if count not in self.free]
             return max(3, 2 * math.lcm(*fixed))
         if self.style != "tiny":
-            return max(3, (5 + 2 * self.guess.room) // self.growth)
+            return max(3, self.sizes.window("kernel"), (5 + 2 * self.guess.room) // self.growth)
         windows = [other.value for other in self.settings - self.counts if other not in self.free]
         pool = self.sizes.window(".*pool")
         widest = max([3, *(window for window in windows if window < 16)])
@@ -150,7 +150,7 @@ class _Resizer:
             axes = tuple(self.upsampled.get(size, size) for size in shape)
             yield axes, BUDGET // self.growth ** sum(size in self.image for size in axes)
         # A convolution's loop goes round once for every tap of every pixel.
-        yield self.image, _TAPS // self.sizes.window("kernel") ** len(self.image)
+        yield self.image, _TAPS // (self.growth * self.sizes.window("kernel")) ** len(self.image)
 
     def within_budget(self, targets: dict[Size, int]) -> dict[Size, int]:
         for shape, budget in self.budgets():
@@ -179,7 +179,9 @@ class _Resizer:
         values = range(step, min(size.value, 4 * max(target, least) + 16 * step) + 1, step)
         # Near its least, an aligned size or a count would have to double to differ from the others.
         cramped = (self.must_align(size) or size in self.counts) and target <= 2 * least
-        taken = () if cramped else new.values()
+        # An upsampled image can afford to differ only from its own other axes.
+        rivals = self.image if self.growth > 1 and size in self.image else new
+        taken = () if cramped else [new[other] for other in rivals if other in new]
         return min(
             (value for value in values if value >= least),
             key=lambda v: (self.misfit(size, v, target), v in taken, v > target, abs(v - target)),
@@ -205,6 +207,8 @@ class _Resizer:
     def misfit(self, size: Size, value: int, target: int) -> int:
         if self.style == "ragged":
             return (value % 2 == 0) + (value % 4 == 0) + (value % 8 == 0)
-        if self.must_align(size) or (self.style == "aligned" and target >= 48 and size not in self.counts):
+        if self.style == "aligned" and size in self.counts:
+            return size.value % value != 0  # any other count may leave its multiples no aligned value
+        if self.must_align(size) or (self.style == "aligned" and target >= 48):
             return 2 * (value % 16 != 0) + (value % 32 == 0 and target >= 48)
         return 0

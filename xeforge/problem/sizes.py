@@ -17,7 +17,7 @@ _MOST_COLOURS = 4
 _COUNT_NAME = re.compile(r"group|head(?!_?(dim|size))|expert|chunk|split|patch", re.IGNORECASE)
 _WINDOW_NAME = re.compile(r"kernel|stride|pad|dilation", re.IGNORECASE)
 _WIDTH_NAME = re.compile(r"norm|width|length", re.IGNORECASE)
-_AMOUNT_NAME = re.compile(r"feature|channel|hidden|out|size|dim|class|scal|factor|value", re.IGNORECASE)
+_AMOUNT_NAME = re.compile(r"feature|channel|hidden|out|size|dim|class|scal|factor|divis|value", re.IGNORECASE)
 
 
 class Size(NamedTuple):
@@ -143,6 +143,7 @@ class Sizes:
             for size in sizes - self.upsampled.keys()
             if size == self.batch
             or (size.value > _MOST_COLOURS and size in axes and "channel" in size.name.lower())
+            or (size.value > 3 and size in counts and self.image and "group" in size.name.lower())
             or (size.value > _LARGEST_STRUCTURAL and size in axes)
             or (
                 size.value > (_LARGEST_STRUCTURAL if size in counts else 15)
