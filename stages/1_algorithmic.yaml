@@ -8,7 +8,7 @@ instruction: >-
   product; scales and evaluation-mode norms that fold into weights; a max pool that can precede a
   non-decreasing activation; values recomputed in a loop or by several programs; and several passes over a
   row that one online pass can replace. State the identity that you use. It must hold for all inputs,
-  weights and sizes, negative scales included. Leave tiles and launch options alone.
+  weights and sizes, negative scales included. Leave the tiles of existing kernels alone.
 topics: [algebra, portability]
 source_rules: [hoist_invariants, share_repeated_work, online_softmax]
 graph_rules: [push_reductions, fold_scales, pool_before_monotone]

@@ -61,7 +61,7 @@ def _declare(kernel: Kernel, gemm: Gemm, plan: Plan, context: Context) -> None:
         narrowest = min(int(config.tiles["BLOCK_N"] or 0) for config in shipped)
         kernel.conditions.append(f"{code(gemm.group)} <= {narrowest}")
     if x.dtype == "bfloat16":
-        kernel.constants["UPCAST"] = "triton.knobs.runtime.interpret"
+        kernel.constants["UPCAST"] = 'os.environ.get("TRITON_INTERPRET") == "1"'
     if plan.descriptors:
         fits = kernel.helpers.link("_fits_descriptor({0}, *{0}.stride()")
         tests: list[Operand | str] = [

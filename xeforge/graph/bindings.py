@@ -56,7 +56,7 @@ class Bindings:
             )
             if self.interface.is_plain:
                 self.scope.preconditions.append(
-                    f'({name}.device.type != "cpu" or triton.knobs.runtime.interpret)'
+                    f'({name}.device.type in ("xpu", "cuda") or os.environ.get("TRITON_INTERPRET") == "1")'
                 )
                 if (
                     self.graph.follows_layout

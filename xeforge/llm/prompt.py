@@ -11,7 +11,9 @@ from xeforge.source.snippets import CORE_COUNT, FITS_DESCRIPTOR, PROVIDE_SCRATCH
 IMPROVE = (
     "You are a GPU kernel engineer who makes Triton code faster on a given GPU, one stage at a time. "
     "Make the change to <code> that <task> asks for, and leave other kinds of change to their own "
-    "stages."
+    "stages: tiles and warps are retuned after you, but give any kernel that you add or restructure "
+    "ones that suit it. Automatic rules have been through this stage already, so <code> may show part "
+    "or all of the task done."
 )
 REPAIR = (
     "You are a GPU kernel engineer who makes Triton code faster on a given GPU. Your last answer to "
@@ -22,8 +24,9 @@ REPAIR = (
 RULES = """\
 Your result replaces the user's file only if it passes four automatic checks.
 1. Compile: every config of every kernel builds for the target, within its limits.
-2. Structure: it is a drop-in. Classes, functions, constructor arguments, state_dict keys and shapes stay, \
-as do each output's shape, dtype and strides. It mutates no argument that the original leaves alone. \
+2. Structure: it is a drop-in. The entry point, its constructor arguments, state_dict keys and shapes stay, \
+as do each output's shape, dtype and strides. Delete kernels that become unused; keep those that serve \
+as a fallback. It mutates no argument that the original leaves alone. \
 Triton kernels do the work: PyTorch may run a GEMM or a convolution, and operators that it runs already, \
 but nothing else.
 3. Numerics: its error against a higher-precision oracle is close to the original's, and integers are \
@@ -31,7 +34,8 @@ exact. It is run on ragged, tiny and strided sizes, on signed and large values, 
 change between calls, with unwritten memory poisoned, and with each autotune config alone. So mask every \
 edge, write every output element, and put any path that needs special sizes or alignment behind a guard \
 with a general fallback.
-4. Speed: it beats the current code by more than the noise, and loses on no timed call.
+4. Speed: it beats the current code by about 2% or more, and loses on no timed call. Where <roofline> \
+has no measured time, only a change that removes bytes, operations or launches is taken at once.
 
 The file must also keep to these rules.
 - It imports only torch, triton, math, functools, typing, itertools, dataclasses, collections, operator, \
@@ -43,7 +47,8 @@ bfloat16 to float32 for all but tl.dot.
 - No block pointers (tl.make_block_ptr). Use tl.make_tensor_descriptor only behind a guard on the host, \
 with masked pointers as the fallback.
 - An autotuned kernel that reads what it writes, or adds atomically, needs restore_value or reset_to_zero.
-- What holds only in evaluation mode or without gradients must fall back or raise otherwise.
+- What holds only in evaluation mode must fall back or raise in training mode. If <code> supports \
+gradients, so must your result, through a fallback if need be.
 - Keep the user's names, comments and layout where you do not need to change them."""
 
 CHANGE_FORMAT = """\
@@ -65,7 +70,9 @@ _PRECISIONS: dict[Precision, str] = {
 _WEIGHT_CACHES = {
     True: "Values derived from weights alone may be cached outside the state_dict, if they are rebuilt "
     "whenever the weights change. An edit through .data moves neither _version nor data_ptr(), so "
-    "compare a sample of the values too, and offer refresh(). Never cache what depends on an input.",
+    "compare a few thousand scattered values too, inside a kernel that rebuilds or exits at once, with "
+    "no read on the host; the checks redraw whole weights. Offer refresh() for smaller edits. Never "
+    "cache what depends on an input.",
     False: "Keep nothing from one call to the next, not even values derived from weights.",
 }
 _ESSENTIAL = {"task", "target", "calls", "code", "rejection"}

@@ -11,11 +11,12 @@ from xeforge.pipeline.refining import Refiner
 from xeforge.pipeline.results import Change
 from xeforge.pipeline.tasks import REWRITE
 from xeforge.pipeline.trials import Trials
-from xeforge.pipeline.tuning import with_priors, with_search
+from xeforge.pipeline.tuning import retuned, with_priors, with_search
 from xeforge.proposal import Proposal
 
 # Until it is fused, a plan is too slow and rounds too often to be judged by.
 _FUSION = 4
+_CLEAR_LOSS = 0.9
 
 _TUNERS: dict[str, tuple[str, Callable[[Trials, Candidate, str], Draft | None]]] = {
     "xpu_tuning": ("apply_priors", with_priors),
@@ -65,6 +66,10 @@ def _by_source_rules(stage: Stage, trials: Trials, current: Candidate) -> Iterat
             proposal = trials.gate.lab.judge.call(REWRITE, (rule, current.source, trials.context(current)))
         if proposal and (child := trials.submit(_after(current.draft, stage, rule, proposal), current)):
             yield child
+            loses = trials.is_measured and child.speedup < _CLEAR_LOSS * current.speedup
+            if loses and (better := retuned(trials, child, stage.name)):
+                child = trials.keep(better)
+                yield child
             current = child if trials.is_eligible(child) else current
 
 

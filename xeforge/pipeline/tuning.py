@@ -28,6 +28,16 @@ def with_priors(trials: Trials, candidate: Candidate, stage: str) -> Draft | Non
     return _configured(trials, candidate, configs, Change(stage, "apply_priors", reason)) if configs else None
 
 
+def retuned(trials: Trials, candidate: Candidate, stage: str) -> Candidate | None:
+    """The candidate with the device's priors, if that is faster: a new structure often loses on old tiles."""
+    with trials.noting(stage, "apply_priors"):
+        if draft := with_priors(trials, candidate, stage):
+            screened = trials.gate.screen(trials.gate.program(trials.source_of(draft)))
+            result = trials.assess(draft, screened, candidate)
+            return result if result.speedup > candidate.speedup else None
+    return None
+
+
 def with_search(trials: Trials, candidate: Candidate, stage: str) -> Draft | None:
     tunables = _tunables(trials, candidate)
     if trials.is_measured:
