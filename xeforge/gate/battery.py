@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -16,7 +18,8 @@ from xeforge.runtime.worker import WorkerError
 
 # On the interpreter: cases that vary values need few programs, and those that vary shapes need many.
 _FEW_PROGRAMS = 30
-_MANY_PROGRAMS = 700
+_MANY_PROGRAMS = 400
+_TALL_PROGRAMS = 3500
 
 
 class Battery:
@@ -27,30 +30,31 @@ class Battery:
     @functools.cached_property
     def sequences(self) -> list[tuple[Case, ...]]:
         """Drawn once, so that the judge can reuse its oracle for each finalist."""
-        probe, main = self._probe, self._probe.timed[0].call
-        light = tuple(map(self._lighter, probe.screens))
-        shapes = [next(resize(main, "tiny")), *([] if self._lab.target.present else cases.stretched(main))]
+        probe, main, light = self._probe, self._probe.timed[0].call, self._light
+        shapes = list(self.draws([next(resize(main, "tiny"))]))
+        if not self._lab.target.present:  # there, the benchmark size itself is tall and long
+            shapes += [*self._tall(main), *self.draws(cases.long(main))]
         proposed = [
             *cases.value_cases(light),
-            (Case(replace(cases.fresh(light[-1]), strided=True)),),
-            *cases.later_calls(light[-1]),
-            *((Case(cases.fresh(draw, place)),) for place, draw in enumerate(self.draws(shapes))),
-            *((Case(draw),) for draw in probe.declared),
+            (Case(replace(cases.fresh(light[-1], 1), strided=True)),),
+            cases.later_calls(light[-1]),
+            *((Case(draw),) for draw in (*shapes, *probe.declared)),
             *((Case(cases.fresh(draw, 1, "wide")),) for draw in probe.declared if not is_small(draw.call)),
         ]
-        return list(filter(self.handles, proposed))
+        return [handled for sequence in proposed for handled in self._handled_start(sequence)]
 
-    def draws(self, calls: Iterable[Call]) -> Iterator[Draw]:
-        """Draws for those calls that the original can be built for, and run for in reasonable time."""
-        lab, plain = self._lab, self._probe.screens[0]
-        for call in calls:
-            with contextlib.suppress(WorkerError):
-                draw = draw_for(lab, self._original, call, builds_inputs=plain.builder is not None)
-                draw = within_programs(
-                    lab, self._original, replace(draw, values=plain.values), _MANY_PROGRAMS
-                )
-                if program_count(lab, self._original, draw) <= 2 * _MANY_PROGRAMS:
-                    yield draw
+    @functools.cached_property
+    def for_caches(self) -> list[tuple[Case, ...]]:
+        """More cases, for a candidate that keeps something from one call to the next."""
+        return self._handled_start(cases.one_weight_at_a_time(self._light[-1]))
+
+    def draws(self, calls: Iterable[Call], most: int = _MANY_PROGRAMS) -> Iterator[Draw]:
+        """Draws near those calls, where the original handles one in reasonable time."""
+        for draw in self._built(calls):
+            for version in within_programs(self._lab, self._original, draw, most):
+                if self._programs(version) <= 2 * most and self.handles((Case(version),)):
+                    yield version
+                    break
 
     def vet(self, sequence: tuple[Case, ...]) -> Vetting:
         key = repr(sequence)
@@ -61,6 +65,36 @@ class Battery:
     def handles(self, sequence: tuple[Case, ...]) -> bool:
         return self.vet(sequence).fault is None
 
-    def _lighter(self, draw: Draw) -> Draw:
-        lighter = within_programs(self._lab, self._original, draw, _FEW_PROGRAMS)
-        return lighter if self.handles((Case(lighter),)) else draw
+    @functools.cached_property
+    def _light(self) -> tuple[Draw, ...]:
+        return tuple(
+            next(
+                version
+                for version in within_programs(self._lab, self._original, draw, _FEW_PROGRAMS)
+                if version is draw or self.handles((Case(version),))
+            )
+            for draw in self._probe.screens
+        )
+
+    def _tall(self, main: Call) -> list[Draw]:
+        """Its rows are the point of it, so it loses some only as a last resort."""
+        calls = list(cases.tall(main))
+        for draw in self._built(calls):
+            if self._programs(draw) <= _TALL_PROGRAMS and self.handles((Case(draw),)):
+                return [draw]
+        return list(self.draws(calls[:1]))
+
+    def _built(self, calls: Iterable[Call]) -> Iterator[Draw]:
+        plain = self._probe.screens[0]
+        for call in calls:
+            with contextlib.suppress(WorkerError):
+                draw = draw_for(self._lab, self._original, call, builds_inputs=plain.builder is not None)
+                yield cases.fresh(draw, secrets.randbits(1), plain.values)
+
+    def _programs(self, draw: Draw) -> int:
+        return program_count(self._lab, self._original, draw)
+
+    def _handled_start(self, sequence: tuple[Case, ...]) -> list[tuple[Case, ...]]:
+        """As much of the sequence as the original handles, if any."""
+        starts = (sequence[:length] for length in range(len(sequence), 0, -1))
+        return list(itertools.islice(filter(self.handles, starts), 1))

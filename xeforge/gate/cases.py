@@ -12,6 +12,8 @@ from xeforge.runtime.messages import Case, Draw, Values
 
 _MANY_ROWS = 1100  # past one group of row tiles
 _LONG_ROW = 4200  # past one block of a loop over a row
+_MOST_WEIGHTS = 8
+_LEAST_EXTENT = 7
 _STRETCH_BUDGET = 400_000  # elements in a tensor
 
 
@@ -28,21 +30,39 @@ def value_cases(draws: tuple[Draw, ...]) -> Iterator[tuple[Case, ...]]:
             yield (Case(fresh(draw, number + place, values)),)
 
 
-def later_calls(draw: Draw) -> Iterator[tuple[Case, ...]]:
+def later_calls(draw: Draw) -> tuple[Case, ...]:
     """One module called again and again, with its inputs and then its weights changed in place."""
     first = fresh(draw)
-    yield Case(first), Case(replace(first, seed=first.seed + 1), reuse="same weights")
-    if any(weight.kind != "kept" for weight in draw.weights):
-        yield Case(first), Case(fresh(draw), reuse="copy_"), Case(fresh(draw), reuse=".data")
+    second = replace(first, seed=first.seed + 1)
+    calls = Case(first), Case(second, reuse="same weights")
+    if all(weight.kind == "kept" for weight in draw.weights):
+        return calls
+    third = replace(second, weight_seed=fresh(draw).weight_seed)
+    return *calls, Case(third, reuse="copy_"), Case(fresh(draw), reuse=".data")
 
 
-def stretched(call: Call) -> Iterator[Call]:
-    """Small calls with one long axis each, so that loops and tile groups go round more than once."""
-    ragged, tiny = next(resize(call, "ragged")), next(resize(call, "tiny"))
-    sizes = _sizes(ragged)
+def one_weight_at_a_time(draw: Draw) -> tuple[Case, ...]:
+    """For a cache that watches only some of what it is made from."""
+    calls = [Case(draw := fresh(draw))]
+    drawn = [weight for weight in draw.weights if weight.kind != "kept"]
+    for weight in secrets.SystemRandom().sample(drawn, min(len(drawn), _MOST_WEIGHTS)):
+        weights = tuple(replace(each, edition=1) if each is weight else each for each in draw.weights)
+        calls.append(Case(draw := replace(draw, weights=weights), reuse=".data"))
+    return tuple(calls)
+
+
+def tall(call: Call) -> Iterator[Call]:
+    """Rows past one group of tiles. Then with one group or head a row, which takes fewer programs."""
+    sizes = _sizes(next(resize(call, "ragged")))
     if sizes.batch and len(sizes.shapes[0]) <= 2:
-        yield from _within_budget(sizes, {sizes.batch: _MANY_ROWS + 1}, "tall")
-    sizes = _sizes(tiny)
+        counts = {count: 1 for size in sizes.axes | sizes.settings for count in sizes.divisors(size)}
+        for fewer in ({}, counts) if counts else ({},):
+            yield from _within_budget(sizes, {sizes.batch: _MANY_ROWS + 1} | fewer, "tall")
+
+
+def long(call: Call) -> Iterator[Call]:
+    """Small calls with one long axis each, so that loops go round more than once."""
+    sizes = _sizes(next(resize(call, "tiny")))
     counts = {count for size in sizes.axes | sizes.settings for count in sizes.divisors(size)}
     for size, full in _shrunk(sizes, _sizes(call)):
         if size.value > 1 and size != sizes.batch and size not in counts:
@@ -58,8 +78,22 @@ def with_fewer_rows(call: Call, share: float) -> Call:
     if sizes.batch is None:
         return call
     rows = int(sizes.batch.value * share)
-    rows = rows // 16 * 16 if sizes.batch.value % 16 == 0 and rows >= 16 else max(rows | 1, 3)
+    least = 2 if len(sizes.shapes[0]) > 2 else 3
+    rows = rows // 16 * 16 if sizes.batch.value % 16 == 0 and rows >= 16 else max(rows | 1, least)
     return sizes.replaced({sizes.batch: min(rows, sizes.batch.value)})
+
+
+def with_smaller_images(call: Call, share: float) -> Call:
+    """The call with about that share of each image or volume. Extents stay odd, or aligned."""
+    sizes = _sizes(call)
+    shape = max(sizes.shapes, key=len, default=())
+    extents = [size for size in shape[2:] if len(shape) > 3 and size not in sizes.settings]
+    new = {}
+    for size in extents:
+        step = 16 if size.value % 16 == 0 else 2
+        excess = size.value - max(size.value * share ** (1 / len(extents)), _LEAST_EXTENT)
+        new[size] = size.value - max(int(excess // step), 0) * step
+    return sizes.replaced(new)
 
 
 def rounded(call: Call) -> Call:

@@ -8,13 +8,14 @@ from xeforge.facts import Trace
 from xeforge.gate import cases, structure
 from xeforge.gate.battery import Battery
 from xeforge.gate.imports import check_text
+from xeforge.gate.original import needs_values
 from xeforge.gate.probe import Probe
 from xeforge.gate.questions import RULE, Submission
 from xeforge.gate.verdict import Check, RejectedError, Rejection, reject
 from xeforge.knowledge import Knowledge
 from xeforge.problem import Module, is_small
 from xeforge.runtime.lab import DRY_RUN, RUN, Lab
-from xeforge.runtime.messages import Case, Draw, DryRun, Outcome, Program, Run, Stored
+from xeforge.runtime.messages import Case, Draw, DryRun, Program, Run, Stored
 from xeforge.runtime.worker import WorkerError
 from xeforge.source.snippets import TUNED_FOR
 
@@ -29,6 +30,12 @@ class Screened:
     traces: tuple[Trace, ...]  # at each benchmark size, then on each small case
     max_error: float
     inherited: tuple[Rejection, ...] = ()  # constraints that it breaks as the input did
+
+
+@dataclass(frozen=True)
+class _Passed:
+    traces: tuple[Trace, ...]  # one for each case
+    error: float
 
 
 class Gate:
@@ -55,12 +62,12 @@ class Gate:
             raise reject("structure", "no_kernel", "it launches no Triton kernel")
         if self.original_trace.events:
             structure.check_work_stays_in_triton(traces[0], self.original_trace, self.probe.timed[0])
-        outcomes = [self._run(program, (Case(draw),)) for draw in self.probe.screens]
-        for draw, (outcome, _) in zip(self.probe.screens, outcomes, strict=True):
-            for config in range(1, _config_count(outcome.trace)):
+        passes = [self._run(program, (Case(draw),)) for draw in self.probe.screens]
+        for draw, passed in zip(self.probe.screens, passes, strict=True):
+            for config in range(1, _config_count(passed.traces[0])):
                 self._run(program, (Case(draw, config),))
-        traces += [outcome.trace for outcome, _ in outcomes]
-        return Screened(program, tuple(traces), max(error for _, error in outcomes), inherited)
+        traces += [passed.traces[0] for passed in passes]
+        return Screened(program, tuple(traces), max(passed.error for passed in passes), inherited)
 
     def verify(self, screened: Screened) -> None:
         """The whole battery, for a candidate that may be handed back."""
@@ -74,8 +81,11 @@ class Gate:
         if small[0].launches and not self._is_original(program):
             self._check_kernels_matter(program, screens[0])
         for sequence in self._battery.sequences:
-            trace = self._run(program, sequence)[0].trace
+            trace, *later = self._run(program, sequence).traces
             reached |= structure.branches(trace)
+            if len(later) > 1 and structure.keeps_state(trace, later[0]):
+                for calls in self._battery.for_caches:
+                    self._run(program, calls)
             if not is_small(sequence[0].draw.call) and self.lab.target.present:
                 for config in range(1, _config_count(trace)):
                     self._run(program, (replace(sequence[0], config=config),))
@@ -91,7 +101,7 @@ class Gate:
             try:
                 return self.lab.compiler.call(DRY_RUN, DryRun(program, draw, build), patience=3)
             except WorkerError as error:
-                if error.fault.kind != "error" or "meta" not in error.fault.message.lower():
+                if not needs_values(error):
                     raise
             # It reads tensor values on the host, so only a small call on real tensors can be traced.
             return self.lab.compiler.call(
@@ -106,6 +116,14 @@ class Gate:
         if ruling.rejection:
             raise RejectedError(replace(ruling.rejection, case=str(case)))
         return ruling.error
+
+    def judge_timed(self, draw: Draw, results: tuple[Stored, ...]) -> None:
+        """Nobody has vetted a timed call's draw, so a miss counts only if the original handles it."""
+        try:
+            self.judge(Case(draw, timed=True), results)
+        except RejectedError:
+            if self._battery.handles((Case(draw),)):
+                raise
 
     def _check_builds(self, traces: Sequence[Trace]) -> tuple[Rejection, ...]:
         builds = [build for trace in traces for build in trace.builds]
@@ -126,11 +144,13 @@ class Gate:
                 raise RejectedError(rejection)
         return tuple(breaches.values())
 
-    def _run(self, program: Program, sequence: tuple[Case, ...]) -> tuple[Outcome, float]:
-        """The first case's outcome, and the worst error of all."""
+    def _run(self, program: Program, sequence: tuple[Case, ...]) -> _Passed:
         original = self._battery.vet(tuple(replace(case, config=0) for case in sequence))
         with as_rejection("numerics", sequence[0]):
             outcomes = self.lab.runner.call(RUN, Run(program, sequence))
+        if len(outcomes) != len(sequence):
+            self.lab.runner.stop()
+            raise reject("structure", "tampering", "it wrote into the channel to the parent process")
         errors = []
         for case, outcome in zip(sequence, outcomes, strict=True):
             for seen in outcome.sightings:
@@ -141,7 +161,7 @@ class Gate:
                 self._check_builds([outcome.trace])
             structure.check_work_stays_in_triton(outcome.trace, original.trace, case)
             errors.append(self.judge(case, outcome.results))
-        return outcomes[0], max(errors)
+        return _Passed(tuple(outcome.trace for outcome in outcomes), max(errors))
 
     def _check_kernels_matter(self, program: Program, draw: Draw) -> None:
         try:
@@ -156,8 +176,7 @@ class Gate:
         missed = {branch for trace in screened.traces for branch in structure.branches(trace)} - reached
         if missed:
             for draw in self._battery.draws([cases.rounded(self.probe.timed[0].call)]):
-                if self._battery.handles((Case(draw),)):
-                    missed -= structure.branches(self._run(screened.program, (Case(draw),))[0].trace)
+                missed -= structure.branches(self._run(screened.program, (Case(draw),)).traces[0])
         for kernel, switch, value in sorted(missed - structure.branches(self.original_trace)):
             branch = f"`{kernel}`{f' with {switch}={value}' if switch else ''}"
             raise reject(

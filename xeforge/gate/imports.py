@@ -3,6 +3,7 @@ the sandbox and the run-time checks stop the rest. Whatever the original already
 """
 
 import ast
+import functools
 from collections.abc import Iterator
 
 from xeforge.gate.verdict import reject
@@ -46,6 +47,7 @@ _FORBIDDEN_ATTRIBUTES = {
     *("__globals__", "__builtins__", "__subclasses__", "__code__", "__loader__", "__spec__"),
     *("f_back", "f_locals", "f_globals", "tb_frame", "gi_frame"),
     *("os", "sys", "subprocess", "importlib", "builtins", "ctypes", "inspect", "gc", "threading"),
+    *("numpy", "cudart"),  # arithmetic that no trace sees; the driver's own switches
 }
 _STREAMS = {"Stream", "ExternalStream", "set_stream"}
 
@@ -60,17 +62,23 @@ def check_text(source: str, original: str) -> None:
         raise reject(
             "compile", "build", f"it is not valid Python: {getattr(error, 'msg', error)}", line
         ) from None
-    inherited = {finding for finding, _ in _findings(ast.parse(original))}
+    inherited = _findings_in_original(original)
     for (kind, detail), line in _findings(tree):
         if (kind, detail) not in inherited:
             raise reject("structure", kind, detail, line)
 
 
+@functools.lru_cache(maxsize=8)
+def _findings_in_original(source: str) -> frozenset[Finding]:
+    return frozenset(finding for finding, _ in _findings(ast.parse(source)))
+
+
 def _findings(tree: ast.Module) -> Iterator[tuple[Finding, int]]:
-    statements = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+    nodes = list(ast.walk(tree))
+    statements = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
     imports = [(node.lineno, name, path) for node in statements for name, path in _imported(node)]
     aliases = {name: path for _, name, path in imports}
-    inner = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    inner = {id(node.value) for node in nodes if isinstance(node, ast.Attribute)}
 
     def dotted(node: ast.AST) -> str | None:
         if isinstance(node, ast.Attribute) and (base := dotted(node.value)):
@@ -82,7 +90,7 @@ def _findings(tree: ast.Module) -> Iterator[tuple[Finding, int]]:
             yield ("forbidden", f"it imports `{root or imported}`, which is not on the allow-list"), line
         elif imported != "os" and _is_forbidden(imported):
             yield ("forbidden", f"it uses `{imported}`"), line
-    for node in ast.walk(tree):
+    for node in nodes:
         if isinstance(node, ast.Name) and node.id in _FORBIDDEN_BUILTINS:
             yield ("forbidden", f"it uses `{node.id}`"), node.lineno
         if isinstance(node, ast.Attribute):
@@ -93,6 +101,14 @@ def _findings(tree: ast.Module) -> Iterator[tuple[Finding, int]]:
                 )
             if node.attr in _FORBIDDEN_ATTRIBUTES:
                 yield ("forbidden", f"it uses `.{node.attr}`"), node.lineno
+        match node:
+            # `getattr(torch, x.device.type)` is common, and needs no string of the file's own.
+            case ast.Call(func=ast.Name(id="getattr" | "setattr"), args=[owner, name, *_]) if dotted(owner):
+                plain = isinstance(name, ast.Constant) and not (
+                    name.value in _FORBIDDEN_ATTRIBUTES or _is_forbidden(f"{dotted(owner)}.{name.value!s}")
+                )
+                if not (plain or isinstance(name, ast.Name | ast.Attribute)):
+                    yield ("forbidden", f"it uses `{ast.unparse(node)}`"), node.lineno
         if isinstance(node, ast.Name | ast.Attribute) and id(node) not in inner and (path := dotted(node)):
             if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
                 yield ("tampering", f"it replaces `{path}`"), node.lineno

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from xeforge.gate.cases import with_fewer_rows
+from xeforge.gate.cases import with_fewer_rows, with_smaller_images
 from xeforge.gate.questions import VET, WEIGHTS, Oracle, Vetting
 from xeforge.gate.verdict import Rejection
 from xeforge.problem import Call
@@ -38,6 +38,11 @@ def vet_plain(lab: Lab, oracle: Oracle, draw: Draw) -> tuple[Draw, Vetting]:
     return draw, vetting
 
 
+def needs_values(error: WorkerError) -> bool:
+    """Whether a dry run failed only because its tensors hold nothing."""
+    return error.fault.kind == "error" and "meta" in error.fault.message.lower()
+
+
 def program_count(lab: Lab, original: Program, draw: Draw) -> int:
     """What a run costs on the interpreter, which takes milliseconds for each program; on a GPU, nothing."""
     if lab.target.present:
@@ -49,7 +54,11 @@ def program_count(lab: Lab, original: Program, draw: Draw) -> int:
     return sum(math.prod(launch.grid) for launch in trace.launches)
 
 
-def within_programs(lab: Lab, original: Program, draw: Draw, most: int) -> Draw:
-    """The draw with a smaller batch, if that brings it down to about so many programs."""
-    count = program_count(lab, original, draw)
-    return draw if count <= most else replace(draw, call=with_fewer_rows(draw.call, most / count))
+def within_programs(lab: Lab, original: Program, draw: Draw, most: int) -> list[Draw]:
+    """Versions of the draw with about so many programs, the lightest first. The original may refuse some."""
+    versions = [draw]
+    for shrink in (with_fewer_rows, with_smaller_images):
+        count = program_count(lab, original, versions[0])
+        if count > most and (call := shrink(versions[0].call, most / count)) != versions[0].call:
+            versions.insert(0, replace(draw, call=call))
+    return versions

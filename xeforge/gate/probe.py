@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from xeforge.errors import InputError
 from xeforge.facts import Precision
 from xeforge.gate import cases
-from xeforge.gate.original import CANNOT_RUN, draw_for, vet, vet_plain, within_programs
+from xeforge.gate.original import CANNOT_RUN, draw_for, needs_values, vet, vet_plain, within_programs
 from xeforge.gate.questions import DEFAULTS, VARIES, WEIGHTS, Oracle, Vetting
 from xeforge.gate.verdict import Rejection
 from xeforge.problem import Call, Constant, Problem, TensorSpec, is_small, pairings, resize
 from xeforge.problem.resizing import Style
-from xeforge.runtime.lab import Lab
-from xeforge.runtime.messages import Case, Draw, Program
+from xeforge.runtime.lab import DRY_RUN, Lab
+from xeforge.runtime.messages import Case, Draw, DryRun, Program
 from xeforge.runtime.worker import WorkerError
 
 _SCREEN_STYLES: tuple[Style, ...] = ("ragged", "aligned")
@@ -135,23 +135,35 @@ class _Prober:
                     if vetting.fault is None:
                         return oracle, draw, vetting
                     attempts.append(vetting.fault)
-                    if oracle.reference and vetting.fault.kind != "wrong_values":
-                        break  # no other pairing of weights mends that
-            except WorkerError:
-                if call in declared:
+                    kind = vetting.fault.kind
+                    if kind == "timeout" or (oracle.reference and kind != "wrong_values"):
+                        break  # no other oracle, or pairing of weights, mends that
+            except WorkerError as error:
+                if call in declared or error.fault.fatal:
                     raise
                 continue
             faults.append(attempts[0] if self.reference else attempts[-1])
             if call in declared:
                 raise self.wrong(faults[-1])
+            if faults[-1].kind in ("crash", "timeout"):  # each further guess would cost a worker
+                break
         if faults and calls[-1].name == "round" and faults[-1].kind not in (*CANNOT_RUN, "undefined"):
             raise self.wrong(faults[-1])
+        self.require_traceable(main)
         cause = (
             f"it runs at no size that the interpreter can take{f' ({faults[0].reason})' if faults else ''}"
         )
         raise TooLargeError(
             self.problem.kernel.path, cause, "Add a small `ci` group to its spec, or run on a GPU."
         )
+
+    def require_traceable(self, call: Call) -> None:
+        """An input that fails at its own size too is broken, and not merely large."""
+        try:
+            self.lab.judge.call(DRY_RUN, DryRun(self.original, self.draw(call), build=False))
+        except WorkerError as error:
+            if not needs_values(error):
+                raise
 
     def oracles(self, draw: Draw) -> Iterator[tuple[Oracle, Draw]]:
         if self.reference is None:
@@ -177,8 +189,7 @@ class _Prober:
                 whole = self.draw(call, seed)
             except WorkerError:
                 continue
-            lighter = within_programs(self.lab, self.original, whole, _SCREEN_PROGRAMS)
-            for attempt in [lighter, *([whole] if lighter != whole else [])]:
+            for attempt in within_programs(self.lab, self.original, whole, _SCREEN_PROGRAMS):
                 draw, vetting = vet_plain(self.lab, oracle, attempt)
                 if vetting.fault is None:
                     return draw

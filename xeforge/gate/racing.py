@@ -12,7 +12,7 @@ from xeforge.gate.gate import Gate, as_rejection
 from xeforge.gate.speed import Speedup, least_ms, speedup
 from xeforge.gate.verdict import reject
 from xeforge.runtime.lab import RACE
-from xeforge.runtime.messages import Case, Contender, Draw, Program, Race, RaceTimes
+from xeforge.runtime.messages import Contender, Draw, Program, Race, RaceTimes
 
 Length = Literal["quick", "long", "final"]
 
@@ -86,7 +86,7 @@ def _race(
         times = gate.lab.runner.call(RACE, race, patience=3)
     _check_timer(times, (time.monotonic() - began) * 1000)
     for output in times.outputs:
-        gate.judge(Case(replace(draw, seed=output.seed), timed=True), output.results)
+        gate.judge_timed(replace(draw, seed=output.seed), output.results)
     if draw.call == gate.probe.timed[0].call:
         _check_roofline(gate, *map(statistics.median, times.samples[:2]))
     return times.samples

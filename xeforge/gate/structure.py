@@ -44,5 +44,13 @@ def branches(trace: Trace) -> set[tuple[str, str, bool]]:
     }
 
 
+def keeps_state(first: Trace, later: Trace) -> bool:
+    """Whether a later call skips work that the first did, or uses memory that it did not allocate."""
+    made = {each.tensors[-1].buffer for each in later.operators if each.kind != "view" and each.tensors}
+    used = {facts for launch in later.launches for facts in launch.tensors.values()}
+    kept = {facts.buffer for facts in used if facts.role == "temporary"} - made
+    return bool(kept) or len(first.events) != len(later.events)
+
+
 def library_calls(trace: Trace) -> int:
     return sum(operator.kind == "library" and operator.on_input for operator in trace.operators)

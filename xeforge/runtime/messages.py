@@ -44,6 +44,7 @@ class Weight:
     shape: tuple[int, ...]
     dtype: str
     kind: WeightKind
+    edition: int = 0  # raised to draw this weight anew, and no other
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,10 @@ def magnitude(truths: Sequence[torch.Tensor]) -> float:
     return peak * math.sqrt(squares / max(sum(truth.numel() for truth in truths), 1))
 
 
-def error(values: torch.Tensor, truth: torch.Tensor, scale: float) -> tuple[Error, int]:
-    """The error, and the flat index of the worst element."""
+def error(
+    values: torch.Tensor, truth: torch.Tensor, scale: float, reach: torch.Tensor | None = None
+) -> tuple[Error, int]:
+    """The error, and the flat index of the worst element. None counts as smaller than its reach."""
     limits = torch.finfo(values.dtype)
     grain = limits.smallest_normal * limits.eps  # no format resolves less than its smallest subnormal
     scale = max(scale, 1e-30)
@@ -31,8 +33,12 @@ def error(values: torch.Tensor, truth: torch.Tensor, scale: float) -> tuple[Erro
     for number, (got, wanted) in enumerate(pairs):
         distance = torch.where(got == wanted, 0, ((got - wanted).abs() - grain).clamp_min(0))
         distance = distance.nan_to_num(math.inf, math.inf)
-        squares += float((distance / scale).square().sum())
-        peak, index = (distance / (wanted.abs().nan_to_num(0, 0) + scale)).max(dim=0)
+        overall, alone = distance / scale, distance / (wanted.abs().nan_to_num(0, 0) + scale)
+        if reach is not None:
+            by_reach = distance / reach.reshape(-1)[number * _CHUNK :][:_CHUNK]
+            overall, alone = overall.fmin(by_reach), alone.fmin(by_reach)
+        squares += float(overall.square().sum())
+        peak, index = alone.max(dim=0)
         if float(peak) > worst:
             worst, place = float(peak), number * _CHUNK + int(index)
     return Error(math.sqrt(squares / max(truth.numel(), 1)), worst), place

@@ -1,11 +1,14 @@
 """Holds results, the original's or a candidate's, against what was expected."""
 
+import functools
+import math
 from dataclasses import replace
 
 import torch
 
-from xeforge.gate.judge.expecting import Expectation, Expected, UndefinedError, canonical, expect
+from xeforge.gate.judge.expecting import Expectation, Expected, expect
 from xeforge.gate.judge.measuring import error, holds_poison, magnitude, position
+from xeforge.gate.judge.oracles import UndefinedError, canonical
 from xeforge.gate.questions import Oracle, Ruling, Submission, Vetting
 from xeforge.gate.verdict import RejectedError, reject
 from xeforge.problem import is_small
@@ -17,6 +20,7 @@ from xeforge.runtime.messages import Case, Draw, Stored
 
 # Rounding can tip an integer that is computed from floats, such as an index or a quantised value.
 _TIPPED_SHARE = 0.02
+_ORDINARY_VALUES = ("normal", "uniform")
 
 
 def vet(backend: Backend, request: tuple[Oracle, tuple[Case, ...]]) -> Vetting:
@@ -82,7 +86,7 @@ def _vet(backend: Backend, oracle: Oracle, cases: tuple[Case, ...]) -> Vetting:
                 if sighting.offence in ("writes_out_of_bounds", "not_a_tensor"):
                     raise reject("numerics", sighting.offence, sighting.detail, sighting.line)
             results = seen.results if is_plain else canonical(backend, oracle, seen.results)
-            worst = _compare(results, expectation, case.draw, is_original=True)
+            worst = _compare(backend, oracle, case.draw, results, expectation, is_original=True)
         except RejectedError as rejected:
             return replace(vetting, fault=replace(rejected.rejection, case=str(case)))
         offences = {*vetting.offences, *(sighting.offence for sighting in seen.sightings)}
@@ -94,9 +98,8 @@ def _rule(backend: Backend, submission: Submission, results: dict[str, torch.Ten
     expectation = expect(backend, submission.oracle, submission.draw)
     _check_interface(submission.results, expectation, submission.draw)
     on_device = {name: values.to(backend.device) for name, values in results.items()}
-    return _compare(
-        canonical(backend, submission.oracle, on_device), expectation, submission.draw, is_original=False
-    )
+    ordered = canonical(backend, submission.oracle, on_device)
+    return _compare(backend, submission.oracle, submission.draw, ordered, expectation, is_original=False)
 
 
 def _check_interface(results: tuple[Stored, ...], expectation: Expectation, draw: Draw) -> None:
@@ -124,31 +127,53 @@ def _check_interface(results: tuple[Stored, ...], expectation: Expectation, draw
 
 
 def _compare(
-    results: dict[str, torch.Tensor], expectation: Expectation, draw: Draw, is_original: bool
+    backend: Backend,
+    oracle: Oracle,
+    draw: Draw,
+    results: dict[str, torch.Tensor],
+    expectation: Expectation,
+    is_original: bool,
 ) -> float:
-    """The worst element's error."""
+    """The worst element's error. A miss that bad luck could explain is looked at again, thoroughly."""
+    thorough = functools.cache(lambda: expect(backend, oracle, draw, thorough=True).results)
     worst = 0.0
     for name, expected in expectation.results.items():
         if name not in results:
             raise reject("numerics", "mutation", f"it leaves {name} alone, which the original updates")
-        if expected.original.is_floating_point():
-            worst = max(worst, _compare_floats(name, results[name], expected, is_original))
-        else:
+        values = results[name]
+        if not expected.original.is_floating_point():
             from_floats = any("float" in getattr(arg, "dtype", "") for arg in draw.call.args)
-            _compare_exactly(name, results[name], expected, is_original, from_floats)
+            if from_floats and not is_original and (values != expected.original).any():
+                expected = thorough()[name]
+            _compare_exactly(name, values, expected, is_original, from_floats)
+            continue
+        found, place = error(values, expected.truth, expected.scale)
+        limit = expected.cap if is_original else expected.limit
+        if found.exceeds(limit):
+            summary = (
+                f"; relative error {found.rms:.2g} overall (limit {limit.rms:.2g})"
+                f" and {found.worst:.2g} there (limit {limit.worst:.2g})"
+            )
+            may_be_luck = math.isfinite(found.worst) and (
+                expected.is_few or not (is_original or _is_past_cap(values, expected, draw))
+            )
+            if not (may_be_luck and _is_rounding(values, thorough()[name], draw, is_original)):
+                raise _mismatch(name, values, expected.truth, place, summary)
+        worst = max(worst, found.worst)
     return worst
 
 
-def _compare_floats(name: str, values: torch.Tensor, expected: Expected, is_original: bool) -> float:
-    limit = expected.cap if is_original else expected.limit
-    found, place = error(values, expected.truth, expected.scale)
-    if not found.exceeds(limit):
-        return found.worst
-    summary = (
-        f"; relative error {found.rms:.2g} overall (limit {limit.rms:.2g})"
-        f" and {found.worst:.2g} there (limit {limit.worst:.2g})"
-    )
-    raise _mismatch(name, values, expected.truth, place, summary)
+def _is_past_cap(values: torch.Tensor, expected: Expected, draw: Draw) -> bool:
+    """Nothing excuses that on ordinary values, or an ill-conditioned problem would accept anything."""
+    found = error(values, expected.truth, expected.scale)[0]
+    return draw.values in _ORDINARY_VALUES and found.exceeds(expected.cap)
+
+
+def _is_rounding(values: torch.Tensor, expected: Expected, draw: Draw, is_original: bool) -> bool:
+    if is_original:
+        return not error(values, expected.truth, expected.scale)[0].exceeds(expected.cap)
+    found = error(values, expected.truth, expected.scale, expected.reach)[0]
+    return not (found.exceeds(expected.limit) or _is_past_cap(values, expected, draw))
 
 
 def _compare_exactly(
@@ -156,7 +181,8 @@ def _compare_exactly(
 ) -> None:
     wrong = values != expected.truth.to(values.dtype)
     if from_floats and not is_original:
-        wrong &= values != expected.original
+        for answer in (expected.original, *expected.neighbours):
+            wrong &= values != answer.to(values.dtype)
     count = int(wrong.sum())
     if count > (_TIPPED_SHARE * wrong.numel() if from_floats and is_original else 0):
         place = int(wrong.reshape(-1).to(torch.uint8).argmax())

@@ -102,8 +102,10 @@ class Backend:
             torch.ones(1, device=self.device)
         else:
             from xeforge.runtime.inside.arithmetic import mend_interpreter
+            from xeforge.runtime.inside.shortcuts import take_shortcuts
 
             mend_interpreter()
+            take_shortcuts()
         gc.freeze()  # makes the collection after each full-size run cheap
 
     def _lend_gpu_while_compiling(self, jit_function: Any) -> None:

@@ -46,6 +46,11 @@ _FEATURES: dict[Feature, re.Pattern[str]] = {
     "warp_specialize": re.compile(r"tt\.warp_specialize"),
 }
 
+_FRONT_ENDS_KEPT = 200
+
+# Most of a candidate's kernels are those of the candidate before it.
+_front_ends: dict[object, Any] = {}
+
 
 def build(backend: Backend, launch: Intercepted) -> Build:
     blank = Build(launch.name, launch.config)
@@ -130,11 +135,18 @@ def _front_end(
     warmup: bool,
 ) -> Any:
     built, _, target, compiler, _ = kernel.device_caches[device]
-    context = ir.context()
-    ir.load_dialects(context)
-    compiler.load_dialects(context)
-    module = kernel.ASTSource(kernel, signature, constexprs, attrs).make_ir(
-        target, options, compiler.get_codegen_implementation(options), compiler.get_module_map(), context
-    )
-    built[key] = types.SimpleNamespace(asm={"ttir": str(module)}, metadata=None)
+    kernel.starting_line_number = 0  # so that the key depends on the kernel's text, and not on its place
+    identity = kernel.cache_key, key, repr([value for value, _ in kernel.used_global_vals.values()])
+    if identity not in _front_ends:
+        context = ir.context()
+        ir.load_dialects(context)
+        compiler.load_dialects(context)
+        options = replace(options, sanitize_overflow=False)
+        module = kernel.ASTSource(kernel, signature, constexprs, attrs).make_ir(
+            target, options, compiler.get_codegen_implementation(options), compiler.get_module_map(), context
+        )
+        _front_ends[identity] = types.SimpleNamespace(asm={"ttir": str(module)}, metadata=None)
+        if len(_front_ends) > _FRONT_ENDS_KEPT:
+            del _front_ends[next(iter(_front_ends))]
+    built[key] = _front_ends[identity]
     return built[key]

@@ -44,7 +44,7 @@ def draw_argument(
 
 def draw_weight(weight: Weight, seed: int, device: torch.device) -> torch.Tensor:
     """Signed, and never the ones and zeros that hide a skipped scale or bias."""
-    source, dtype = _Source(f"{seed} {weight.key}", device), dtype_named(weight.dtype)
+    source, dtype = _Source(f"{seed + weight.edition} {weight.key}", device), dtype_named(weight.dtype)
     if weight.kind == "positive":
         return (source.uniform(weight.shape) + 0.5).to(dtype)
     is_matrix = sum(size > 1 for size in weight.shape) > 1

@@ -1,6 +1,8 @@
 """Watches one launch on Triton's interpreter, where every address can be checked."""
 
 import contextlib
+import ctypes
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -12,6 +14,7 @@ from triton.runtime.interpreter import TensorHandle
 from xeforge.runtime.messages import Offence
 
 _WAITS_FOR_OTHER_PROGRAMS = {"atomic_cas", "atomic_xchg", "atomic_poll"}
+_ADDRESS_SPACE = 1 << 57
 
 
 class Watcher:
@@ -25,28 +28,27 @@ class Watcher:
     @contextlib.contextmanager
     def watching(self, kernel: Any) -> Iterator[None]:
         builder = interpreter.interpreter_builder
-        load, store, atomic = (
-            builder.create_masked_load,
-            builder.create_masked_store,
-            builder.create_atomic_rmw,
-        )
-        describe, enter = builder.create_make_tensor_descriptor, builder.set_grid_idx
+        atomic, describe = builder.create_atomic_rmw, builder.create_make_tensor_descriptor
+        enter = builder.set_grid_idx
 
-        def checked_load(pointers: Any, mask: Any, *rest: Any, **named: Any) -> Any:
-            safe, stray = self._confine(pointers, mask, "reads_out_of_bounds")
-            loaded = load(pointers, safe, *rest, **named)
+        def checked_load(pointers: Any, mask: Any, other: Any, *hints: Any, **named: Any) -> Any:
+            on, addresses, stray = self._confine(pointers, mask, "reads_out_of_bounds")
+            element = pointers.get_element_ty()
+            loaded = np.empty(on.shape, interpreter._get_np_dtype(element))
+            loaded[...] = 0 if other is None else other.data
+            loaded[on] = _memory(loaded.dtype)[addresses.view(np.int64) - 1]
             if stray is not None:
-                poison = np.frombuffer(bytes([self._poison]) * loaded.data.itemsize, loaded.data.dtype)
-                loaded.data = np.where(stray, poison[0], loaded.data)
-            return loaded
+                loaded[stray] = np.frombuffer(bytes([self._poison]) * loaded.itemsize, loaded.dtype)
+            return TensorHandle(loaded, element)
 
-        def checked_store(pointers: Any, value: Any, mask: Any, *rest: Any) -> Any:
-            return store(pointers, value, self._confine(pointers, mask, "writes_out_of_bounds")[0], *rest)
+        def checked_store(pointers: Any, value: Any, mask: Any, *hints: Any) -> None:
+            on, addresses, _ = self._confine(pointers, mask, "writes_out_of_bounds")
+            values = value.data if value.data.shape == on.shape else np.broadcast_to(value.data, on.shape)
+            _memory(values.dtype)[addresses.view(np.int64) - 1] = values[on]
 
         def checked_atomic(operation: Any, pointers: Any, value: Any, mask: Any, *rest: Any) -> Any:
-            return atomic(
-                operation, pointers, value, self._confine(pointers, mask, "writes_out_of_bounds")[0], *rest
-            )
+            on = self._confine(pointers, mask, "writes_out_of_bounds")[0]
+            return atomic(operation, pointers, value, TensorHandle(on, interpreter.tl.int1), *rest)
 
         def noted_descriptor(base: Any, shape: Any, strides: Any, *rest: Any) -> Any:
             width = base.dtype.element_ty.primitive_bitwidth // 8
@@ -58,44 +60,39 @@ class Watcher:
 
         # A GPU promises no order among programs, so results must not depend on the interpreter's.
         backwards = self._backwards and not _WAITS_FOR_OTHER_PROGRAMS & set(kernel.fn.__code__.co_names)
-        with (
-            mock.patch.multiple(
-                builder,
-                create_masked_load=checked_load,
-                create_masked_store=checked_store,
-                create_atomic_rmw=checked_atomic,
-                create_make_tensor_descriptor=noted_descriptor,
-                set_grid_idx=enter_backwards if backwards else enter,
-            ),
-            mock.patch.object(interpreter, "_patch_lang", _once_per_module(interpreter._patch_lang)),
+        with mock.patch.multiple(
+            builder,
+            create_masked_load=checked_load,
+            create_masked_store=checked_store,
+            create_atomic_rmw=checked_atomic,
+            create_make_tensor_descriptor=noted_descriptor,
+            set_grid_idx=enter_backwards if backwards else enter,
         ):
             yield
 
-    def _confine(self, pointers: Any, mask: Any, offence: Offence) -> tuple[Any, Any]:
-        """The mask without the lanes that leave every tensor, and those lanes if there are any."""
+    def _confine(self, pointers: Any, mask: Any, offence: Offence) -> tuple[Any, Any, Any]:
+        """The lanes that are on and inside a tensor, their addresses, and any stray lanes."""
         # Triton 3.6 hands a descriptor's mask over as a bare array.
-        on = np.broadcast_to(mask if isinstance(mask, np.ndarray) else mask.data, pointers.data.shape)
-        active = pointers.data[on.astype(bool, copy=False)]
+        on = (mask if isinstance(mask, np.ndarray) else mask.data).astype(bool, copy=False)
+        addresses = pointers.data
+        if on.shape != addresses.shape:
+            on = np.broadcast_to(on, addresses.shape)
+        active = addresses[on]
         if active.size == 0:
-            return mask, None
-        owner = np.searchsorted(self._starts, active.min(), side="right") - 1
+            return on, active, None
+        owner = self._starts.searchsorted(active.min(), side="right") - 1
         if owner >= 0 and active.max() < self._ends[owner]:
-            return mask, None
-        owners = np.searchsorted(self._starts, pointers.data, side="right") - 1
-        stray = on & ((owners < 0) | (pointers.data >= self._ends[owners]))
+            return on, active, None
+        owners = self._starts.searchsorted(addresses, side="right") - 1
+        stray = on & ((owners < 0) | (addresses >= self._ends[owners]))
         if not stray.any():
-            return mask, None
+            return on, active, None
         self._report(offence)
-        return TensorHandle(on & ~stray, interpreter.tl.int1), stray
+        return on & ~stray, addresses[on & ~stray], stray
 
 
-def _once_per_module(patch: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Triton patches its whole language again on every call of a helper, which is most of a run's time."""
-    scopes: dict[int, Any] = {}
-
-    def patch_once(function: Any) -> Any:
-        if id(function.__globals__) not in scopes:
-            scopes[id(function.__globals__)] = patch(function)
-        return scopes[id(function.__globals__)]
-
-    return patch_once
+@functools.cache
+def _memory(dtype: Any) -> Any:
+    """The address space as an array with an element at every byte from 1. Triton goes lane by lane."""
+    space = (ctypes.c_char * _ADDRESS_SPACE).from_address(1)
+    return np.ndarray((_ADDRESS_SPACE - dtype.itemsize,), dtype, memoryview(space), strides=(1,))

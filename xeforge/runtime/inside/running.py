@@ -1,7 +1,7 @@
 """Runs cases on poisoned, guarded memory, and reports everything that the code did."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +49,7 @@ def observe(
     cases: Sequence[Case],
     skip_launches: bool = False,
     other_poison: bool = False,
+    prepare: Callable[[Subject], None] | None = None,
 ) -> Iterator[Observation]:
     for case in cases:
         if case.reuse is None:
@@ -56,6 +57,8 @@ def observe(
             subject = Subject(backend, program, case.draw.call, backend.device)
             subject.set_weights(case.draw, arena)
             subject.set_arguments(case.draw, arena)
+            if prepare:
+                prepare(subject)
             earlier: list[tuple[torch.Tensor, torch.Tensor]] = []
         else:
             if case.reuse != "same weights":

@@ -13,6 +13,7 @@ from xeforge.runtime.inside.arena import Arena
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.draws import draw_argument, draw_weight, dtype_named, laid_out
 from xeforge.runtime.inside.loading import load
+from xeforge.runtime.inside.storage import as_bytes
 from xeforge.runtime.messages import Draw, Program
 
 
@@ -79,7 +80,8 @@ class Subject:
 
     def overwrite_weights(self, draw: Draw, through_data: bool) -> None:
         for _, held, values in self._weights(draw, {}):
-            (held.data if through_data else held).copy_(values)
+            if not torch.equal(as_bytes(held), as_bytes(values)):  # a write would raise its version
+                (held.data if through_data else held).copy_(values)
 
     def set_arguments(self, draw: Draw, arena: Arena | None = None) -> None:
         self.args = list(self._arguments(draw))
