@@ -27,6 +27,8 @@ def finish(trials: Trials, beam: list[Candidate], time_peers: bool) -> Finish:
     """Raises RejectedError if not even the input itself is fit for the target."""
     gate, baseline = trials.gate, trials.baseline
     order = [each for each in finalists(trials, beam) if trials.is_eligible(each)]
+    if not (trials.is_measured or baseline.screened.inherited):
+        order = [each for each in order if round(each.speedup, 2) >= 1]
     for candidate in _after_run_off(trials, order)[:_MOST_FINALISTS]:
         with trials.noting(FINAL, candidate.draft.changes[-1].rule):
             gate.verify(candidate.screened)
