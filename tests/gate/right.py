@@ -146,7 +146,7 @@ RIGHT = [
         (
             "balanced residues",
             {
-                "    y = ": "    roots = tl.where(roots > PRIME // 2, roots - PRIME, roots)\n    y = ",
+                "y = tl.sum(": "roots = tl.where(roots > PRIME // 2, roots - PRIME, roots)\n    y = tl.sum(",
                 "tl.sum(roots * x[None, :] % PRIME, 1)": "(tl.sum(roots * x[None, :], 1) % PRIME + PRIME)",
             },
         ),
