@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from xeforge.codegen.kernel import LINE_LENGTH, Argument, Kernel, Operand, wrapped
 from xeforge.codegen.program import Program
 from xeforge.graph.bindings import sequence_code
-from xeforge.graph.nodes import Call, Leaf, Linear, Node, Permute, Reshape, base, reshape, upstream
-from xeforge.graph.sizes import Shape, Size, product, words
+from xeforge.graph.nodes import Call, Conv, Leaf, Linear, Node, Permute, Reshape, base, reshape, upstream
+from xeforge.graph.sizes import ONE, ZERO, Shape, Size, product, words
 
 DEPTH = 2  # of a method's body
 
@@ -21,6 +21,7 @@ class _Host:
         self.program, self.scope, self.fallback, self.cache = program, program.plan.scope, fallback, cache
         self.lines: list[str] = []
         self.undefined = dict(self.scope.definitions)
+        self.met = set(self.undefined)
         self.not_run = {step.name for step in program.steps if isinstance(step, Call)}
         self.unchecked = [
             *self.scope.conditions,
@@ -45,12 +46,38 @@ class _Host:
             elif isinstance(step, Linear):
                 call = f"{self.program.buffers[step]} = torch.nn.functional.linear("
                 self._write(*wrapped(call, [self._view(arg) for arg in step.args], ")", DEPTH))
+            elif isinstance(step, Conv):
+                self._convolve(step)
             else:
                 self._write(f"{step.name} = {step.template.format(*map(self._view, step.args))}")
                 self.not_run.remove(step.name)
                 self._check_what_is_known()
         self._write(f"return {plan.returns.format(*map(self._output, plan.outputs))}")
         return self.lines
+
+    def _convolve(self, conv: Conv) -> None:
+        x, w = conv.args[:2]
+        arguments = [self._view(arg) for arg in conv.args]
+        options = {
+            "stride": (conv.stride, ONE),
+            "padding": (conv.padding, ZERO),
+            "dilation": (conv.dilation, ONE),
+        }
+        if conv.transposed:
+            formula, scope = "{o} - (({n} - 1) * {s} - 2 * {p} + {k})", self.scope
+            sizes = zip(conv.shape[2:], x.shape[2:], w.shape[2:], conv.stride, conv.padding, strict=True)
+            extra = (scope.derive("extra", formula, o=o, n=n, k=k, s=s, p=p) for o, n, k, s, p in sizes)
+            options["output_padding"] = tuple(extra), ZERO
+            self.undefined |= {name: code for name, code in scope.definitions.items() if name not in self.met}
+            self.met |= scope.definitions.keys()
+        arguments += [
+            f"{key}={self._shape(sizes)}" for key, (sizes, usual) in options.items() if {*sizes} != {usual}
+        ]
+        arguments += [f"groups={self.scope.code(conv.groups)}"] * (conv.groups != ONE)
+        function = f"conv{'_transpose' * conv.transposed}{len(conv.stride)}d"
+        self._write(
+            *wrapped(f"{self.program.buffers[conv]} = torch.nn.functional.{function}(", arguments, ")", DEPTH)
+        )
 
     def _offset_limits(self) -> list[str]:
         spans = {span: None for kernel in self.program.kernels if not kernel.wide for span in kernel.spans}
@@ -120,7 +147,7 @@ class _Host:
         if isinstance(argument, Operand):
             return argument.template.format(self._matrix(argument.node))
         if isinstance(argument, Node):
-            return self.program.buffers[argument] + ".contiguous()" * isinstance(argument, Leaf | Call)
+            return self.program.buffers[argument] + ".contiguous()" * isinstance(argument, Leaf | Call | Conv)
         return argument
 
     def _arguments(self, arguments: Iterable[Argument]) -> list[str]:

@@ -11,6 +11,7 @@ from xeforge.graph.builder import Builder, UnsupportedError, Variable
 from xeforge.graph.interface import read_interface
 from xeforge.graph.nodes import (
     Call,
+    Conv,
     Leaf,
     Map,
     Node,
@@ -225,6 +226,12 @@ def _labelled(node: Node, label: str, dtype: str) -> Node:
 def _resolved(node: Node, scope: Scope) -> Node:
     """With every size spelt in the one way that the conditions allow."""
     node = replace(node, shape=tuple(map(scope.resolve, node.shape)))
+    if isinstance(node, Conv):
+        strides, paddings, dilations = (
+            tuple(map(scope.resolve, sizes)) for sizes in (node.stride, node.padding, node.dilation)
+        )
+        groups = scope.resolve(node.groups)
+        return replace(node, stride=strides, padding=paddings, dilation=dilations, groups=groups)
     if isinstance(node, Window):
         step, padding, dilation = map(scope.resolve, (node.step, node.padding, node.dilation))
         return replace(node, step=step, padding=padding, dilation=dilation)

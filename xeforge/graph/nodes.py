@@ -109,6 +109,36 @@ class Linear(Node):
         return product(x.shape[:-1]), w.shape[0], w.shape[1]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Conv(Node):
+    """A convolution, for args (x, w) or (x, w, bias) in PyTorch's layouts.
+
+    A transposed one has no dilation, and its output padding follows from its shape.
+    """
+
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+    groups: Size = ONE
+    transposed: bool = False
+    channels_last: bool = False  # how a library is asked to lay it out in memory
+
+    @property
+    def flops(self) -> float:
+        x, w = self.args[:2]
+        return 2.0 * (x if self.transposed else self).size.hint * product(w.shape[1:]).hint
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Partial(Node):
+    """For an argument [batch, channels, positions], a fold of each share of the positions.
+
+    The kernel chooses which positions make a share, alike for all the partials of one argument.
+    """
+
+    op: str  # as for Reduce; or count; or scatter: the sum of squares about the share's own mean
+
+
 def literal(value: float) -> Scalar:
     return Scalar(hint=value)
 

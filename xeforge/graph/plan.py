@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from xeforge.facts import Config
 from xeforge.graph.interface import Interface
-from xeforge.graph.nodes import Call, Linear, Node, rewrite, upstream
+from xeforge.graph.nodes import Call, Conv, Linear, Node, rewrite, upstream
 from xeforge.graph.sizes import Scope
 
 
@@ -20,6 +20,8 @@ class Plan:
 
     fused: bool = False  # otherwise each of the reference's operators has a kernel
     triton_gemm: bool = False
+    triton_conv: bool = False
+    recomputes: bool = False  # a convolution is computed again where it would have been read back
     descriptors: bool = False
     persistent: bool = False
     caches: bool = False  # large terms of the weights are kept between calls
@@ -40,8 +42,15 @@ class Plan:
         return [node for node in self.nodes if isinstance(node, Linear)]
 
     @property
+    def convs(self) -> list[Conv]:
+        return [node for node in self.nodes if isinstance(node, Conv)]
+
+    @property
     def family(self) -> str:
         """Plans of one family differ in detail; plans of two differ in structure."""
+        if self.convs:
+            parts = ("Triton" if self.triton_conv else "library") + " convolution"
+            return parts + ", recomputed" * self.recomputes + ", Triton GEMM" * self.triton_gemm
         if not self.linears:
             return "no GEMM"
         return ("Triton GEMM" if self.triton_gemm else "library GEMM") + ", folded weights" * self.folded
@@ -49,11 +58,12 @@ class Plan:
     @property
     def flops(self) -> float:
         """Matrix operations in one call at benchmark size, apart from those in `torch_calls`."""
-        return sum(2.0 * m.hint * n.hint * k.hint for m, n, k in (node.sizes for node in self.linears))
+        products = sum(2.0 * m.hint * n.hint * k.hint for m, n, k in (node.sizes for node in self.linears))
+        return products + sum(conv.flops for conv in self.convs)
 
     @property
     def torch_calls(self) -> tuple[str, ...]:
-        kinds = Call if self.triton_gemm else (Call, Linear)
+        kinds = (Call, *[Linear] * (not self.triton_gemm), *[Conv] * (not self.triton_conv))
         return tuple(
             dict.fromkeys(node.label for node in self.nodes if isinstance(node, kinds) and node.label)
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from xeforge.graph.nodes import (
     Call,
+    Conv,
     Leaf,
     Linear,
     Map,
@@ -93,7 +94,7 @@ def schedule(plan: Plan) -> tuple[Plan, list[Segment | Call | Linear]]:
     while True:
         try:
             return plan, [
-                gemms.get(node) or (node if isinstance(node, Call | Linear) else _rows(node, stored))
+                gemms.get(node) or (node if isinstance(node, Call | Linear | Conv) else _rows(node, stored))
                 for node in plan.nodes
                 if node in stored and not isinstance(node, Leaf)
             ]
@@ -113,7 +114,7 @@ def worth_keeping(plan: Plan, step: Segment | Call | Linear) -> bool:
 def _must_store(plan: Plan) -> set[Node]:
     stored = set(map(base, plan.outputs))
     for node in plan.nodes:
-        if isinstance(node, Leaf | Call | Linear):
+        if isinstance(node, Leaf | Call | Linear | Conv):
             stored |= {node, *map(base, node.args)}
         elif node.label and not plan.fused and node.shape:
             stored.add(node)
@@ -162,7 +163,7 @@ def _choose_epilogues(plan: Plan, stored: set[Node]) -> list[Gemm]:
     users, gemms = consumers(plan.nodes), []
     needed = {
         *map(base, plan.outputs),
-        *(base(arg) for n in users if isinstance(n, Call | Linear) for arg in n.args),
+        *(base(arg) for n in users if isinstance(n, Call | Linear | Conv) for arg in n.args),
     }
     for linear in plan.linears:
         ends = _sole_survivors(linear, users, needed) if plan.fused and linear.splits == 1 else []
@@ -184,7 +185,7 @@ def _sole_survivors(linear: Linear, users: dict[Node, list[Node]], needed: set[N
         if node not in waiting:
             continue
         waiting.remove(node)
-        if isinstance(node, Call | Linear):
+        if isinstance(node, Call | Linear | Conv):
             break
         if (
             not waiting

@@ -1,10 +1,12 @@
 """Sizes as products of run-time values, and what the host must check for them to be right."""
 
+import ast
 import copy
 import math
+import operator
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 
@@ -71,6 +73,56 @@ def words(code: str) -> list[str]:
     return re.findall(r"(?<![\w.])[^\W\d]\w*(?!\w*=[^=])", code)
 
 
+_ARITHMETIC: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.BitAnd: operator.and_,
+}
+_FUNCTIONS: dict[str, Callable[..., int]] = {
+    "min": min,
+    "max": max,
+    "triton.next_power_of_2": lambda a: 1 << (a - 1).bit_length(),
+}
+
+
+def _simplified(formula: ast.expr) -> ast.expr:
+    """With its constant parts worked out, and neutral operands dropped."""
+    match formula:
+        case ast.Call(func=function, args=args):
+            args = list(map(_simplified, args))
+            values = [arg.value for arg in args if isinstance(arg, ast.Constant)]
+            if len(values) == len(args):
+                return ast.Constant(_FUNCTIONS[ast.unparse(function)](*values))
+            return ast.Call(function, args, [])
+        case ast.UnaryOp(op=ast.USub()) if isinstance(operand := _simplified(formula.operand), ast.Constant):
+            return ast.Constant(-ast.literal_eval(operand))
+        case ast.BinOp(op=op):
+            match _simplified(formula.left), op, _simplified(formula.right):
+                case ast.Constant(value=int(a)), _, ast.Constant(value=int(b)):
+                    return ast.Constant(_ARITHMETIC[type(op)](a, b))
+                case (
+                    (ast.Constant(value=0), ast.Mult(), _)
+                    | (_, ast.Mult(), ast.Constant(value=0))
+                    | (_, ast.Mod(), ast.Constant(value=1))
+                ):
+                    return ast.Constant(0)
+                case (
+                    (kept, ast.Add() | ast.Sub(), ast.Constant(value=0))
+                    | (kept, ast.Mult() | ast.FloorDiv(), ast.Constant(value=1))
+                    | (ast.Constant(value=1), ast.Mult(), kept)
+                    | (ast.Constant(value=0), ast.Add(), kept)
+                    | (ast.BinOp(kept, ast.Sub(), ast.Constant(value=1)), ast.Add(), ast.Constant(value=1))
+                    | (ast.BinOp(kept, ast.Add(), ast.Constant(value=1)), ast.Sub(), ast.Constant(value=1))
+                ):
+                    return kept
+                case left, _, right:
+                    return ast.BinOp(left, op, right)
+    return formula
+
+
 @dataclass
 class Names:
     taken: set[str] = field(default_factory=set)
@@ -107,6 +159,21 @@ class Scope:
     def size(self, stem: str, formula: str, hint: int, fixed: bool = False) -> Size:
         name = self.define(stem, formula)
         return self.resolve(Size(1, (Symbol(list(self.definitions).index(name), name, hint, fixed),)))
+
+    def derive(self, stem: str, template: str, **sizes: Size) -> Size:
+        """A size from a formula with a field for each of `sizes`. Its value is never negative."""
+        sizes = {name: self.resolve(size) for name, size in sizes.items()}
+        formula, hint = (
+            ast.unparse(_simplified(ast.parse(template.format(**fields), mode="eval").body))
+            for fields in (
+                {name: atom(self.code(size)) for name, size in sizes.items()},
+                {name: size.hint for name, size in sizes.items()},
+            )
+        )
+        same = next((size for size in sizes.values() if self.code(size) == formula), None)
+        if same or formula == hint:
+            return same or Size(int(hint))
+        return self.size(stem, formula, int(hint), all(size.fixed for size in sizes.values()))
 
     def require(self, condition: str) -> None:
         if condition not in self.conditions:

@@ -4,12 +4,14 @@ Each function has the parameters of the operator that it is named for, after the
 not fit them, or that raises UnsupportedError, stays in PyTorch.
 """
 
-from xeforge.graph.operators import folds, pointwise, products, views
+from xeforge.graph.operators import convolutions, folds, pointwise, products, views
 from xeforge.graph.operators.pointwise import COMPARISONS
 
 __all__ = ["COMPARISONS", "OPERATORS", "SYNONYMS"]
 
-OPERATORS = pointwise.OPERATORS | folds.OPERATORS | products.OPERATORS | views.OPERATORS
+OPERATORS = (
+    pointwise.OPERATORS | folds.OPERATORS | products.OPERATORS | convolutions.OPERATORS | views.OPERATORS
+)
 SYNONYMS = {
     **{f"__{op}__": op for op in ("add", "sub", "mul", "neg", "pow", "matmul", *COMPARISONS)},
     **{

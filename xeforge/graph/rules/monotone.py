@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from xeforge.graph.nodes import (
     Call,
+    Conv,
     Leaf,
     Linear,
     Map,
@@ -17,9 +18,11 @@ from xeforge.graph.nodes import (
     base,
     consumers,
     literal_value,
+    reshape,
     standing_for,
 )
 from xeforge.graph.plan import Plan
+from xeforge.graph.rules.pools import as_pool
 from xeforge.graph.sizes import ONE, ZERO, atom
 from xeforge.proposal import Context, Proposal
 
@@ -47,7 +50,7 @@ def drop_identities(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     users = consumers(plan.nodes)
     outputs = set(map(base, plan.outputs))
     in_memory = outputs | {
-        base(arg) for node in users if isinstance(node, Call | Linear) for arg in node.args
+        base(arg) for node in users if isinstance(node, Call | Linear | Conv) for arg in node.args
     }
 
     def rule(node: Node, old: Node) -> Node | None:
@@ -112,7 +115,8 @@ def pool_before_monotone(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     """Take a maximum or a minimum before a function that never falls, so that the function sees fewer values.
 
     Conditions: the function's other operand is a scalar, and positive where its sign matters (the fast path
-    checks that of a setting); every window holds a real element; and nothing else needs its result.
+    checks that of a setting), or else a shift or a bound that has one value over the pool; every window
+    holds a real element; and nothing else needs its result.
     """
     scope = plan.scope.copy()
     moved: list[str] = []
@@ -129,9 +133,11 @@ def pool_before_monotone(plan: Plan, context: Context) -> list[Proposal[Plan]]:
             chain: list[Node] = [node]
             while (function := chain[0].args[0]) in private and _is_safe_view(function):
                 chain.insert(0, function)
-            if not (isinstance(function, Map) and function in private and _rises(function)):
+            if not (isinstance(function, Map) and function in private):
                 continue
             result, *operands = function.args
+            if not _rises(function) and not (operands := _level_operands(function, node)):
+                continue
             for step in chain:
                 result = replace(step, args=(result,), dtype=result.dtype)
             if function.op in RISING_IF_POSITIVE and isinstance(operands[0], Scalar) and operands[0].code:
@@ -160,3 +166,14 @@ def _rises(node: Node) -> bool:
     if node.op in RISING or not isinstance(scalar, Scalar) or not math.isfinite(scalar.hint):
         return node.op in RISING
     return node.op in RISING_WITH_SCALAR or (node.op in RISING_IF_POSITIVE and scalar.hint > 0)
+
+
+def _level_operands(function: Map, extreme: Reduce) -> list[Node]:
+    """A shift or a bound by channel, shaped for the pool's result; nothing for any other function."""
+    source, pool = as_pool(extreme, extreme.op) or (None, None)
+    if source is not function or not pool or function.op not in RISING_WITH_SCALAR:
+        return []
+    first, other = function.args
+    if first.shape != function.shape or isinstance(other, Scalar) or not pool.ignores(other):
+        return []
+    return [reshape(other, (*other.shape, *(ONE,) * len(pool.windows)))]
