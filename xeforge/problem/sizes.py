@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from xeforge.problem.records import Call, Constant, TensorSpec
@@ -32,34 +33,34 @@ class Sizes:
     call: Call
     ties: Ties
 
-    @property
+    @cached_property
     def tensors(self) -> list[TensorSpec]:
         return [arg for arg in self.call.args if isinstance(arg, TensorSpec)]
 
-    @property
+    @cached_property
     def shapes(self) -> list[tuple[Size, ...]]:
         return [self.shape(tensor) for tensor in self.tensors]
 
-    @property
+    @cached_property
     def axes(self) -> set[Size]:
         return {size for shape in self.shapes for size in shape}
 
-    @property
+    @cached_property
     def built_with(self) -> list[Size]:
         """What the constructor is given, repeats included."""
         return [self.size(number, name) for value, name in self.inits for number in _integers(value)]
 
-    @property
+    @cached_property
     def settings(self) -> set[Size]:
         """Every number that is passed as a number."""
         constants = [arg.value for arg in self.call.args if isinstance(arg, Constant)]
         return {*self.built_with, *map(self.size, _integers(constants))}
 
-    @property
+    @cached_property
     def inits(self) -> list[tuple[Any, str | None]]:
         return _named(self.call.init_args or (), self.call.init_names)
 
-    @property
+    @cached_property
     def batch(self) -> Size | None:
         """The first tensor's leading axis, unless that size plays another part too."""
         shapes = [shape for shape in self.shapes if shape]
@@ -71,7 +72,7 @@ class Sizes:
             return None
         return shapes[0][0]
 
-    @property
+    @cached_property
     def image(self) -> tuple[Size, ...]:
         """The first tensor's axes after its channels, if it has any."""
         shape = next(iter(self.shapes), ())
@@ -81,7 +82,7 @@ class Sizes:
         """The largest constructor argument whose dim has such a name, such as a stride; else 1."""
         return max([1, *(size.value for size in self.built_with if re.match(pattern, size.name, re.I))])
 
-    @property
+    @cached_property
     def upsampled(self) -> dict[Size, Size]:
         """Sizes that are the stride times an axis of the image, and that axis.
 
