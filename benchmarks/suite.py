@@ -1,16 +1,19 @@
-"""Times two finished runs of the suite beside their inputs and PyTorch, all in one race for each kernel.
+"""Times a run's results beside their inputs and PyTorch, all in one race for each kernel.
 
-python benchmarks/suite.py WITH_REFERENCES WITHOUT_REFERENCES OUT.csv [--jobs N]
+python benchmarks/suite.py RUN_FOLDER OUT.csv [--no-reference RUN_FOLDER] [--jobs N]
 """
 
 import argparse
 import contextlib
 import csv
+import json
 import statistics
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
+from typing import Any
 
+from xeforge.errors import XeforgeError
 from xeforge.gate import probe
 from xeforge.pipeline.run import Run, open_run
 from xeforge.pipeline.settings import Settings
@@ -35,35 +38,32 @@ def by_kernel(path: Path) -> dict[str, dict[str, str]]:
         return {row["kernel"]: row for row in csv.DictReader(file)}
 
 
-def measure(item: Input, run: Run, lab: Lab, ported: Path, unreferenced: Path) -> dict[str, object]:
+def stored_row(folder: Path, name: str) -> dict[str, Any]:
+    """From the records, since the CSV of a folder that was filled in shards holds only the last."""
+    return json.loads((folder / "records" / f"{name}.json").read_text())["outcome"]["row"]
+
+
+def measure(item: Input, lab: Lab, folders: dict[str, Path]) -> dict[str, object]:
     probed = probe(load_problem(item), lab, "keep")
-    setups = list(
-        dict.fromkeys(["eager", "compile", by_kernel(HERE / "fastest_pytorch.csv")[item.name]["setup"]])
-    )
     reference = probed.oracle.reference
     assert reference
-    results = [
-        Program(load_module(folder / "kernels" / f"{item.name}.py")) for folder in (ported, unreferenced)
-    ]
-    programs = [probed.oracle.original, *results]
-    contenders = (*map(Contender, programs), *(Contender(reference, SETUPS[name]) for name in setups))
-    times = lab.runner.call(RACE, Race(contenders, probed.timed[0], ROUNDS), patience=4)
-    original, ours, without, *peers = (statistics.median(samples) for samples in times.samples)
-    row = by_kernel(ported / "speedups.csv")[item.name]
+    fastest = by_kernel(HERE / "fastest_pytorch.csv")[item.name]["setup"]
+    peers = {name: Contender(reference, SETUPS[name]) for name in ("eager", "compile", fastest)}
+    contenders = {"original": Contender(probed.oracle.original), **peers}
+    for name, folder in folders.items():
+        contenders[name] = Contender(Program(load_module(folder / "kernels" / f"{item.name}.py")))
+    times = lab.runner.call(RACE, Race(tuple(contenders.values()), probed.timed[0], ROUNDS), patience=4)
+    ms = dict(zip(contenders, map(statistics.median, times.samples), strict=True))
+    best = min(peers, key=ms.__getitem__)
+    row = stored_row(folders["ported"], item.name)
     return {
         "kernel": item.name,
-        "status": row["status"],
-        "no_reference_status": by_kernel(unreferenced / "speedups.csv")[item.name]["status"],
-        "original_ms": original,
-        "ported_ms": ours,
-        "no_reference_ms": without,
-        "eager_ms": peers[0],
-        "compile_ms": peers[1],
-        "best_pytorch_ms": min(peers),
-        "best_pytorch": setups[peers.index(min(peers))],
-        "uses_library": row["uses_library"],
-        "algebraic": row["algebraic"],
-        "stages": row["stages"],
+        **{f"{name}_status": stored_row(folder, item.name)["status"] for name, folder in folders.items()},
+        **{f"{name}_ms": f"{ms[name]:.5g}" for name in ("original", *folders, "eager", "compile")},
+        "best_pytorch_ms": f"{ms[best]:.5g}",
+        "best_pytorch": best,
+        **{name: str(row[name]).lower() for name in ("uses_library", "algebraic")},
+        "stages": ";".join(row["stages"]),
     }
 
 
@@ -79,40 +79,51 @@ def summarise(path: Path) -> None:
         ("no reference, over the input", rows, "original_ms", "no_reference_ms"),
         ("no reference, over eager", rows, "eager_ms", "no_reference_ms"),
     ):
+        if not chosen or ours not in chosen[0]:
+            continue
         ratios = {row["kernel"]: float(row[peer]) / float(row[ours]) for row in chosen}
         worst = min(ratios, key=ratios.__getitem__)
         mean = statistics.geometric_mean(ratios.values())
         print(f"{title}: {mean:.3f}x over {len(ratios)} kernels; least {ratios[worst]:.3f}x ({worst})")
-    print(f"results that call a library GEMM: {sum(row['uses_library'] == 'true' for row in rows)}")
+    print(
+        f"results that call a library GEMM or convolution: {sum(row['uses_library'] == 'true' for row in rows)}"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("ported", "unreferenced", "out"):
-        parser.add_argument(name, type=Path)
+    parser.add_argument("ported", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--no-reference", type=Path)
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
-    names = by_kernel(options.ported / "speedups.csv")
-    inputs = [item for item in discover([HERE.parent / "kernels_in"]) if item.name in names]
+    folders = {name: path for name in ("ported", "no_reference") if (path := getattr(options, name))}
+    suite = discover([HERE.parent / "kernels_in"])
+    inputs = [item for item in suite if (options.ported / "kernels" / f"{item.name}.py").exists()]
     labs: dict[int, Lab] = {}
+    rows: dict[str, dict[str, object] | None] = dict.fromkeys(item.name for item in inputs)
 
-    def job(item: Input) -> dict[str, object]:
+    def job(item: Input, run: Run) -> dict[str, object]:
         thread = threading.get_ident()
         lab = labs.setdefault(thread, run.lab(str(thread)))
         lab.start()
-        row = measure(item, run, lab, options.ported, options.unreferenced)
-        row = {name: f"{value:.5g}" if isinstance(value, float) else value for name, value in row.items()}
-        print(*row.values(), flush=True)
-        return row
+        return measure(item, lab, folders)
 
     with open_run(Settings(device="auto")) as run, contextlib.ExitStack() as stack:
         print(run.target.machine)
-        stack.callback(lambda: [lab.close() for lab in labs.values()])
-        rows = list(stack.enter_context(ThreadPoolExecutor(options.jobs)).map(job, inputs))
-    with options.out.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+        pool = stack.enter_context(ThreadPoolExecutor(options.jobs))
+        stack.callback(lambda: [lab.interrupt() for lab in labs.values()])
+        jobs = {pool.submit(job, item, run): item.name for item in inputs}
+        for done in as_completed(jobs):
+            try:
+                row = rows[jobs[done]] = done.result()
+            except XeforgeError as error:
+                print(f"{jobs[done]} was not timed: {error}", flush=True)
+                continue
+            with options.out.open("w", newline="") as file:
+                writer = csv.DictWriter(file, list(row), lineterminator="\n")
+                writer.writeheader()
+                writer.writerows(filter(None, rows.values()))
     summarise(options.out)
 
 

@@ -18,6 +18,7 @@ from xeforge.runtime.worker import WorkerError
 
 needs_bubblewrap = pytest.mark.skipif(not sandbox.bubblewrap(), reason="bubblewrap is not available")
 
+FORGED_REPLY = "os.write(4, b'R[]\\n')"
 WILD_WRITE = """
 import triton, triton.language as tl
 @triton.jit
@@ -56,6 +57,7 @@ def execute(worker, code, patience=1):
         ("while True: pass", "timeout", 0.01),
         ("os.abort()", "crash", 1),
         ("bytearray(9 << 30)", "memory", 1),
+        (FORGED_REPLY, "tampering", 1),
         ("raise SystemExit(0)", "error", 1),
         pytest.param(WILD_WRITE, "error", 1, marks=pytest.mark.gpu, id="illegal access"),
     ],

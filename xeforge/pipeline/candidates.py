@@ -56,15 +56,20 @@ def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
     )
 
 
-def carried(candidates: Iterable[Candidate], prune: bool) -> list[Candidate]:
-    """The fastest, and the most promising of each structure."""
+def carried(candidates: Iterable[Candidate], is_fused: bool) -> list[Candidate]:
+    """The fastest, and the most promising of each structure.
+
+    Before fusion, times say little and every rule removes work, so that is the one taken furthest.
+    """
     order = ranked(candidates)
     leader = order[0]
     best_of_family: dict[str, Candidate] = {}
-    for each in sorted(order, key=_promise, reverse=True):
+    for each in sorted(
+        order, key=_promise if is_fused else lambda each: len(each.draft.changes), reverse=True
+    ):
         best_of_family.setdefault(each.draft.family, each)
     kept = [each for each in order if each is leader or each in best_of_family.values()]
-    if not prune:
+    if not is_fused:
         return kept
 
     def is_close(each: Candidate) -> bool:

@@ -55,7 +55,7 @@ def run_stages(
 
 
 def _carried(stage: Stage, trials: Trials, candidates: list[Candidate]) -> list[Candidate]:
-    return carried(filter(trials.is_eligible, candidates), prune=stage.number >= _FUSION)
+    return carried(filter(trials.is_eligible, candidates), is_fused=stage.number >= _FUSION)
 
 
 def _by_source_rules(stage: Stage, trials: Trials, current: Candidate) -> Iterator[Candidate]:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import pickle
+import secrets
 import select
 import signal
 import subprocess
@@ -75,8 +76,11 @@ class Worker:
     def call(self, task: Task[Request, Reply], request: Request, patience: float = 1) -> Reply:
         try:
             self._await_start()
-            self._send((task.function, request))
+            # A reply must carry its request's ticket, or a stray line would shift every later answer.
+            ticket = secrets.token_hex(8).encode()
+            self._send((ticket, task.function, request))
             kind, payload = self._receive(self._seconds * patience)
+            payload = payload.removeprefix(ticket) if payload.startswith(ticket) else b""
             if kind == REPLY:
                 reply: Reply = _adapter(task.reply).validate_json(payload)
                 return reply
@@ -156,7 +160,7 @@ class Worker:
         deadline = time.monotonic() + seconds
         while True:
             line = self._read_line(deadline, seconds)
-            if line == WAITING:
+            if line == WAITING and self.setup.mode == "gpu":
                 left = deadline - time.monotonic()
                 self._read_line(deadline + 3600, seconds)
                 deadline = time.monotonic() + left

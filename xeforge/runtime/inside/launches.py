@@ -75,6 +75,12 @@ def intercept(handle: Callable[[Intercepted], Any], choice: Choice, compiler: st
 
     def tune(tuner: Any, *args: Any, **kwargs: Any) -> Any:
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+        try:
+            return choose(tuner, args, kwargs)
+        finally:
+            tuner.nargs = None  # its module stays loaded, and must not keep full-size tensors alive
+
+    def choose(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         configs = list(tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs)
 
         def under(config: Any, rehearsal: bool) -> Any:

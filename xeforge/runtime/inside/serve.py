@@ -42,15 +42,17 @@ def serve() -> None:
     send(REPLY)
     while True:
         try:
-            function, request = pickle.load(requests)
+            ticket, function, request = pickle.load(requests)
         except EOFError:
             os._exit(0)
         try:
-            answer = REPLY + to_json(
-                pkgutil.resolve_name(function)(backend, request), inf_nan_mode="constants"
+            answer = (
+                REPLY
+                + ticket
+                + to_json(pkgutil.resolve_name(function)(backend, request), inf_nan_mode="constants")
             )
         except BaseException as error:  # a candidate may raise SystemExit too
-            answer = FAULT + to_json(describe(error, backend))
+            answer = FAULT + ticket + to_json(describe(error, backend))
         backend.release_memory()
         send(answer)
 
