@@ -11,4 +11,11 @@ instruction: >-
   weights and sizes, negative scales included. Leave the tiles of existing kernels alone.
 topics: [algebra, portability]
 source_rules: [hoist_invariants, share_repeated_work, online_softmax]
-graph_rules: [push_reductions, fold_scales, pool_before_monotone]
+graph_rules:
+  - merge_pools
+  - push_reductions
+  - push_through_convolutions
+  - average_before_norms
+  - fold_scales
+  - pool_before_monotone
+  - fold_norms

@@ -40,6 +40,47 @@ patterns:
       -     return torch.max_pool2d(torch.tanh(x), 2)
       +     return torch.tanh(torch.max_pool2d(x, 2))
 
+  - id: push-through-convolutions
+    topics: [algebra]
+    favoured_on: {}
+    text: >-
+      A convolution's mean over whole axes needs only, for each tap, the sum of the inputs that the tap meets;
+      padding decides which those are. An average pool after a convolution is one strided convolution whose
+      larger kernel is the average of shifted copies of the old one.
+    source: derived from linearity
+    inputs: [[2, 3, 7, 9], [3, 5, 3, 3]]
+    example: |
+      | def run(x, weight):
+      -     return torch.conv_transpose2d(x, weight).sum(dim=(2, 3))
+      +     return x.sum(dim=(2, 3)) @ weight.sum(dim=(2, 3))
+
+  - id: average-before-norms
+    topics: [algebra]
+    favoured_on: {}
+    text: >-
+      A norm is affine wherever its statistics are constant, so the mean of its result is the normalised mean
+      of its input. Gather that mean with the statistics, and no pass is needed to normalise.
+    source: derived from linearity
+    inputs: [[2, 3, 9]]
+    example: |
+      | def run(x):
+      |     variance, mean = torch.var_mean(x, dim=(1, 2), keepdim=True)
+      -     return ((x - mean) * variance.rsqrt()).mean(dim=2, keepdim=True)
+      +     return (x.mean(dim=2, keepdim=True) - mean) * variance.rsqrt()
+
+  - id: merge-pools
+    topics: [algebra]
+    favoured_on: {}
+    text: >-
+      Two max pools in a row, or two average pools, whose strides equal their sizes and which have no
+      padding, are one pool whose size is the product of theirs.
+    source: derived from associativity
+    inputs: [[2, 3, 13, 19]]
+    example: |
+      | def run(x):
+      -     return torch.max_pool2d(torch.max_pool2d(x, 2), 3)
+      +     return torch.max_pool2d(x, 6)
+
   - id: hoist-invariants
     topics: [algebra]
     favoured_on: {}

@@ -127,7 +127,8 @@ def test_nothing_is_kept_between_calls_when_that_is_forbidden():
     given = context("arc-b70", weight_cache=False, precision="fp16")
     for forward in ("y.sum(1)", "y * self.v"):
         plan = subject_for(forward).plan
-        plan = with_triton_gemm(after(plan, *list(GRAPH_RULES)[:6], given=given), given)
+        earlier = list(GRAPH_RULES)[: list(GRAPH_RULES).index("choose_segments")]
+        plan = with_triton_gemm(after(plan, *earlier, given=given), given)
         assert "_kept" not in render(after(plan, "choose_layouts", given=given), given)
 
 
