@@ -85,9 +85,7 @@ def summarise(path: Path) -> None:
         worst = min(ratios, key=ratios.__getitem__)
         mean = statistics.geometric_mean(ratios.values())
         print(f"{title}: {mean:.3f}x over {len(ratios)} kernels; least {ratios[worst]:.3f}x ({worst})")
-    print(
-        f"results that call a library GEMM or convolution: {sum(row['uses_library'] == 'true' for row in rows)}"
-    )
+    print(f"results that call the library: {sum(row['uses_library'] == 'true' for row in rows)}")
 
 
 def main() -> None:

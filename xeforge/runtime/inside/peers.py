@@ -10,12 +10,11 @@ from xeforge.runtime.inside.subject import Subject
 from xeforge.runtime.messages import Contender, Draw, Race
 
 
-def compile_peers(backend: Backend, race: Race) -> dict[int, Subject]:
+def compile_peers(backend: Backend, race: Race, weights: dict[str, torch.Tensor]) -> dict[int, Subject]:
     """Each by its place in the race, compiled and tuned."""
     peers = {place: each for place, each in enumerate(race.contenders) if each.compile_options is not None}
     if peers:
         torch.compiler.reset()
-    weights: dict[str, torch.Tensor] = {}
     return {place: _compiled(backend, each, race.draw, weights) for place, each in peers.items()}
 
 

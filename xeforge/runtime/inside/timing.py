@@ -52,26 +52,34 @@ class Stopwatch:
 
 
 def race(backend: Backend, request: Race) -> RaceTimes:
-    compiled = compile_peers(backend, request)
+    weights: dict[str, torch.Tensor] = {}  # one copy serves every contender
+    compiled = compile_peers(backend, request, weights)
     shelf = Shelf(backend.setup.scratch)
     with unpatched(backend):
         for contender in request.contenders:
             load(backend, contender.program, backend.device)
         with backend.lock.held(alone=True):
-            times = _race(backend, request, compiled, shelf)
+            times = _race(backend, request, compiled, weights, shelf)
             compiled.clear()
+            weights.clear()
             backend.release_memory()
     shelf.write()
     return times
 
 
-def _race(backend: Backend, request: Race, compiled: dict[int, Subject], shelf: Shelf) -> RaceTimes:
+def _race(
+    backend: Backend,
+    request: Race,
+    compiled: dict[int, Subject],
+    weights: dict[str, torch.Tensor],
+    shelf: Shelf,
+) -> RaceTimes:
     draw, stopwatch = request.draw, Stopwatch(backend)
-    weights: dict[str, torch.Tensor] = {}
     subjects: list[Subject] = []
     for place, contender in enumerate(request.contenders):
         subject = compiled.get(place) or Subject(backend, contender.program, draw.call, backend.device)
-        subject.set_weights(draw, shared=weights)
+        if place not in compiled:
+            subject.set_weights(draw, shared=weights)
         if subjects:
             subject.args = subjects[0].args
         else:
