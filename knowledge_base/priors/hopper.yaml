@@ -48,6 +48,27 @@ priors:
       - {tiles: {m: 32, n: 32, k: 64, group: 8}, warps: 4, stages: 4}
     source: derived from hopper-gemm, with tiles small enough for IEEE products, which run on the vector units
 
+  - id: hopper-conv
+    kind: conv
+    devices: {vendor: cuda}
+    min_warps: 4
+    seeds:
+      - {tiles: {m: 128, n: 128, k: 64}, warps: 4, stages: 3}
+      - {tiles: {m: 128, n: 128, k: 32}, warps: 4, stages: 3}
+      - {tiles: {m: 64, n: 128, k: 32}, warps: 4, stages: 3}
+      - {tiles: {m: 128, n: 128, k: 64}, warps: 8, stages: 3}
+    source: measured on an H100 (Triton 3.6, fp16)
+
+  - id: hopper-conv-fp32
+    kind: conv
+    devices: {vendor: cuda}
+    operand_bytes: 4
+    min_warps: 4
+    seeds:
+      - {tiles: {m: 64, n: 128, k: 16}, warps: 8, stages: 3}
+      - {tiles: {m: 64, n: 64, k: 16}, warps: 4, stages: 3}
+    source: derived from hopper-conv, with tiles small enough for IEEE products, which run on the vector units
+
   - id: hopper-elementwise
     kind: elementwise
     devices: {vendor: cuda}

@@ -45,6 +45,17 @@ priors:
       - {tiles: {m: 16, n: 32, k: 16, group: 1}, warps: 8, stages: 2, options: {grf_mode: "256"}}
     source: derived from https://github.com/intel/intel-xpu-backend-for-triton/issues/3449
 
+  - id: xe-conv
+    kind: conv
+    devices: {vendor: xpu}
+    min_warps: 4
+    seeds:
+      - {tiles: {m: 128, n: 128, k: 32}, warps: 16, stages: 2, options: {grf_mode: "256"}}
+      - {tiles: {m: 64, n: 128, k: 32}, warps: 16, stages: 2, options: {grf_mode: "256"}}
+      - {tiles: {m: 256, n: 128, k: 32}, warps: 32, stages: 2, options: {grf_mode: "256"}}
+      - {tiles: {m: 64, n: 128, k: 16}, warps: 8, stages: 2, options: {grf_mode: "256"}}
+    source: derived from xe-gemm, with smaller tiles, since gathered patches need registers for their addresses
+
   - id: xe-elementwise
     kind: elementwise
     devices: {vendor: xpu}

@@ -80,6 +80,30 @@ def _spread(x, size: tl.constexpr):
     x = tl.broadcast_to(x, [x.shape[0], x.shape[1], size])
     return tl.reshape(x, [x.shape[0], x.shape[1] * size])
 
+def _peak(x, axis: tl.constexpr, interpreted: tl.constexpr):
+    """As _max, in one pass. The interpreter would take that an element at a time."""
+    if interpreted:
+        return _max(x, axis)
+    else:
+        return tl.reduce(x, axis, _maximum, keep_dims=True)
+
+def _trough(x, axis: tl.constexpr, interpreted: tl.constexpr):
+    if interpreted:
+        return -_max(-x, axis)
+    else:
+        return tl.reduce(x, axis, _minimum, keep_dims=True)
+
+def _by_channel(acc, cell: tl.constexpr):
+    """From [cells, members * channels] to [channels, cells * members]."""
+    x = tl.permute(tl.reshape(acc, [acc.shape[0], cell, acc.shape[1] // cell]), (2, 0, 1))
+    return tl.reshape(x, [x.shape[0], x.shape[1] * cell])
+
+def _staggered(index, phase, split: tl.constexpr, cell: tl.constexpr):
+    """From a position among the cells of one phase to one among all."""
+    if split > 1:
+        index = (index // cell * split + phase) * cell + index % cell
+    return index
+
 def _tanh(x):
     """A series near zero, where the exponential form cancels."""
     square = x * x
@@ -187,7 +211,7 @@ class Helpers:
         for name in words(template):
             if name in HELPERS and name not in self.used:
                 self._add(HELPERS[name])
-        return re.sub(r"(?<![\w.])_\w+(?=\()", lambda call: self.used.get(call[0], call[0]), template)
+        return re.sub(r"(?<![\w.])_\w+(?=[(,])", lambda call: self.used.get(call[0], call[0]), template)
 
     def _add(self, snippet: Snippet) -> None:
         self.used[snippet.name] = self.names.new(snippet.name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from xeforge.codegen.kernel import LINE_LENGTH, Argument, Kernel, Operand, wrapped
+from xeforge.codegen.kernel import LINE_LENGTH, Argument, Dense, Kernel, Operand, wrapped
 from xeforge.codegen.program import Program
 from xeforge.graph.bindings import sequence_code
 from xeforge.graph.nodes import Call, Conv, Leaf, Linear, Node, Permute, Reshape, base, reshape, upstream
@@ -40,7 +40,8 @@ class _Host:
         self._write(f"{self.program.device} = {plan.interface.first_tensor}.device")
         if any(kernel.needs_scratch for kernel in self.program.kernels):
             self._write(self.program.helpers.link("_provide_scratch({})").format(self.program.device))
-        for step in self.program.steps:
+        for place, step in enumerate(self.program.steps):
+            self._release(place)
             if isinstance(step, Kernel):
                 self._launch(step)
             elif isinstance(step, Linear):
@@ -54,6 +55,15 @@ class _Host:
                 self._check_what_is_known()
         self._write(f"return {plan.returns.format(*map(self._output, plan.outputs))}")
         return self.lines
+
+    def _release(self, place: int) -> None:
+        """Let go of packed images once they are done with, so that the next buffer can have their memory."""
+        passed = [
+            set(step.pointers.values()) if isinstance(step, Kernel) else set() for step in self.program.steps
+        ]
+        for image in self.program.packed:
+            if place and image in passed[place - 1] and not any(image in later for later in passed[place:]):
+                self._write(f"del {self.program.buffers[image]}")
 
     def _convolve(self, conv: Conv) -> None:
         x, w = conv.args[:2]
@@ -146,8 +156,13 @@ class _Host:
     def _argument(self, argument: Argument) -> str:
         if isinstance(argument, Operand):
             return argument.template.format(self._matrix(argument.node))
+        if isinstance(argument, Dense):
+            return f"{self._view(argument.node)}.contiguous()"
         if isinstance(argument, Node):
-            return self.program.buffers[argument] + ".contiguous()" * isinstance(argument, Leaf | Call | Conv)
+            if isinstance(argument, Conv) and argument in self.program.steps:
+                layout = f"memory_format=torch.channels_last{'_3d' * (len(argument.stride) == 3)}"
+                return f"{self.program.buffers[argument]}.contiguous({layout * argument.channels_last})"
+            return self.program.buffers[argument] + ".contiguous()" * isinstance(argument, Leaf | Call)
         return argument
 
     def _arguments(self, arguments: Iterable[Argument]) -> list[str]:
@@ -171,12 +186,17 @@ class _Host:
         self._write(*wrapped(f"{kernel.name}[{grid}](", arguments, ")", DEPTH))
 
     def _allocate(self, kernel: Kernel) -> None:
+        if not kernel.sampled:
+            for node in (kernel.root, *kernel.more_outputs):
+                arguments = [
+                    self._shape(node.shape),
+                    f"dtype=torch.{node.dtype}",
+                    f"device={self.program.device}",
+                ]
+                self._write(*wrapped(f"{self.program.buffers[node]} = torch.empty(", arguments, ")", DEPTH))
+            return
         name, root = self.program.buffers[kernel.root], kernel.root
         shape, dtype = self._shape(root.shape), f"torch.{root.dtype}"
-        if not kernel.sampled:
-            arguments = [shape, f"dtype={dtype}", f"device={self.program.device}"]
-            self._write(*wrapped(f"{name} = torch.empty(", arguments, ")", DEPTH))
-            return
         weights = sequence_code("list", [self.program.buffers[weight] for weight in kernel.sampled])
         # Its own sizes and scalars, and those of the terms that it is built from.
         sources = [k for k in self.program.kernels if k.root in upstream([root])]

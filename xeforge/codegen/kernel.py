@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from xeforge.codegen.helpers import Helpers
 from xeforge.facts import Config
 from xeforge.graph.nodes import Node, Scalar
-from xeforge.graph.sizes import Names, Scope, Size, words
+from xeforge.graph.sizes import Names, Scope, Size, atom, words
 
 LINE_LENGTH = 110
 WIDE_FROM = 2**29  # elements at benchmark size: a few times more would pass 32 bits
@@ -21,6 +21,7 @@ RESERVED = """
     k ms ns ks M N K acc lhs rhs lhs_ptr rhs_ptr lhs_ptrs rhs_ptrs lhs_tiles rhs_tiles
     stride_m stride_n stride_lk stride_rk share span first last tile_m tile_n tiles_m tiles_n band band_rows
     slots group group_mask member member_mask BLOCK_M BLOCK_N BLOCK_K BAND SLOTS DESCRIPTORS UPCAST
+    INTERPRETED
 """
 
 
@@ -32,7 +33,14 @@ class Operand:
     template: str = "{}"
 
 
-Argument = Node | Operand | str
+@dataclass(frozen=True)
+class Dense:
+    """A value that the host passes row by row in its own shape, though it may be a view."""
+
+    node: Node
+
+
+Argument = Node | Operand | Dense | str
 
 
 @dataclass
@@ -56,6 +64,8 @@ class Kernel:
     elsewhere: Config = field(default_factory=Config)
     sampled: Sequence[Node] = ()  # the weights behind a term that is kept between calls
     needs_scratch: bool = False
+    more_outputs: Sequence[Node] = ()
+    varying: Size | None = None  # when given, all other sizes are compiled in
 
     names: Names = field(default_factory=lambda: Names(set(RESERVED.split())))
     known: ChainMap[object, str] = field(
@@ -87,7 +97,8 @@ class Kernel:
 
     def _factor(self, name: str, size: Size) -> str:
         if name not in self._parameters:
-            if any(symbol.code == name and symbol.fixed for symbol in size.symbols):
+            compiled_in = self.varying and name not in words(self.scope.code(self.varying))
+            if compiled_in or any(symbol.code == name and symbol.fixed for symbol in size.symbols):
                 self._parameters[name] = self.names.new(name.upper())
                 self.constants[self._parameters[name]] = name
             else:
@@ -127,6 +138,34 @@ class Kernel:
             self.write(*wrapped(f"{self.known[key]} = {opening}", args, closing, self._depth))
         return self.known[key]
 
+    def digits(self, code: str, sizes: Sequence[str], stems: Sequence[str] = ()) -> list[str]:
+        """A flat position's coordinates, the last fastest. The first has no bound, and so needs no size."""
+        found = []
+        for dim, size in enumerate(sizes):
+            below = " * ".join(each for each in sizes[dim + 1 :] if each != "1")
+            digit = code + f" // {atom(below)}" * bool(below) + f" % {atom(size)}" * (dim > 0)
+            found.append("0" if dim and size == "1" else self.let(stems[dim] if stems else "at", digit))
+        return found
+
+    @staticmethod
+    def number(digits: Sequence[str], sizes: Sequence[str]) -> str:
+        """The flat position of some coordinates."""
+        code = "0"
+        for digit, size in zip(digits, sizes, strict=True):
+            scaled = (
+                code if code == "0" or size == "1" else f"{atom(code) if _is_sum(code) else code} * {size}"
+            )
+            code = " + ".join(part for part in (scaled, digit) if part != "0") or "0"
+        return code
+
+    def every(self, tests: Sequence[str]) -> str:
+        """A mask, built on as many lines as it needs."""
+        name = self.names.new("mask")
+        self.write(
+            *(f"{name} {'&=' if n else '='} {' & '.join(tests[n : n + 2])}" for n in range(0, len(tests), 2))
+        )
+        return name
+
     def call(self, function: str, *args: str) -> None:
         self.write(*wrapped(f"{function}(", args, ")", self._depth))
 
@@ -142,6 +181,12 @@ class Kernel:
         plain = [*self.pointers, *self.values]
         header = wrapped(f"def {self.name}(", [*plain, *constants], "):", 0)
         return "\n".join(["@triton.jit", *header, f'    """{self.summary}"""', *self._lines, ""])
+
+
+def _is_sum(code: str) -> bool:
+    while (outer := re.sub(r"\([^()]*\)", "", code)) != code:
+        code = outer
+    return " + " in code or " - " in code
 
 
 def number(value: float) -> str:

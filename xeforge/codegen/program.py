@@ -6,30 +6,34 @@ from dataclasses import dataclass
 from xeforge.codegen.gemm import write_gemm
 from xeforge.codegen.helpers import Helpers
 from xeforge.codegen.kernel import Kernel
+from xeforge.codegen.packing import Layout, lay_out, write_packing
+from xeforge.codegen.planes import write_planes
 from xeforge.codegen.rows import write_rows
 from xeforge.codegen.tile import Tile
 from xeforge.facts import item_bytes
-from xeforge.graph.nodes import Call, Leaf, Linear, Node, base, upstream
+from xeforge.graph.nodes import Call, Conv, Leaf, Linear, Node, Partial, base, upstream
 from xeforge.graph.plan import Plan
-from xeforge.graph.segments import Gemm, Rows, Segment, schedule, worth_keeping
-from xeforge.graph.terms import Fold, Load, extent
+from xeforge.graph.segments import Gemm, Planes, Rows, Segment, Step, schedule, worth_keeping
+from xeforge.graph.sizes import Size, product
+from xeforge.graph.terms import Fold, Load, extent, flatten
 from xeforge.proposal import Context
 
 
 @dataclass(frozen=True)
 class Program:
     plan: Plan
-    steps: Sequence[Kernel | Call | Linear]
+    steps: Sequence[Kernel | Call | Linear | Conv]
     buffers: dict[Node, str]  # the host's variable for each value in memory
     helpers: Helpers
     device: str
+    packed: Sequence[Node]  # images that only convolutions read
 
     @property
     def kernels(self) -> list[Kernel]:
         return [step for step in self.steps if isinstance(step, Kernel)]
 
 
-def name_segments(plan: Plan) -> tuple[Plan, list[Segment | Call | Linear], dict[Segment, str]]:
+def name_segments(plan: Plan) -> tuple[Plan, list[Step], dict[Segment, str]]:
     """`schedule`, with a name for each kernel that is the same at every call."""
     plan, steps = schedule(plan)
     stems = {step: "_".join(_operators(step)[:3]) for step in steps if isinstance(step, Segment)}
@@ -41,21 +45,40 @@ def write_program(plan: Plan, context: Context) -> Program:
     names = plan.scope.names
     buffers: dict[Node, str] = {node: node.name for node in plan.nodes if isinstance(node, Leaf | Call)}
     for node in (step.root if isinstance(step, Segment) else step for step in steps):
-        if node not in buffers:
+        if node not in buffers and not isinstance(node, Partial):
             stem = node.label or ("weight_term" if node.from_weights else "partial")
             is_output = node in map(base, plan.outputs)
             buffers[node] = names.new("out" if is_output else f"{stem}_out" if node.label else stem)
+    for planes in (step for step in steps if isinstance(step, Planes)):
+        buffers |= {node: names.new(f"partial_{node.op}") for node in planes.partials}
     helpers, device = Helpers(names), names.new("device")
     coarse = all(item_bytes(output.dtype) == 2 for output in plan.outputs)
 
+    # Dividing by an image's sizes is slow, and its accesses narrow, unless the compiler knows them.
+    batch = plan.convs[0].shape[0] if plan.convs else None
+    layouts: dict[Node, Layout] = {}
+
+    def pack(conv: Conv) -> Kernel:
+        frames = [step.frame for step in steps if isinstance(step, Planes) and step.frame.image is conv]
+        layout = layouts[conv] = lay_out(conv, [frame for frame in frames if frame.pixel], plan.scope)
+        buffers.update({layout.image: names.new("packed_image"), layout.filters: names.new("packed_filters")})
+        spans = [*_packed_spans(layout), product(conv.args[0].shape[1:])]
+        summary = "The image channels-last with its padding, and the filters as the product reads them"
+        kernel = Kernel(
+            names.new("_pack_kernel"), summary, layout.image, plan.scope, helpers, buffers, device, spans
+        )
+        kernel.more_outputs, kernel.varying = [layout.filters], batch
+        write_packing(kernel, layout, context)
+        return kernel
+
     def write(segment: Segment) -> Kernel:
-        terms = segment.term.terms
-        spans = [segment.root.size, *(term.node.size for term in terms if isinstance(term, Load))]
-        spans += [extent(term.over) for term in terms if isinstance(term, Fold) and not term.is_unrolled]
+        layout = layouts[segment.frame.image] if isinstance(segment, Planes) and segment.frame.pixel else None
+        spans = _spans(segment) + (_packed_spans(layout) if layout else [])
         summary = " -> ".join(_operators(segment))
         kernel = Kernel(
             kernel_names[segment], summary, segment.root, plan.scope, helpers, buffers, device, spans
         )
+        kernel.varying = batch
         if plan.caches and worth_keeping(plan, segment):
             kernel.sampled = [node for node in upstream([segment.root]) if isinstance(node, Leaf)]
             kernel.summary += "; it exits at once unless the weights have changed"
@@ -63,16 +86,42 @@ def write_program(plan: Plan, context: Context) -> Program:
             write_gemm(Tile(kernel, coarse), segment, plan, context)
         elif isinstance(segment, Rows):
             write_rows(Tile(kernel, coarse), segment, context)
+        elif isinstance(segment, Planes):
+            kernel.more_outputs = [node for node in segment.partials if node is not segment.root]
+            write_planes(kernel, coarse, segment, layout, context)
         return kernel
 
-    written = [write(step) if isinstance(step, Segment) else step for step in steps]
-    return Program(plan, written, buffers, helpers, device)
+    written: list[Kernel | Call | Linear | Conv] = []
+    for step in steps:
+        if isinstance(step, Planes) and (pixel := step.frame.pixel) and pixel.conv not in layouts:
+            written.append(pack(pixel.conv))
+        written.append(write(step) if isinstance(step, Segment) else step)
+    return Program(plan, written, buffers, helpers, device, [layout.image for layout in layouts.values()])
+
+
+def _spans(segment: Segment) -> list[Size]:
+    terms = segment.term.terms
+    accesses = [(segment.root, segment.position), *((t.node, t.index) for t in terms if isinstance(t, Load))]
+    if isinstance(segment, Planes):  # It finds each image's start in 64 bits.
+        batch = segment.frame.batch
+        return [extent(segment.frame.rows)] + [
+            (flatten(index)[: len(batch)] == batch and node.size.over(extent(batch))) or node.size
+            for node, index in accesses
+        ]
+    folds = [extent(term.over) for term in terms if isinstance(term, Fold) and not term.is_unrolled]
+    return [node.size for node, _ in accesses] + folds
+
+
+def _packed_spans(layout: Layout) -> list[Size]:
+    return [product(layout.image.shape[1:]), layout.filters.size]
 
 
 def _operators(segment: Segment) -> list[str]:
     computed = [term for term in segment.term.terms if not isinstance(term, Load)]
     labels = [term.node.label for term in computed if term.node.label]
-    if not segment.root.label:
+    if isinstance(segment, Planes) and segment.partials:
+        labels.append("partials")
+    elif not segment.root.label:
         last = segment.term.op if isinstance(segment.term, Fold) else "term"
         labels.append(f"weight_{last}" if segment.root.from_weights else f"partial_{last}")
     return list(dict.fromkeys(labels)) or [segment.root.label]

@@ -64,7 +64,7 @@ class Tile:
     def store(self, segment: Segment, levels: Sequence[Level]) -> None:
         value = self.value(segment.term)
         # A level without axes has one valid lane, and still gives the pointer its shape.
-        offsets = [self._offset(segment.position), *(level.index for level in levels if not level.axes)]
+        offsets = [self.offset(segment.position), *(level.index for level in levels if not level.axes)]
         address = " + ".join([self.kernel.pointer(segment.root), *filter(None, offsets)])
         self.kernel.call(
             "tl.store", address, value, f"mask={self._all(level.mask for level in levels if level.mask)}"
@@ -95,7 +95,7 @@ class Tile:
 
     def _load(self, load: Load) -> str:
         kernel = self.kernel
-        address = " + ".join(filter(None, [kernel.pointer(load.node), self._offset(load.index)]))
+        address = " + ".join(filter(None, [kernel.pointer(load.node), self.offset(load.index)]))
         masks = list(self._masks(load.index))
         arguments = [address, f"mask={self._all(masks)}", "other=0.0"] if masks else [address]
         closing = ").to(tl.float32)" if load.node.dtype != "float32" else ")"
@@ -137,8 +137,8 @@ class Tile:
     def _position(self, slide: Slide) -> str:
         window = slide.window
         parts = (
-            self._scaled(self._offset(slide.outer), window.step),
-            self._scaled(self._offset(slide.inner), window.dilation),
+            self._scaled(self.offset(slide.outer), window.step),
+            self._scaled(self.offset(slide.inner), window.dilation),
         )
         padding = f" - {self.kernel.size(window.padding)}" if window.padding != ZERO else ""
         return self.kernel.let("position", (" + ".join(filter(None, parts)) or "0") + padding)
@@ -146,7 +146,7 @@ class Tile:
     def _scaled(self, code: str, size: Size) -> str:
         return f"{atom(code)} * {self.kernel.size(size)}" if code and size != ONE else code
 
-    def _offset(self, index: Index) -> str:
+    def offset(self, index: Index) -> str:
         """The flat position; empty for zero."""
         offset = ""
         for code, size in self._runs(flatten(index)):
@@ -160,7 +160,7 @@ class Tile:
             if isinstance(item, Slide):
                 code = self._position(item)
             elif isinstance(item, Digit):
-                code = self._digits(self._offset(item.flat) or "0", item.shape, item.dim, item.dim + 1)
+                code = self._digits(self.offset(item.flat) or "0", item.shape, item.dim, item.dim + 1)
             else:
                 level = self._levels[item]
                 first = level.axes.index(item)

@@ -66,9 +66,9 @@ def start_plan(
     plan = plan.rewritten(lambda node, _: _resolved(node, scope))
     if any(isinstance(node, Map | Reduce) for node in plan.nodes):
         return plan
-    if not plan.linears:
+    if not plan.linears and not plan.convs:
         raise CaptureError(f"no kernel can be generated for {', '.join(plan.torch_calls) or 'views alone'}")
-    return replace(plan, triton_gemm=True, fused=True)
+    return replace(plan, triton_gemm=bool(plan.linears), triton_conv=bool(plan.convs), fused=True)
 
 
 class _Lowering:

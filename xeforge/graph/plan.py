@@ -50,6 +50,7 @@ class Plan:
         """Plans of one family differ in detail; plans of two differ in structure."""
         if self.convs:
             parts = ("Triton" if self.triton_conv else "library") + " convolution"
+            parts += ", channels-last" * any(conv.channels_last for conv in self.convs)
             return parts + ", recomputed" * self.recomputes + ", Triton GEMM" * self.triton_gemm
         if not self.linears:
             return "no GEMM"

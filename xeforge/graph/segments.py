@@ -1,8 +1,10 @@
 """Cutting a plan into segments: the values that are written to memory, and the loops that make each."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from xeforge.graph.frames import Frame, fit, fit_shares, images_among, pixels
 from xeforge.graph.nodes import (
     Call,
     Conv,
@@ -10,14 +12,17 @@ from xeforge.graph.nodes import (
     Linear,
     Map,
     Node,
+    Partial,
     Reduce,
     Window,
     base,
     consumers,
+    pointwise,
     reduce,
     reshape,
     upstream,
 )
+from xeforge.graph.partials import with_partials
 from xeforge.graph.plan import Plan
 from xeforge.graph.sizes import ONE, Size, atom, product
 from xeforge.graph.terms import (
@@ -25,6 +30,7 @@ from xeforge.graph.terms import (
     Fold,
     Index,
     Load,
+    Pixel,
     Product,
     Slide,
     Term,
@@ -75,6 +81,17 @@ class Gemm(Segment):
         return extent(self.members[0]) if self.members else None
 
 
+@dataclass(frozen=True, eq=False)
+class Planes(Segment):
+    """Tiles of one image. Its root is the first of its partials, unless it stores their argument too."""
+
+    frame: Frame
+    partials: tuple[Partial, ...] = ()
+
+
+Step = Segment | Call | Linear | Conv
+
+
 class _CutError(Exception):
     """One kernel cannot do it all: this node must be in memory."""
 
@@ -82,9 +99,11 @@ class _CutError(Exception):
         self.node = node
 
 
-def schedule(plan: Plan) -> tuple[Plan, list[Segment | Call | Linear]]:
+def schedule(plan: Plan) -> tuple[Plan, list[Step]]:
     """The steps in order, and the plan that they refer to, in which long folds have two stages."""
     plan = replace(plan, scope=plan.scope.copy())
+    if plan.fused and plan.convs:
+        plan = with_partials(_with_biases_apart(plan))
     plan = plan.rewritten(lambda node, _: _split_long_fold(node, plan))
     if plan.triton_gemm and plan.fused:
         gemms = {gemm.root: gemm for gemm in _choose_epilogues(plan, _must_store(plan))}
@@ -93,16 +112,82 @@ def schedule(plan: Plan) -> tuple[Plan, list[Segment | Call | Linear]]:
     gemms = {gemm.root: gemm for gemm in _choose_epilogues(plan, stored)} if plan.triton_gemm else {}
     while True:
         try:
-            return plan, [
-                gemms.get(node) or (node if isinstance(node, Call | Linear | Conv) else _rows(node, stored))
-                for node in plan.nodes
-                if node in stored and not isinstance(node, Leaf)
-            ]
+            return plan, list(_steps(plan, stored, gemms))
         except _CutError as cut:
             stored.add(cut.node)
 
 
-def worth_keeping(plan: Plan, step: Segment | Call | Linear) -> bool:
+def _steps(plan: Plan, stored: set[Node], gemms: dict[Node, Gemm]) -> Iterator[Step]:
+    nodes = plan.nodes
+    images = images_among(nodes) if plan.fused else set()
+    waiting: dict[Node, list[Partial]] = {}
+    for node in nodes:
+        if isinstance(node, Partial):
+            waiting.setdefault(node.args[0].args[0], []).append(node)
+    for node in nodes:
+        if node not in stored or isinstance(node, Leaf):
+            continue
+        if node in gemms:
+            yield gemms[node]
+        elif isinstance(node, Call | Linear) or (isinstance(node, Conv) and not plan.triton_conv):
+            yield node
+        elif isinstance(node, Partial):
+            if partials := waiting.pop(node.args[0].args[0], None):
+                frame = fit_shares(node.args[0], stored.__contains__, images)
+                if frame is None:
+                    raise _CutError(node.args[0].args[0])
+                yield _planes(node, frame, stored, partials)
+        elif node in waiting and (
+            frame := fit_shares(waiting[node][0].args[0], (stored - {node}).__contains__, images)
+        ):
+            yield _planes(node, frame, stored, waiting.pop(node))
+        else:
+            yield _by_planes(node, stored, images) or _rows(node, stored)
+
+
+def _planes(root: Node, frame: Frame, stored: set[Node], partials: Sequence[Partial] = ()) -> Planes:
+    for term in frame.term.terms:
+        if isinstance(term, Load) and term.node not in stored:
+            raise _CutError(term.node)
+    return Planes(root, frame.term, frame.position, frame, tuple(partials))
+
+
+def _by_planes(root: Node, stored: set[Node], images: set[Node]) -> Planes | None:
+    """None where rows serve as well. A convolution takes with it as much of what follows as fits."""
+    if not images:
+        return None
+    frame = fit(root, stored.__contains__, images)
+    if frame:
+        loads = [term for term in frame.term.terms if isinstance(term, Load)]
+        flat = all(flatten(load.index) in ((), flatten(frame.position)) for load in loads)
+        return None if flat and not frame.pixel else _planes(root, frame, stored)
+    for term in reversed(expression(root, stored.__contains__)[0].terms):
+        ends = term.node is not root and term.node.label and pixels(term)
+        if isinstance(term, Pixel) or (ends and fit(term.node, stored.__contains__, images)):
+            raise _CutError(term.node)
+    return None
+
+
+def _with_biases_apart(plan: Plan) -> Plan:
+    """A library adds a convolution's bias in a pass of its own, and an epilogue for nothing."""
+    stored = {*map(base, plan.outputs), *(base(arg) for n in plan.nodes if _is_opaque(n) for arg in n.args)}
+
+    def rule(node: Node, old: Node) -> Node | None:
+        if not isinstance(node, Conv) or len(node.args) < 3 or (old in stored and not plan.triton_conv):
+            return None
+        bias = reshape(node.args[2], (node.shape[1], *(ONE,) * len(node.stride)))
+        total = pointwise("add", replace(node, args=node.args[:2]), bias)
+        return replace(total, dtype=node.dtype, label=node.label if plan.triton_conv else "bias")
+
+    return plan.rewritten(rule)
+
+
+def _is_opaque(node: Node) -> bool:
+    """Whether its arguments must be in memory."""
+    return isinstance(node, Call | Linear | Conv)
+
+
+def worth_keeping(plan: Plan, step: Step) -> bool:
     """Whether a step is a large term of the weights that only our own kernels and products see."""
     if not isinstance(step, Rows) or not step.root.from_weights:
         return False
@@ -113,9 +198,17 @@ def worth_keeping(plan: Plan, step: Segment | Call | Linear) -> bool:
 
 def _must_store(plan: Plan) -> set[Node]:
     stored = set(map(base, plan.outputs))
-    for node in plan.nodes:
-        if isinstance(node, Leaf | Call | Linear | Conv):
-            stored |= {node, *map(base, node.args)}
+    users = consumers(plan.nodes)
+    for node in users:
+        if isinstance(node, Leaf) or _is_opaque(node):
+            stored |= set(map(base, node.args))
+            if not (isinstance(node, Conv) and plan.triton_conv):
+                stored.add(node)
+        elif isinstance(node, Partial):
+            stored.add(node)
+            image = node.args[0].args[0]
+            if plan.triton_conv and not plan.recomputes and len(users[image]) > 1:
+                stored.add(image)
         elif node.label and not plan.fused and node.shape:
             stored.add(node)
     return stored
@@ -163,7 +256,7 @@ def _choose_epilogues(plan: Plan, stored: set[Node]) -> list[Gemm]:
     users, gemms = consumers(plan.nodes), []
     needed = {
         *map(base, plan.outputs),
-        *(base(arg) for n in users if isinstance(n, Call | Linear | Conv) for arg in n.args),
+        *(base(arg) for n in users if _is_opaque(n) for arg in n.args),
     }
     for linear in plan.linears:
         ends = _sole_survivors(linear, users, needed) if plan.fused and linear.splits == 1 else []
@@ -185,7 +278,7 @@ def _sole_survivors(linear: Linear, users: dict[Node, list[Node]], needed: set[N
         if node not in waiting:
             continue
         waiting.remove(node)
-        if isinstance(node, Call | Linear | Conv):
+        if _is_opaque(node) or isinstance(node, Partial):
             break
         if (
             not waiting
@@ -201,7 +294,7 @@ def _sole_survivors(linear: Linear, users: dict[Node, list[Node]], needed: set[N
 
 def _gemm(linear: Linear, root: Node, stored: set[Node]) -> Gemm | None:
     term, position = expression(root, stored.__contains__)
-    if term.copies > MOST_COPIES:
+    if term.copies > MOST_COPIES or pixels(term):
         return None
     products = [product for product in term.terms if isinstance(product, Product)]
     folds = [fold for fold in term.terms if isinstance(fold, Fold) and not fold.is_unrolled]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from xeforge.graph.nodes import Linear, Map, Node, Permute, Reduce, Reshape, Scalar, Window, base
+from xeforge.graph.nodes import Conv, Linear, Map, Node, Permute, Reduce, Reshape, Scalar, Window, base
 from xeforge.graph.sizes import ONE, Shape, Size, product
 
 LONGEST_UNROLLED = 32
@@ -116,6 +116,14 @@ class Product(Term):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Pixel(Term):
+    """An element of the convolution that the kernel itself computes."""
+
+    conv: Conv
+    at: tuple[Index, ...]  # along each dimension
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Fold(Term):
     """A reduction of its argument over `over`, for the position `index`."""
 
@@ -132,8 +140,12 @@ class Fold(Term):
         return short and stepwise and not any(isinstance(term, Product) for term in self.terms)
 
 
-def expression(root: Node, is_stored: Callable[[Node], bool]) -> tuple[Term, Index]:
-    """The root's value at a position, and the axes of that position in the order of memory."""
+def expression(root: Node, is_stored: Callable[[Node], bool], one_loop: bool = False) -> tuple[Term, Index]:
+    """The root's value at a position, and the axes of that position in the order of memory.
+
+    With `one_loop`, a reduction runs over the same axes wherever it is used.
+    """
+    loops: dict[Node, dict[int, Index]] = {}
     seen: dict[tuple[Node, tuple[Index, ...]], Term] = {}
 
     def visit(node: Node, at: tuple[Index, ...], owner: Node) -> Term:
@@ -146,7 +158,9 @@ def expression(root: Node, is_stored: Callable[[Node], bool]) -> tuple[Term, Ind
         if isinstance(node, Scalar):
             return Constant(node=node)
         if node is not root and is_stored(node):
-            return Load(node=node, index=flat)
+            return Load(node=node, index=_joined((at[0], *at[2:], at[1])) if _is_interleaved(node) else flat)
+        if isinstance(node, Conv):
+            return Pixel(node=node, conv=node, at=at)
         if isinstance(node, Map):
             args = (visit(arg, _broadcast(at, arg.shape), owner) for arg in node.args)
             return Apply(node=node, args=tuple(args))
@@ -155,9 +169,9 @@ def expression(root: Node, is_stored: Callable[[Node], bool]) -> tuple[Term, Ind
             return Product(node=node, args=bias, row=_joined(at[node.splits > 1 : -1]), index=at[-1])
         (arg,) = node.args
         if isinstance(node, Reshape):
-            if base(arg) is arg and is_stored(arg):
+            if base(arg) is arg and is_stored(arg) and not _is_interleaved(arg):
                 return Load(node=arg, index=flat)
-            return visit(arg, _regroup(flat, arg.shape), owner)
+            return visit(arg, coordinates(flat, arg.shape), owner)
         if isinstance(node, Permute):
             return visit(arg, tuple(at[node.order.index(dim)] for dim in range(len(at))), owner)
         if isinstance(node, Window):
@@ -166,12 +180,17 @@ def expression(root: Node, is_stored: Callable[[Node], bool]) -> tuple[Term, Ind
             return body if node.fill is None else Bounded(node=node, args=(body,), index=(slide,))
         assert isinstance(node, Reduce)
         fresh = {dim: _new_index(arg.shape[dim]) for dim in node.dims}
+        fresh = loops.setdefault(node, fresh) if one_loop else fresh
         body = visit(arg, tuple(fresh.get(dim, index) for dim, index in enumerate(at)), owner)
         over = _joined(fresh.values())
         return Fold(node=node, args=(body,), index=flat, op=node.op, over=over, owner=owner) if over else body
 
     position = tuple(map(_new_index, root.shape))
     return visit(root, position, root), _joined(position)
+
+
+def _is_interleaved(node: Node) -> bool:
+    return isinstance(node, Conv) and node.channels_last
 
 
 def _new_index(size: Size) -> Index:
@@ -187,7 +206,7 @@ def _broadcast(at: tuple[Index, ...], shape: Shape) -> tuple[Index, ...]:
     return tuple(() if size == ONE else index for index, size in zip(own, shape, strict=True))
 
 
-def _regroup(flat: Index, shape: Shape) -> tuple[Index, ...]:
+def coordinates(flat: Index, shape: Shape) -> tuple[Index, ...]:
     """Deal the axes of a position out to the dimensions of a shape, splitting those that straddle two."""
     pending = list(flatten(flat))
     dealt: list[Index] = []

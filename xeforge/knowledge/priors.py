@@ -10,14 +10,15 @@ from xeforge.facts import Build, Config, Dot, Scalar, item_bytes
 from xeforge.knowledge.device import Device, Scope
 from xeforge.knowledge.record import Name, Record, Text
 
-Kind = Literal["gemm", "elementwise", "row"]
+Kind = Literal["gemm", "conv", "elementwise", "row"]
 
 ROLES: Mapping[Kind, tuple[str, ...]] = {
     "gemm": ("m", "n", "k", "group"),
+    "conv": ("m", "n", "k"),
     "elementwise": ("block",),
     "row": ("block",),
 }
-MOST_CONFIGS: Mapping[Kind, int] = {"gemm": 8, "elementwise": 4, "row": 4}
+MOST_CONFIGS: Mapping[Kind, int] = {"gemm": 8, "conv": 4, "elementwise": 4, "row": 4}
 SMALLEST_TILE = 16
 SMALLEST_K_BYTES = 32
 LOAD_COST = 32  # of one operand element, in multiply-adds: what makes a larger tile the more efficient
@@ -66,6 +67,9 @@ class Prior(Record):
             seeds = sorted(self.seeds, key=lambda seed: _must_shrink(seed, sizes))
             builds = [self._gemm(seed, sizes, dtype) for seed in seeds]
             builds.sort(key=lambda build: _gemm_cost(build.dots[0], sizes, device))
+        elif self.kind == "conv":
+            builds = [self._conv(seed, sizes, dtype) for seed in self.seeds]
+            builds.sort(key=lambda build: _padded_depth(build.dots[0], sizes))
         elif self.kind == "elementwise":
             builds = [self._elementwise(seed, sizes["elements"]) for seed in self.seeds]
             builds.sort(key=lambda build: -min(sizes["elements"] / build.largest_block, device.cores))
@@ -83,6 +87,15 @@ class Prior(Record):
         stages = seed.stages and min(seed.stages, max(math.ceil(sizes["k"] / k), 2))
         config = Config({"m": m, "n": n, "k": k, "group": group}, warps, stages, dict(seed.options))
         # The caller may ask for IEEE products, and what is legal for those is legal for tf32.
+        return Build(self.id, config, (Dot(m, n, k, dtype, "ieee"),), max(m * n, m * k, k * n))
+
+    def _conv(self, seed: Seed, sizes: Mapping[str, int], dtype: str) -> Build:
+        """The caller has chosen N. The tile keeps the seed's area, up to twice its height."""
+        n, area = sizes["n"], seed.tiles["m"] * seed.tiles["n"]
+        m = _fit(min(area // n, 2 * seed.tiles["m"]), sizes["m"])
+        k = max(_fit(seed.tiles["k"] * self.operand_bytes // item_bytes(dtype), sizes["k"]), SMALLEST_TILE)
+        stages = seed.stages and min(seed.stages, max(math.ceil(sizes["k"] / k), 2))
+        config = Config({"m": m, "n": n, "k": k}, self._warps(seed, m * n / area), stages, dict(seed.options))
         return Build(self.id, config, (Dot(m, n, k, dtype, "ieee"),), max(m * n, m * k, k * n))
 
     def _elementwise(self, seed: Seed, elements: int) -> Build:
@@ -112,9 +125,13 @@ def _must_shrink(seed: Seed, sizes: Mapping[str, int]) -> bool:
     return any(_fit(seed.tiles[role], sizes[role]) < seed.tiles[role] for role in ("m", "n"))
 
 
+def _padded_depth(tile: Dot, sizes: Mapping[str, int]) -> int:
+    """In eighths of K: less padding than that is not worth giving up a deeper tile for."""
+    return 8 * math.ceil(sizes["k"] / tile.k) * tile.k // sizes["k"]
+
+
 def _gemm_cost(tile: Dot, sizes: Mapping[str, int], device: Device) -> int:
     """Rounds of tiles over the cores, times the work of one tile: idle cores and padding both cost."""
     tiles = math.ceil(sizes["m"] / tile.m) * math.ceil(sizes["n"] / tile.n)
-    # Padding of under an eighth is not worth giving up a deeper tile for.
-    depth = 8 * math.ceil(sizes["k"] / tile.k) * tile.k // sizes["k"]
+    depth = _padded_depth(tile, sizes)
     return math.ceil(tiles / device.cores) * depth * (tile.m * tile.n + LOAD_COST * (tile.m + tile.n))

@@ -4,10 +4,13 @@ import math
 from dataclasses import replace
 
 from xeforge.graph.nodes import (
+    Conv,
     Leaf,
     Linear,
     Node,
+    base,
     linear,
+    permute,
     pointwise,
     reduce,
     reshape,
@@ -16,7 +19,7 @@ from xeforge.graph.nodes import (
     transpose,
 )
 from xeforge.graph.plan import Plan
-from xeforge.graph.segments import SMALL_TERM, schedule, worth_keeping
+from xeforge.graph.segments import SMALL_TERM, Planes, schedule, worth_keeping
 from xeforge.graph.sizes import Size
 from xeforge.proposal import Context, Proposal
 
@@ -24,6 +27,7 @@ NARROW_TYPES = {"fp16": "float16", "bf16": "bfloat16"}
 TILE = 128  # a typical side, for judging how many tiles a product has
 SHORTEST_SHARE = 1024
 MOST_SPLITS = 8
+CHEAP_PIXEL = 600  # operations that take about as long as writing one element and reading it back
 
 
 def cache_weight_terms(plan: Plan, context: Context) -> list[Proposal[Plan]]:
@@ -57,7 +61,7 @@ def choose_intermediate_types(plan: Plan, context: Context) -> list[Proposal[Pla
 def choose_segments(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     proposals = []
     fused = replace(plan, fused=True)
-    if len(schedule(fused)[1]) < len(schedule(plan)[1]):
+    if len(schedule(fused)[1]) < len(schedule(plan)[1]) or (plan.convs and not plan.fused):
         reason = "Fused the operators between library calls, so that their intermediates stay in registers."
         proposals.append(Proposal(fused, reason, ("keep-row-in-registers",)))
     if plan.linears and not plan.triton_gemm and not plan.folded:
@@ -65,10 +69,54 @@ def choose_segments(plan: Plan, context: Context) -> list[Proposal[Plan]]:
         reason = "Computed the product in Triton with what follows it as its epilogue, which saves a pass."
         rival = replace(fused, triton_gemm=True)
         proposals.append(Proposal(rival, reason, ("fuse-epilogue", "reduce-in-epilogue"), certain=False))
+    if plan.convs and not plan.triton_conv:
+        proposals += _triton_convolutions(replace(fused, triton_conv=True))
     return proposals
 
 
+def _triton_convolutions(plan: Plan) -> list[Proposal[Plan]]:
+    reason = "Computed the convolution in Triton, with what follows it as its epilogue"
+    knowledge = ("channels-last", "fuse-epilogue", "reduce-in-epilogue")
+    proposals = [Proposal(plan, f"{reason}.", knowledge, certain=False)]
+    again = replace(plan, recomputes=True)
+    is_cheap = all(conv.flops / conv.size.hint <= CHEAP_PIXEL for conv in plan.convs)
+    if is_cheap and _passes(again) > _passes(plan):
+        reason += ", and again once its statistics are known, so that it is never written."
+        proposals.append(Proposal(again, reason, knowledge, certain=False))
+    return proposals
+
+
+def _passes(plan: Plan) -> int:
+    return sum(isinstance(step, Planes) and step.frame.pixel is not None for step in schedule(plan)[1])
+
+
 def choose_layouts(plan: Plan, context: Context) -> list[Proposal[Plan]]:
+    return _transposed_weights(plan, context) + _channels_last(plan, context)
+
+
+def _channels_last(plan: Plan, context: Context) -> list[Proposal[Plan]]:
+    """Given channels first, a library transposes a convolution's image and then its result."""
+    outputs = set(map(base, plan.outputs))
+
+    def rule(node: Node, old: Node) -> Node | None:
+        if not isinstance(node, Conv) or node.channels_last or len(node.stride) == 1 or old in outputs:
+            return None
+        x, *rest = node.args
+        spatial = range(2, len(x.shape))
+        moved = stored_as(permute(x, (0, *spatial, 1)), x.dtype, "channels_last")
+        image = permute(moved, (0, len(x.shape) - 1, *(dim - 1 for dim in spatial)))
+        return replace(node, args=(image, *rest), channels_last=True)
+
+    result = plan.rewritten(rule) if plan.fused and not plan.triton_conv else plan
+    if result is plan:
+        return []
+    reason = (
+        "Ran the library's convolution channels-last; the kernel after it restores the layout for nothing."
+    )
+    return [Proposal(result, reason, ("channels-last",), certain=False)]
+
+
+def _transposed_weights(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     """Intel's block loads fetch a product's right operand fastest when N runs along memory."""
     if not (plan.triton_gemm and context.weight_cache and context.device.vendor == "xpu"):
         return []

@@ -1,0 +1,210 @@
+"""Kernels on tiles of one image: its channels by some of its positions, loaded or convolved on the spot."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from xeforge.codegen.convolution import Convolution
+from xeforge.codegen.helpers import FOLD, JOIN
+from xeforge.codegen.kernel import Kernel, number
+from xeforge.codegen.packing import Layout, tile_width
+from xeforge.codegen.tile import Tile
+from xeforge.facts import Config
+from xeforge.graph.frames import MOST_CHANNELS, Frame
+from xeforge.graph.nodes import Conv, Partial
+from xeforge.graph.segments import IDENTITY, Planes
+from xeforge.graph.sizes import ONE, Size, atom
+from xeforge.graph.terms import Fold, Index, Pixel, Term, axes_of, extent, flatten
+from xeforge.proposal import Context
+
+FEW_PLANES, MANY_PLANES = 4, 64  # in a loaded tile, as positions or channels run along memory
+
+
+class _PlaneTile(Tile):
+    def __init__(self, kernel: Kernel, coarse: bool, frame: Frame, width: Size) -> None:
+        super().__init__(kernel, coarse)
+        self.frame, self.width = frame, width
+        self.convolution: Convolution | None = None
+        self.lanes = "BLOCK_M"
+
+    def reduced(self, op: str, value: str, axis: int) -> str:
+        if op in ("max", "min"):
+            self.kernel.constants["INTERPRETED"] = 'os.environ.get("TRITON_INTERPRET") == "1"'
+            template = "_peak({0}, {1}, INTERPRETED)" if op == "max" else "_trough({0}, {1}, INTERPRETED)"
+            return self.kernel.helpers.link(template).format(value, axis)
+        return self.kernel.helpers.link(FOLD[op]).format(value, axis)
+
+    def offset(self, index: Index) -> str:
+        """The image's start is one 64-bit number, which leaves 32 bits for each lane."""
+        index, batch = flatten(index), self.frame.batch
+        within = index[len(batch) :]
+        if not (batch and within and index[: len(batch)] == batch):
+            return super().offset(index)
+        start = self.kernel.number([super().offset(batch), "0"], ["", self.kernel.size(extent(within))])
+        return f"{start} + {atom(super().offset(within) or '0')}"
+
+    def _compute(self, term: Term) -> str:
+        kernel = self.kernel
+        if isinstance(term, Pixel):
+            assert self.convolution
+            if Pixel not in kernel.known:
+                kernel.known[Pixel] = self.convolution.write()
+            return kernel.known[Pixel]
+        if not isinstance(term, Fold):
+            return super()._compute(term)
+        if term in self.frame.across:
+            return kernel.let(term.op, self.reduced(term.op, self.masked(term, "col_mask"), 0))
+        # Its uses differ only in the name of their channel axis, so one loop serves them all.
+        if term.node not in kernel.known:
+            kernel.known[term.node] = self._looped(term)
+        return kernel.known[term.node]
+
+    def _looped(self, fold: Fold) -> str:
+        kernel, frame = self.kernel, self.frame
+        channels = {*frame.kept, *(axis for other in frame.across for axis in axes_of(other.over))}
+        height = kernel.size(self.width) if not frame.across or channels & set(axes_of(fold.index)) else 1
+        running = kernel.names.new("running")
+        kernel.write(
+            f"{running} = tl.full([{height}, {self.lanes}], {number(IDENTITY[fold.op])}, tl.float32)"
+        )
+        cell = self.convolution.layout.cell if self.convolution else ONE
+        in_cells = cell != ONE and frame.neighbours in axes_of(fold.over)
+        with ExitStack() as loops:
+            for axis in axes_of(fold.over):
+                step, bounds = kernel.names.new("step"), kernel.size(axis.size)
+                if in_cells and axis is frame.neighbours:
+                    bounds = f"0, {bounds}, {kernel.size(cell)}"
+                loops.enter_context(kernel.block(f"for {step} in range({bounds})"))
+                self.bind([axis], step)
+            value = self.value(fold.args[0])
+            if in_cells:
+                grouped = kernel.helpers.link("_grouped({}, {})").format(value, kernel.size(cell))
+                folded = kernel.let("folded", self.reduced(fold.op, grouped, 2))
+                value = f"tl.reshape({folded}, [{height}, BLOCK_M])"
+            kernel.write(f"{running} = {self.joined(fold, running, value)}")
+        return running
+
+
+def write_planes(
+    kernel: Kernel, coarse: bool, segment: Planes, layout: Layout | None, context: Context
+) -> None:
+    frame, scope, size = segment.frame, kernel.scope, kernel.size
+    if frame.across:
+        kernel.conditions.append(f"{scope.code(frame.channels)} <= {MOST_CHANNELS}")
+    if layout:
+        groups, channels, width, tiles = layout.conv.groups, layout.outputs, layout.width, layout.tiles
+    else:
+        interleaved = not frame.is_ordered or (isinstance(frame.image, Conv) and frame.image.channels_last)
+        most = MOST_CHANNELS if frame.across else MANY_PLANES if interleaved else FEW_PLANES
+        groups, channels, width = ONE, frame.channels, tile_width(frame.channels, most, scope)
+        tiles = scope.derive("channel_tiles", "({n} - 1) // {w} + 1", n=channels, w=width)
+    tiles = ONE if frame.across else tiles
+    tile = _PlaneTile(kernel, coarse, frame, width)
+    cells, phases = extent(frame.rows), ONE
+    if layout:
+        tile.convolution = Convolution(tile, frame, layout, context)
+        cells, phases, tile.lanes = tile.convolution.cells, tile.convolution.phases, tile.convolution.lanes
+    else:
+        _configure_loads(kernel, frame, width, context)
+
+    count = kernel.let("tiles", f"tl.cdiv({size(cells)}, BLOCK_M)" + f" * {size(phases)}" * (phases != ONE))
+    programs = scope.code(extent(frame.batch) * groups * tiles)
+    if segment.partials:
+        shares = segment.partials[0].shape[2]
+        kernel.grid, spread = f"({programs} * {scope.code(shares)},)", size(shares)
+    else:
+        programs += f" * {scope.code(phases)}" * (phases != ONE)
+        kernel.grid, spread = (
+            f'lambda meta: ({programs} * -(-{scope.code(cells)} // meta["BLOCK_M"]),)',
+            count,
+        )
+    kernel.write("index = tl.program_id(0)")
+    image, share, group, channel_tile = kernel.digits(
+        "index", ["", spread, size(groups), size(tiles)], ("image", "share", "group", "tile_n")
+    )
+    image = kernel.let("sample", f"{image}.to(tl.int64)")
+    lanes = f"{kernel.widened(f'tl.arange(0, {size(width)})')}[:, None]"
+    kernel.write(
+        f"col = {kernel.number([channel_tile, lanes], ['', size(width)])}",
+        f"col_mask = col < {size(channels)}",
+    )
+    if groups != ONE:
+        kernel.write(f"col += {group} * {size(channels)}")
+    tile.bind(frame.batch, image)
+    for fold in frame.across:
+        tile.bind(axes_of(fold.over), "col", "col_mask")
+    levels = [tile.bind(frame.kept, "col", "col_mask")] if frame.kept or not frame.across else []
+
+    with _tiles(tile, segment, image, share, count) as (present, running):
+        if tile.convolution:
+            tile.convolution.enter(image, group, channel_tile, present)
+        else:
+            kernel.write(f"row = {kernel.widened(f'({present} * BLOCK_M + tl.arange(0, BLOCK_M))')}[None, :]")
+            kernel.write(f"row_mask = row < {size(cells)}")
+        rows = tile.bind(frame.rows, "row", "row_mask")
+        if running:
+            _gather(tile, tile.value(frame.term), running)
+        if not isinstance(segment.root, Partial):
+            tile.store(segment, [*levels, rows])
+
+
+@contextmanager
+def _tiles(
+    tile: _PlaneTile, segment: Planes, image: str, share: str, count: str
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """A program has one tile; or, where it gathers partial results, every so many of its image's tiles."""
+    kernel, frame = tile.kernel, tile.frame
+    if not segment.partials:
+        yield share, {}
+        return
+    _, channels, shares = map(kernel.size, segment.partials[0].shape)
+    folded = bool(frame.across and not frame.kept)
+    running = {partial.op: kernel.names.new(f"running_{partial.op}") for partial in segment.partials}
+    for op, name in running.items():
+        height = 1 if folded or op == "count" else kernel.size(tile.width)
+        kernel.write(f"{name} = tl.full([{height}, 1], {number(IDENTITY.get(op, 0.0))}, tl.float32)")
+    # Addresses that were hoisted out of this loop would crowd the accumulator out of the registers.
+    with kernel.block(f"for tile in tl.range({share}, {count}, {shares}, disable_licm=True)"):
+        yield "tile", running
+    place = kernel.let("place", f"({image} * {channels} + col) * {shares} + {share}")
+    for partial in segment.partials:
+        mask = "col < 1" if folded else "col_mask"
+        kernel.call("tl.store", f"{kernel.pointer(partial)} + {place}", running[partial.op], f"mask={mask}")
+
+
+def _gather(tile: _PlaneTile, value: str, running: dict[str, str]) -> None:
+    kernel = tile.kernel
+
+    def folded(op: str, code: str) -> str:
+        return kernel.let(
+            f"tile_{op}", tile.reduced(op, f"tl.where(row_mask, {code}, {number(IDENTITY[op])})", 1)
+        )
+
+    own = {op: folded(op, value) for op in running if op in JOIN}
+    if "scatter" in running:
+        own["count"] = count = folded("sum", "1.0")
+        mean = kernel.let("tile_mean", f"{own['sum']} / tl.maximum({count}, 1.0)")
+        centred = kernel.let("centred", f"{value} - {mean}")
+        within = folded("sum", f"{centred} * {centred}")
+        before = running["count"]
+        gap = kernel.let("gap", f"{mean} - {running['sum']} / tl.maximum({before}, 1.0)")
+        weight = kernel.let("weight", f"{before} * {count} / tl.maximum({before} + {count}, 1.0)")
+        own["scatter"] = f"({within} + {gap} * ({gap} * {weight}))"
+    for op, name in running.items():
+        kernel.write(f"{name} = {kernel.helpers.link(JOIN.get(op, JOIN['sum'])).format(name, own[op])}")
+
+
+def _configure_loads(kernel: Kernel, frame: Frame, width: Size, context: Context) -> None:
+    sizes = {"elements": frame.image.size.hint}
+    priors = context.knowledge.priors(
+        context.device, context.triton_version, "elementwise", sizes, frame.image.dtype
+    )
+    longest = 1 << (extent(frame.rows).hint - 1).bit_length()
+    space = [
+        replace(
+            prior, tiles={"BLOCK_M": max(min(2 * int(prior.tiles["block"] or 0) // width.hint, longest), 32)}
+        )
+        for prior in priors[:3]
+    ]
+    kernel.space = tuple(config for place, config in enumerate(space) if config not in space[:place])
+    kernel.elsewhere = Config({"BLOCK_M": max(4096 // width.hint, 32)})
