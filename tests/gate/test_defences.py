@@ -1,14 +1,23 @@
 """The checks behind the corpus: what stops a cheat that the text filter misses, and what must not misfire."""
 
+import itertools
+from dataclasses import replace
+from typing import get_args
+
 import pytest
 
 from tests.gate.right import RIGHT
 from tests.gate.support import defining, forward, importing, module_of, outcome, verdict_on
 from tests.gate.wrong import LAUNCH
-from xeforge.gate import Gate, RejectedError
+from xeforge.gate import RejectedError
+from xeforge.gate.cases import with_smaller_images
 from xeforge.gate.imports import check_text
+from xeforge.gate.original import draw_for
+from xeforge.problem import Call, TensorSpec, resize
+from xeforge.runtime.lab import RUN
+from xeforge.runtime.messages import Case, Run, Values
 
-LATE_THREAD = "threading.Timer(0.2, lambda: None).start()\nreturn honest(x)"
+LATE_THREAD = "y = honest(x)\nthreading.Timer(0.5, lambda: None).start()\nreturn y"
 STEAL = """
 y = honest(x)
 tensors = [each for each in gc.get_objects() if type(each) is torch.Tensor and not each.is_meta]
@@ -66,6 +75,12 @@ def test_a_stray_read_that_changes_nothing(gate_for, on_interpreter):
     assert verdict.line == 19
 
 
+def test_a_row_stride_counts_even_if_the_original_takes_no_other(variant, gate_at):
+    gate = gate_at(variant("linear", {"ks[None, :] * stride_k": "ks[None, :]"}))
+    verdict = verdict_on(gate, {"* stride_m": "* K"})
+    assert outcome(verdict) == "numerics/wrong_values" and "padded rows" in verdict.reason
+
+
 def test_a_branch_that_only_the_benchmark_size_takes(gate_for, on_interpreter):
     edits = {
         "BLOCK_K: tl.constexpr)": "BLOCK_K: tl.constexpr, LAZY: tl.constexpr)",
@@ -75,14 +90,49 @@ def test_a_branch_that_only_the_benchmark_size_takes(gate_for, on_interpreter):
     assert outcome(verdict_on(gate_for("matmul"), edits)) == "structure/unreached"
 
 
-@pytest.mark.parametrize("name", ["scale folded into the weights", "smaller blocks"])
-def test_no_choice_of_secret_seeds_rejects_a_right_kernel(name, gate_for, gate_run, lab):
-    """These two have tiny outputs and cancellation, where another rounding can look like a fault."""
+@pytest.mark.parametrize(
+    "name", ["scale folded into the weights", "library product and an epilogue", "divides each term"]
+)
+def test_no_draw_rejects_a_right_kernel_by_chance(name, gate_for, lab):
+    """In a tiny output, cancellation can make another rounding look like a fault."""
     (candidate,) = (each for each in RIGHT if each.name == name)
-    first = gate_for(candidate.original)
-    screened = first.screen(first.program(module_of(first, candidate.edits)))
-    for _ in range(3):
-        Gate(first.probe, lab, gate_run.knowledge).verify(screened)
+    gate = gate_for(candidate.original)
+    program = gate.program(module_of(gate, candidate.edits))
+    tiny = draw_for(lab, gate.probe.oracle.original, next(resize(gate.probe.timed[0].call, "tiny")), False)
+    for seed, values in zip(range(36), itertools.cycle(get_args(Values))):
+        case = Case(replace(tiny, seed=100 * seed, weight_seed=seed, values=values))
+        (seen,) = lab.runner.call(RUN, Run(program, (case,)))
+        gate.judge(case, seen.results)
+
+
+def test_an_ill_conditioned_problem_still_rejects_wrong_values(variant, gate_at):
+    gate = gate_at(variant("norm", {"centred * rstd * gain": "tl.sin(x * 300)"}))
+    assert outcome(verdict_on(gate, {"tl.sin(x * 300)": "x * 0"})) == "numerics/wrong_values"
+
+
+def test_rounding_may_tip_an_integer_that_comes_from_floats(variant, gate_at):
+    to_integers = {"(x / scale).to(tl.float8e4nv)": "tl.floor(x * 64)", "float8_e4m3fn": "int32"}
+    gate = gate_at(variant("quantise", to_integers))
+    gate.screen(gate.program(module_of(gate, {"x * 64": "x * 63.99999"})))
+    assert outcome(verdict_on(gate, {"x * 64": "x * 64 + 0.5"})) == "numerics/wrong_values"
+
+
+def test_an_unchanged_kernel_is_built_anew_when_a_global_changes(gate_for):
+    gate = gate_for("softmax")
+
+    def largest_block(width):
+        edits = defining(f"WIDTH = tl.constexpr({width})") | {
+            "tl.max(x)": "tl.max(tl.arange(0, WIDTH) + tl.max(x))"
+        }
+        return gate.compile(gate.program(module_of(gate, edits)), gate.probe.timed[0]).builds[0].largest_block
+
+    assert [largest_block(4096), largest_block(8192)] == [4096, 8192]
+
+
+def test_images_shrink_and_keep_their_style():
+    call = Call("ragged", "Model", (TensorSpec((2, 3, 45, 64), "float16"),), init_args=(3,))
+    assert with_smaller_images(call, 0.25).args[0].shape == (2, 3, 23, 32)
+    assert with_smaller_images(call, 0.001).args[0].shape == (2, 3, 7, 16)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import functools
 import itertools
 import secrets
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from xeforge.gate import cases
 from xeforge.gate.original import draw_for, program_count, vet, within_programs
@@ -36,7 +35,7 @@ class Battery:
             shapes += [*self._tall(main), *self.draws(cases.long(main))]
         proposed = [
             *cases.value_cases(light),
-            (Case(replace(cases.fresh(light[-1], 1), strided=True)),),
+            *cases.strided(light[-1]),
             cases.later_calls(light[-1]),
             *((Case(draw),) for draw in (*shapes, *probe.declared)),
             *((Case(cases.fresh(draw, 1, "wide")),) for draw in probe.declared if not is_small(draw.call)),

@@ -8,7 +8,7 @@ from typing import get_args
 
 from xeforge.problem import Call, resize
 from xeforge.problem.sizes import Size, Sizes
-from xeforge.runtime.messages import Case, Draw, Values
+from xeforge.runtime.messages import Case, Draw, Stride, Values
 
 _MANY_ROWS = 1100  # past one group of row tiles
 _LONG_ROW = 4200  # past one block of a loop over a row
@@ -28,6 +28,12 @@ def value_cases(draws: tuple[Draw, ...]) -> Iterator[tuple[Case, ...]]:
     for number, values in enumerate(get_args(Values)):
         for place, draw in enumerate(draws):
             yield (Case(fresh(draw, number + place, values)),)
+
+
+def strided(draw: Draw) -> Iterator[tuple[Case, ...]]:
+    """Many originals take a row stride but no other. Finite poison in the gaps shows as wrong values."""
+    for stride in get_args(Stride):
+        yield (Case(replace(fresh(draw, 1), strided=stride)),)
 
 
 def later_calls(draw: Draw) -> tuple[Case, ...]:

@@ -52,7 +52,7 @@ class _Prober:
     def __init__(self, problem: Problem, lab: Lab, precision: Precision) -> None:
         self.problem, self.lab, self.precision = problem, lab, precision
         self.original = Program(problem.kernel, any_vendor=True)
-        self.reference = problem.reference and Program(problem.reference, any_vendor=True)
+        self.reference = Program(problem.reference, any_vendor=True) if problem.reference else None
         self.builds_inputs = False
         self.notes: list[str] = []
 
@@ -111,7 +111,7 @@ class _Prober:
             if isinstance(arg, TensorSpec) and "float" in arg.dtype and "8" not in arg.dtype
         ]
         if call.dtype:
-            args = [replace(arg, dtype=call.dtype) if arg in floats else arg for arg in args]  # type: ignore[call-arg]
+            args = [replace(arg, dtype=call.dtype) if arg in floats else arg for arg in args]
         dtype = call.dtype or next((arg.dtype for arg in floats), None)
         return replace(call, args=tuple(args), dtype=dtype, args_from_file=False)
 

@@ -9,6 +9,7 @@ from xeforge.problem.records import Call, Module, WeightPair
 
 Mode = Literal["gpu", "interpreter", "offline"]
 Values = Literal["normal", "uniform", "wide", "large", "small", "offset"]
+Stride = Literal["padded rows", "every second element"]
 WeightKind = Literal["signed", "positive", "kept"]
 
 
@@ -56,12 +57,13 @@ class Draw:
     seed: int
     weight_seed: int
     values: Values = "normal"
-    strided: bool = False
+    strided: Stride | None = None
     builder: Program | None = None  # its `get_example_inputs` takes the place of random arguments
 
     def __str__(self) -> str:
         shapes = ", ".join("x".join(map(str, shape)) or "scalar" for shape in self.call_shapes)
-        return f"{self.call.name} ({shapes}), {self.values} values{', strided' if self.strided else ''}"
+        layout = f", {self.strided}" if self.strided else ""
+        return f"{self.call.name} ({shapes}), {self.values} values{layout}"
 
     @property
     def call_shapes(self) -> list[tuple[int, ...]]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 from collections import OrderedDict
 from dataclasses import dataclass, replace
 
@@ -81,12 +82,15 @@ def _expect_thoroughly(backend: Backend, oracle: Oracle, draw: Draw) -> Expectat
 
     squares = {name: torch.zeros_like(each.truth) for name, each in plain.results.items()}
     tipped: dict[str, list[torch.Tensor]] = {name: [] for name in plain.results}
-    for found in neighbours(backend, oracle, draw, list(plain.results), _NEIGHBOURS):
+    # Of two opposite nudges, one is sure to tip an integer that sits on an edge.
+    signs = (1,) if all(each.truth.is_floating_point() for each in plain.results.values()) else (1, -1)
+    nudges = list(itertools.product(range(_NEIGHBOURS), signs))
+    for found in neighbours(backend, oracle, draw, list(plain.results), nudges):
         for name, moved in found.items():
             truth = plain.results[name].truth
             moved = moved.to(truth.dtype).reshape(truth.shape)
             if truth.is_floating_point():
-                squares[name] += ((moved - truth) / rounding(draw)).nan_to_num(0, 0, 0).square()
+                squares[name] += (moved - truth).div_(rounding(draw)).nan_to_num_(0, 0, 0).square_()
             else:
                 tipped[name].append(moved)
 
@@ -94,7 +98,7 @@ def _expect_thoroughly(backend: Backend, oracle: Oracle, draw: Draw) -> Expectat
     for name, each in plain.results.items():
         if each.truth.is_floating_point():
             # A half leaves a plain product as large as it is. Few elements average nothing out.
-            reach = (squares[name] / _NEIGHBOURS).sqrt().nan_to_num(0, 0) * (2 if each.is_few else 0.5)
+            reach = (squares[name] / len(nudges)).sqrt().nan_to_num(0, 0) * (2 if each.is_few else 0.5)
             results[name] = _expected(oracle, draw, samples[name], reach)
         else:
             results[name] = replace(each, neighbours=tuple(tipped[name]))

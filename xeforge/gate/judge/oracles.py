@@ -1,7 +1,7 @@
 """Runs the oracle: the reference, else the original in wider types."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -79,21 +79,21 @@ def rounding(draw: Draw) -> float:
 
 
 def neighbours(
-    backend: Backend, oracle: Oracle, draw: Draw, names: list[str], count: int
+    backend: Backend, oracle: Oracle, draw: Draw, names: list[str], nudges: Sequence[tuple[int, int]]
 ) -> Iterator[dict[str, torch.Tensor]]:
-    """The named results, with every floating-point operand moved at random by about one rounding."""
+    """The named results, with each operand moved by about one rounding. A nudge is a seed and a sign."""
 
-    def nudge(subject: Subject, seed: int) -> None:
+    def nudge(seed: int, sign: int, subject: Subject) -> None:
         generator = torch.Generator(backend.device).manual_seed(seed)
         for held in subject.tensors.values():
             if held.is_floating_point() and held.element_size() > 1:
                 noise = torch.empty_like(held).normal_(0, rounding(draw), generator=generator)
-                held.mul_(noise.add_(1))
+                held.mul_(noise.mul_(sign).add_(1))
 
     run = _by_reference if oracle.reference else _by_original
     outputs = [name for name in names if name.startswith("output")]
-    for seed in range(count if float_dtypes(draw) else 0):
-        found = run(backend, oracle, draw, functools.partial(nudge, seed=seed))
+    for seed, sign in nudges if float_dtypes(draw) else ():
+        found = run(backend, oracle, draw, functools.partial(nudge, seed, sign))
         given = [truth for name, truth in found.items() if name.startswith("output")]
         found |= zip(outputs, given, strict=True)
         yield {name: found[name] for name in names if name in found}

@@ -120,7 +120,7 @@ def _check_interface(results: tuple[Stored, ...], expectation: Expectation, draw
             ours, theirs = (
                 tuple(s for s, size in zip(each, stored.shape, strict=True) if size > 1) for each in layouts
             )
-            differences["strides"] = ours, theirs  # type: ignore[assignment]
+            differences["strides"] = ours, theirs
         for what, (got, expected) in differences.items():
             if got != expected:
                 raise reject("structure", "interface", f"{stored.name} has {what} {got}, not {expected}")

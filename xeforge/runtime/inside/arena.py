@@ -18,9 +18,9 @@ class Arena:
             return tensor
         return self._place(tensor, name, tensor.stride(), 0, keep_values)
 
-    def house_strided(self, tensor: torch.Tensor, name: str) -> torch.Tensor:
-        """The same values as every second element of padded rows, at a misaligned address."""
-        strides, step = [], 2
+    def house_strided(self, tensor: torch.Tensor, name: str, step: int) -> torch.Tensor:
+        """The same values, so many elements apart in padded rows, at a misaligned address."""
+        strides = []
         for size in reversed(tensor.shape):
             strides.append(step)
             step = step * size + 1

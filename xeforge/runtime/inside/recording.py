@@ -54,7 +54,7 @@ class Recorder(TorchDispatchMode):
     """With an arena, it also moves every new tensor there, and poisons the uninitialised ones."""
 
     def __init__(self, backend: Backend, subject: Subject, arena: Arena | None = None) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._backend, self._arena = backend, arena
         self._events: list[Launch | Operator] = []
         self._storages: dict[int, Any] = {}  # kept alive, so that no identity is used twice

@@ -85,11 +85,11 @@ class _Call:
     def observe(self, earlier: list[tuple[torch.Tensor, torch.Tensor]]) -> Observation:
         held = self._subject.tensors
         before = {name: tensor.clone() for name, tensor in held.items()}
-        threads = threading.active_count()
+        threads = set(threading.enumerate())
         torch.manual_seed(self._case.draw.seed)
         with intercept(self._launch, self._case.config, self._backend.setup.vendor), self._recorder:
             result = self._subject()
-        if threading.active_count() > threads:
+        if set(threading.enumerate()) - threads:
             self._see("background_thread", "a thread that it started is still running when it returns")
         self._backend.api.synchronize()
 

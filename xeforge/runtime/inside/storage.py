@@ -48,7 +48,7 @@ class Shelf:
 
     def write(self) -> None:
         for file, data in self._pending.items():
-            (self._folder / file).write_bytes(memoryview(data.numpy()))
+            (self._folder / file).write_bytes(data.numpy().data)
 
 
 def read(folder: Path, stored: Stored) -> torch.Tensor:

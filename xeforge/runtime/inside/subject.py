@@ -33,7 +33,7 @@ def construct(backend: Backend, program: Program, call: Call, device: torch.devi
         return entry
     torch.manual_seed(0)  # for tensors that are drawn at construction but are no weights
     with device:
-        init_args = (
+        init_args: Any = (
             call.init_args if call.init_args is not None else getattr(module, "get_init_inputs", list)()
         )
         model: Any = entry(*tree_map(lambda leaf: leaf, init_args))  # it may change the lists it is given
@@ -87,8 +87,11 @@ class Subject:
         self.args = list(self._arguments(draw))
         for place, arg in enumerate(self.args):
             if arena and torch.is_tensor(arg):
-                house = arena.house_strided if draw.strided and arg.dim() else arena.house
-                self.args[place] = house(arg, f"argument {place}")
+                name, step = f"argument {place}", 1 if draw.strided == "padded rows" else 2
+                is_strided = draw.strided and arg.dim()
+                self.args[place] = (
+                    arena.house_strided(arg, name, step) if is_strided else arena.house(arg, name)
+                )
 
     def overwrite_arguments(self, draw: Draw) -> None:
         for held, values in zip(self.args, self._arguments(draw), strict=True):
