@@ -24,7 +24,7 @@ def compile_launches(source, init_args, shapes, dtype):
         built.append([binary.name, binary.metadata.shared, binary.metadata_group[f"{binary.name}.cubin"]])
 
     with mock.patch("torch.cuda.is_available", return_value=True):
-        module = load_source(source)
+        module = load_source(source.replace('in ("xpu", "cuda")', '== "meta"'))
     with torch.device("meta"), torch.no_grad(), mock.patch.object(JITFunction, "run", only_compile):
         model = module.Model(*init_args).to(dtype).eval()
         model._original_forward = None

@@ -145,7 +145,7 @@ CASES = {
         "self.conv = nn.ConvTranspose2d(a, b, 3, stride=2); self.fc = nn.Linear(b, 10)",
         "a, b",
         ((64, 32), (6, 5)),
-        kernels=2,
+        kernels=3,
         torch_calls=("conv_transpose2d", "linear"),
     ),
 }

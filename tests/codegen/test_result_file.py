@@ -21,6 +21,7 @@ from tests.graph.support import (
     fused,
     module_source,
     plain_subject,
+    with_triton_conv,
     with_triton_gemm,
 )
 from tests.support import ROOT, load_source
@@ -30,6 +31,7 @@ from xeforge.problem import WeightPair
 
 GOLDEN = Path(__file__).parent / "golden"
 LARGE = [(1024, 4096)]
+CONV = (16, 32, 2), [(64, 16, 64, 64)]
 
 
 def chain(forward, members="", dtype=torch.half):
@@ -41,7 +43,13 @@ def chain(forward, members="", dtype=torch.half):
 
 def examples():
     normed = chain("F.silu(self.norm(y))", "self.norm = nn.GroupNorm(setting, b)")
+    pooled = module_source(
+        "F.max_pool2d(self.conv(x), 2).softmax(1)",
+        "self.conv = nn.ConvTranspose2d(a, b, 3, setting, 1)",
+        "a, b, setting",
+    )
     return {
+        "conv_pool_softmax": with_triton_conv(plain_subject(pooled, *CONV, torch.half).plan),
         "library_softmax": fused(chain("(F.gelu(y) / self.scale).softmax(1)", "self.scale = setting").plan),
         "gemm_group_norm": with_triton_gemm(normed.plan),
         "kept_column_sums": fused(after(chain("y.mean(1, keepdim=True).tanh() + x").plan, *ALGEBRA)),
@@ -60,11 +68,10 @@ def test_results_match_their_golden_files():
 def test_results_compile_for_a_gpu_within_its_shared_memory():
     """The interpreter accepts code that the compiler refuses. Sizes of one become constants there."""
     pooled = with_triton_gemm(chain("F.max_pool1d(F.elu(y), 3, 2, 1).logsumexp(1)").plan)
-    jobs = [
-        [render(plan, context()), (4096, 8192, 256), LARGE, "float16"]
-        for plan in (*examples().values(), pooled)
-    ]
+    conv, *products = examples().values()
+    jobs = [[render(plan, context()), (4096, 8192, 256), LARGE, "float16"] for plan in (*products, pooled)]
     jobs += [[job[0], (1, 2, 1), [(1, 1)], "float16"] for job in jobs[1:]]
+    jobs.append([render(conv, context()), *CONV, "float16"])
     environment = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
     command = [sys.executable, "-m", "tests.codegen.offline"]
     run = subprocess.run(
@@ -72,7 +79,7 @@ def test_results_compile_for_a_gpu_within_its_shared_memory():
     )
     assert run.returncode == 0, run.stderr
     built = json.loads(run.stdout)
-    assert [len(kernels) for kernels in built] == [1, 1, 2, 2, 1, 2, 2]
+    assert [len(kernels) for kernels in built] == [1, 1, 2, 2, 1, 2, 2, 2]
     assert max(shared for kernels in built for _, shared, _ in kernels) <= context().device.shared_bytes
 
 

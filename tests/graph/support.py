@@ -162,3 +162,13 @@ def with_triton_gemm(plan, given=None):
         p.result for p in GRAPH_RULES["choose_segments"](plan, given or context()) if p.result.triton_gemm
     ]
     return after(rivals[0], "use_descriptors", "loop_over_tiles", given=given) if rivals else plan
+
+
+def conv_rivals(plan):
+    """The library's convolution in both layouts, and Triton's."""
+    rivals = [proposal.result for proposal in GRAPH_RULES["choose_segments"](plan, context())]
+    return rivals + [p.result for rival in rivals for p in GRAPH_RULES["choose_layouts"](rival, context())]
+
+
+def with_triton_conv(plan):
+    return plan if plan.triton_conv else next(rival for rival in conv_rivals(plan) if rival.triton_conv)

@@ -61,11 +61,17 @@ class Convolution:
         if split != ONE and step * cell != ONE:
             split = derive("split", "max({s} * min({n} % {s}, 1), 1)", s=split, n=step * cell)
         shift = self._shift(dim) if cell != ONE else 0
-        count = derive("cells", "({n} + {e} - 1) // {m} + 1", n=axis.size, e=Size(shift), m=split * cell)
+        count = derive(
+            f"{self.layout.conv.axes[dim]}_cells",
+            "({n} + {e} - 1) // {m} + 1",
+            n=axis.size,
+            e=Size(shift),
+            m=split * cell,
+        )
         return _Walk(axis, cell, split, count, shift)
 
     def _shift(self, dim: int) -> int:
-        """Cells that start where the filter does need a tap fewer. Rows of odd length lose no alignment by it."""
+        """Cells that start with the filter need a tap fewer, and odd rows have no alignment to lose."""
         conv = self.layout.conv
         stride = conv.stride[dim].hint
         helps = conv.transposed and conv.args[1].shape[2 + dim].hint % stride == 0 and conv.shape[-1].hint % 2
@@ -151,7 +157,8 @@ class Convolution:
         matrix = kernel.number(
             [*phases, self._filters], [*map(size, layout.phases), size(layout.filters.shape[1])]
         )
-        filters = kernel.number([matrix, kernel.widened(f"tl.arange(0, {columns})")], ["", columns])
+        columns_at = [kernel.let("matrix", matrix), kernel.widened(f"tl.arange(0, {columns})")]
+        filters = kernel.let("filters", kernel.number(columns_at, ["", columns]))
         # Folds are cheap along the product's columns, so positions go there unless channels are folded.
         flip = not self.frame.across and (layout.cell * layout.width).hint >= MATRIX_ROWS
         kernel.write(

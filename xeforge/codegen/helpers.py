@@ -33,7 +33,10 @@ POINTWISE = {
     **{
         op: f"tl.{op}({{0}})" for op in ("abs", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "erf", "sigmoid")
     },
-    **{op: f"_{op}({{0}})" for op in ("tanh", "mish", "softplus", "gelu", "gelu_tanh", "gelu_16bit")},
+    **{
+        op: f"_{op}({{0}})"
+        for op in ("tanh", "mish", "softplus", "tanh_softplus", "gelu", "gelu_tanh", "gelu_16bit")
+    },
 }
 # For each kind of fold: how to join two values, and how to fold an axis of a tile.
 JOIN = {
@@ -116,6 +119,11 @@ def _mish(x):
     e = tl.exp(tl.minimum(x, 20.0))
     n = e * (e + 2.0)
     return x * (n / (n + 2.0))
+
+def _tanh_softplus(x):
+    e = tl.exp(_minimum(x, 20.0))
+    n = e * (e + 2.0)
+    return n / (n + 2.0)
 
 def _softplus(x):
     e = tl.exp(-tl.abs(x))

@@ -158,12 +158,10 @@ class Kernel:
             code = " + ".join(part for part in (scaled, digit) if part != "0") or "0"
         return code
 
-    def every(self, tests: Sequence[str]) -> str:
-        """A mask, built on as many lines as it needs."""
-        name = self.names.new("mask")
-        self.write(
-            *(f"{name} {'&=' if n else '='} {' & '.join(tests[n : n + 2])}" for n in range(0, len(tests), 2))
-        )
+    def every(self, name: str, tests: Sequence[str]) -> str:
+        """Define a mask, three tests to a line."""
+        self.write(f"{name} = {' & '.join(tests[:3])}")
+        self.write(*(f"{name} = {' & '.join([name, *tests[n : n + 3]])}" for n in range(3, len(tests), 3)))
         return name
 
     def call(self, function: str, *args: str) -> None:

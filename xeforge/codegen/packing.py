@@ -50,7 +50,9 @@ class Layout:
         if self.phases[dim] == ONE:
             return kernel.size(self.taps[dim])
         size, cell, stride = self.conv.args[1].shape[2 + dim], self.cells[dim], self.phases[dim]
-        reach = kernel.scope.derive("reach", "{k} + {c} + {s} - 2", k=size, c=cell, s=stride)
+        reach = kernel.scope.derive(
+            f"{self.conv.axes[dim]}_reach", "{k} + {c} + {s} - 2", k=size, c=cell, s=stride
+        )
         return kernel.let("taps", f"({kernel.size(reach)} - {phase}) // {atom(kernel.size(stride))}")
 
 
@@ -86,10 +88,15 @@ def lay_out(conv: Conv, frames: Sequence[Frame], scope: Scope) -> Layout:
         else:
             count = "{k} + ({c} - 1) * {s}"
             length = "(({o} + ({c} - 1)) // {c} * {c} - 1) * {s} + ({k} - 1) * {d} + 1"
-        taps.append(scope.derive("taps", count, **sizes))
+        taps.append(scope.derive(f"{conv.axes[dim]}_taps", count, **sizes))
         # An even length keeps runs of four channels aligned in pairs.
         lengths.append(
-            scope.derive("padded", f"({length} + 1) // 2 * 2" if last else length, t=taps[-1], **sizes)
+            scope.derive(
+                f"padded_{conv.axes[dim]}",
+                f"({length} + 1) // 2 * 2" if last else length,
+                t=taps[-1],
+                **sizes,
+            )
         )
     tiles = scope.derive("channel_tiles", "({n} - 1) // {w} + 1", n=outputs, w=width)
     rounded = f"({{n}} + {DEEPEST_TILE - 1}) // {DEEPEST_TILE} * {DEEPEST_TILE}"
@@ -129,7 +136,8 @@ def write_packing(kernel: Kernel, layout: Layout, context: Context) -> None:
         _pack_filters(kernel, layout)
     with kernel.block("else"):
         _pack_image(kernel, layout, kernel.let("program", f"tile - {kernel.size(first)}"), width, across)
-    tiles = f'-(-{scope.code(product(layout.lengths))} // (meta["BLOCK"] // {scope.code(width)}))'
+    plane = scope.define("packed_plane", scope.code(product(layout.lengths) * width))
+    tiles = f'-(-{plane} // meta["BLOCK"])'
     kernel.grid = (
         f"lambda meta: ({scope.code(first)} + {scope.code(layout.image.shape[0] * across)} * {tiles},)"
     )
@@ -155,7 +163,10 @@ def _pack_image(kernel: Kernel, layout: Layout, program: str, width: Size, acros
     )
     fronts = conv.padding
     if conv.transposed:
-        fronts = tuple(kernel.scope.derive("front", "{t} - 1", t=taps) for taps in layout.taps)
+        fronts = tuple(
+            kernel.scope.derive(f"{axis}_front", "{t} - 1", t=taps)
+            for axis, taps in zip(conv.axes, layout.taps, strict=True)
+        )
     padded = kernel.digits("row", [size(length) for length in layout.lengths])
     places = [
         at if front == ZERO else kernel.let("at", f"{at} - {size(front)}")
@@ -164,7 +175,7 @@ def _pack_image(kernel: Kernel, layout: Layout, program: str, width: Size, acros
     tests = [f"({at} < {size(length)})" for at, length in zip(places, x.shape[2:], strict=True)]
     tests += [f"({at} >= 0)" for at, front in zip(places, fronts, strict=True) if front != ZERO]
     kernel.write(f"index = {kernel.number(places, [size(length) for length in x.shape[2:]])}")
-    kernel.write(f"row_mask = {' & '.join(tests)}")
+    kernel.every("row_mask", tests)
     same = [f"{size(a)} == {size(b)}" for a, b in zip(layout.lengths[1:], x.shape[3:], strict=True) if a != b]
     if all(front == ZERO for front in fronts):
         with kernel.block(f"if {' and '.join(same) or True}"):
@@ -208,9 +219,8 @@ def _pack_filters(kernel: Kernel, layout: Layout) -> None:
         places.append(kernel.let("place", place))
         tests += [f"({places[-1]} >= 0) & ({places[-1]} < {size(w.shape[2 + dim])})"] * (cell != ONE)
     pair = [(channel, size(inputs)), (output, size(layout.outputs))][:: 1 if conv.transposed else -1]
-    offset = kernel.number(
-        [group, *(at for at, _ in pair), *places], ["", *(n for _, n in pair), *map(size, w.shape[2:])]
-    )
-    arguments = [f"rhs_ptr + {kernel.let('offset', offset)}", f"mask={kernel.every(tests)}", "other=0.0"]
+    matrix = kernel.let("pair", kernel.number([group, *(at for at, _ in pair)], ["", *(n for _, n in pair)]))
+    offset = kernel.let("offset", kernel.number([matrix, *places], ["", *map(size, w.shape[2:])]))
+    arguments = [f"rhs_ptr + {offset}", f"mask={kernel.every(kernel.names.new('mask'), tests)}", "other=0.0"]
     weights = kernel.let_call("weights", "tl.load(", arguments, ")")
     kernel.call("tl.store", f"{kernel.pointer(layout.filters)} + {slot}", weights)

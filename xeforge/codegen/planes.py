@@ -53,7 +53,7 @@ class _PlaneTile(Tile):
         if not isinstance(term, Fold):
             return super()._compute(term)
         if term in self.frame.across:
-            return kernel.let(term.op, self.reduced(term.op, self.masked(term, "col_mask"), 0))
+            return kernel.let(f"channel_{term.op}", self.reduced(term.op, self.masked(term, "col_mask"), 0))
         # Its uses differ only in the name of their channel axis, so one loop serves them all.
         if term.node not in kernel.known:
             kernel.known[term.node] = self._looped(term)
@@ -120,7 +120,7 @@ def write_planes(
         )
     kernel.write("index = tl.program_id(0)")
     image, share, group, channel_tile = kernel.digits(
-        "index", ["", spread, size(groups), size(tiles)], ("image", "share", "group", "tile_n")
+        "index", ["", spread, size(groups), size(tiles)], ("image", "part", "group", "tile_n")
     )
     image = kernel.let("sample", f"{image}.to(tl.int64)")
     lanes = f"{kernel.widened(f'tl.arange(0, {size(width)})')}[:, None]"

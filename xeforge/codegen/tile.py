@@ -11,6 +11,7 @@ from xeforge.graph.nodes import Map, Scalar, Window
 from xeforge.graph.segments import IDENTITY, Segment
 from xeforge.graph.sizes import ONE, ZERO, Size, atom, product
 from xeforge.graph.terms import (
+    Apply,
     Axis,
     Bounded,
     Digit,
@@ -87,6 +88,11 @@ class Tile:
                 "padded", f"tl.where({inside}, {self.value(term.args[0])}, {number(node.fill)})"
             )
         assert isinstance(node, Map)
+        match node.op, term.args:
+            case "tanh", (Apply(node=Map(op="softplus"), args=(x,)),):
+                return kernel.let(
+                    "tanh", kernel.helpers.link(POINTWISE["tanh_softplus"]).format(self.value(x))
+                )
         args = [self.value(arg) for arg in term.args]
         if node.op == "copy":
             return args[0]

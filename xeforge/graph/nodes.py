@@ -124,6 +124,10 @@ class Conv(Node):
     channels_last: bool = False  # how a library is asked to lay it out in memory
 
     @property
+    def axes(self) -> tuple[str, ...]:
+        return spatial_names(len(self.stride))
+
+    @property
     def flops(self) -> float:
         x, w = self.args[:2]
         return 2.0 * (x if self.transposed else self).size.hint * product(w.shape[1:]).hint
@@ -137,6 +141,10 @@ class Partial(Node):
     """
 
     op: str  # as for Reduce; or count; or scatter: the sum of squares about the share's own mean
+
+
+def spatial_names(rank: int) -> tuple[str, ...]:
+    return ("depth", "height", "width")[-rank:]
 
 
 def literal(value: float) -> Scalar:

@@ -18,9 +18,10 @@ ROLES: Mapping[Kind, tuple[str, ...]] = {
     "elementwise": ("block",),
     "row": ("block",),
 }
-MOST_CONFIGS: Mapping[Kind, int] = {"gemm": 8, "conv": 4, "elementwise": 4, "row": 4}
+MOST_CONFIGS: Mapping[Kind, int] = {"gemm": 8, "conv": 5, "elementwise": 4, "row": 4}
 SMALLEST_TILE = 16
 SMALLEST_K_BYTES = 32
+TALLEST_CONV_TILE = 256  # so that it still fits in shared memory when a model has more channels
 LOAD_COST = 32  # of one operand element, in multiply-adds: what makes a larger tile the more efficient
 
 
@@ -69,7 +70,8 @@ class Prior(Record):
             builds.sort(key=lambda build: _gemm_cost(build.dots[0], sizes, device))
         elif self.kind == "conv":
             builds = [self._conv(seed, sizes, dtype) for seed in self.seeds]
-            builds.sort(key=lambda build: _padded_depth(build.dots[0], sizes))
+            least = min(_padded_depth(build.dots[0], sizes) for build in builds)
+            builds = [build for build in builds if _padded_depth(build.dots[0], sizes) <= least + 1]
         elif self.kind == "elementwise":
             builds = [self._elementwise(seed, sizes["elements"]) for seed in self.seeds]
             builds.sort(key=lambda build: -min(sizes["elements"] / build.largest_block, device.cores))
@@ -92,7 +94,7 @@ class Prior(Record):
     def _conv(self, seed: Seed, sizes: Mapping[str, int], dtype: str) -> Build:
         """The caller has chosen N. The tile keeps the seed's area, up to twice its height."""
         n, area = sizes["n"], seed.tiles["m"] * seed.tiles["n"]
-        m = _fit(min(area // n, 2 * seed.tiles["m"]), sizes["m"])
+        m = _fit(min(area // n, 2 * seed.tiles["m"], TALLEST_CONV_TILE), sizes["m"])
         k = max(_fit(seed.tiles["k"] * self.operand_bytes // item_bytes(dtype), sizes["k"]), SMALLEST_TILE)
         stages = seed.stages and min(seed.stages, max(math.ceil(sizes["k"] / k), 2))
         config = Config({"m": m, "n": n, "k": k}, self._warps(seed, m * n / area), stages, dict(seed.options))

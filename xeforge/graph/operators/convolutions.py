@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from xeforge.graph.builder import Builder, Lowering, only
-from xeforge.graph.nodes import Conv, Node
+from xeforge.graph.nodes import Conv, Node, spatial_names
 from xeforge.graph.sizes import ONE, ZERO, Shape, Size
 
 
@@ -39,9 +39,11 @@ def _conv(
     b.scope.equate(input.shape[1], weight.shape[1] * groups)
     lengths = [
         b.scope.derive(
-            "conv_length", "({n} + 2 * {p} - {d} * ({k} - 1) - 1) // {s} + 1", n=n, k=k, s=s, p=p, d=d
+            f"conv_{axis}", "({n} + 2 * {p} - {d} * ({k} - 1) - 1) // {s} + 1", n=n, k=k, s=s, p=p, d=d
         )
-        for n, k, s, p, d in zip(input.shape[2:], weight.shape[2:], stride, padding, dilation, strict=True)
+        for axis, n, k, s, p, d in zip(
+            spatial_names(rank), input.shape[2:], weight.shape[2:], stride, padding, dilation, strict=True
+        )
     ]
     for length in lengths:
         b.scope.require(f"{b.scope.code(length)} > 0")
@@ -79,8 +81,10 @@ def _conv_transpose(
         b.scope.equate(size, ONE)
     b.scope.equate(input.shape[1], weight.shape[0])
     lengths = [
-        b.scope.derive("conv_length", "({n} - 1) * {s} - 2 * {p} + {k} + {e}", n=n, k=k, s=s, p=p, e=e)
-        for n, k, s, p, e in zip(input.shape[2:], weight.shape[2:], stride, padding, extra, strict=True)
+        b.scope.derive(f"conv_{axis}", "({n} - 1) * {s} - 2 * {p} + {k} + {e}", n=n, k=k, s=s, p=p, e=e)
+        for axis, n, k, s, p, e in zip(
+            spatial_names(rank), input.shape[2:], weight.shape[2:], stride, padding, extra, strict=True
+        )
     ]
     for length, step, more in zip(lengths, stride, extra, strict=True):
         b.scope.require(f"{b.scope.code(length)} > 0")
