@@ -21,8 +21,8 @@ app = typer.Typer(
 )
 
 
-def _option(name: str, text: str, **limits: float) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(name, help=text, **limits)  # type: ignore[call-overload]
+def _option(name: str, text: str, min: float | None = None) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(name, help=text, min=min)
     return option
 
 

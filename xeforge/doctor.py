@@ -75,7 +75,7 @@ def _toolchain(knowledge: Knowledge) -> Iterator[Finding]:
             return
         yield _version("Triton", machine.triton)
         local = identify(machine, knowledge)
-        yield _gpu(machine, local and local.name)
+        yield _gpu(machine, local.name if local else None)
         target = Target(local or knowledge.device(DEFAULT_DEVICE), machine, present=local is not None)
         modules = [Module(scratch / "trivial.py", _TRIVIAL_KERNEL, entry) for entry in ("run", "reference")]
         with contextlib.closing(Lab(target, scratch, "doctor", Limits())) as lab:

@@ -51,7 +51,7 @@ def port_problem(problem: Problem, run: Run, lab: Lab) -> Outcome:
                 notes.append(f"the reference was not used for rewriting: {error}")
         flops = generated.plan.flops if generated and generated.plan else probed.timed[0].call.flop or 0.0
         trials = Trials(gate, context, replace(baseline, flops=flops))
-        refiner = run.proposer and Refiner(run.proposer, trials)
+        refiner = Refiner(run.proposer, trials) if run.proposer else None
         stages = () if probed.ignores_input else run.stages
         beam = run_stages(stages, trials, generated, refiner)
         finished = finish(trials, beam, settings.time_peers)

@@ -46,7 +46,7 @@ class Refiner:
             stage,
             trials.context(parent),
             parent.source,
-            reference and reference.source,
+            reference.source if reference else None,
             tuple(draw.call for draw in (*probe.timed, *probe.screens)),
             launch_ms,
             total_ms,

@@ -54,7 +54,7 @@ def open_run(settings: Settings) -> Iterator[Run]:
     named = None if is_auto else knowledge.device(settings.device or "")
     if settings.spec and not settings.spec.is_file():
         raise UsageError(f"{settings.spec}: there is no such spec file. Check the path given to --spec.")
-    proposer = settings.model and Proposer(settings.model)
+    proposer = Proposer(settings.model) if settings.model else None
     if proposer:
         proposer.verify()
     with scratch_folder() as scratch:

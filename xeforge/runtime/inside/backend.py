@@ -99,7 +99,7 @@ class Backend:
         os.environ.pop("TRITON_INTERPRET", None)
         if self.on_gpu:
             self._lend_gpu_while_compiling(triton.runtime.JITFunction)
-            torch.ones(1, device=self.device)
+            self._load_libraries()
         else:
             from xeforge.runtime.inside.arithmetic import mend_interpreter
             from xeforge.runtime.inside.shortcuts import take_shortcuts
@@ -107,6 +107,11 @@ class Backend:
             mend_interpreter()
             take_shortcuts()
         gc.freeze()  # makes the collection after each full-size run cheap
+
+    def _load_libraries(self) -> None:
+        """The first GEMM and convolution take seconds, which must not be spent holding the lock."""
+        image = torch.ones(1, 8, 8, 8, device=self.device, dtype=torch.float16)
+        torch.nn.functional.conv2d(image @ image, image)
 
     def _lend_gpu_while_compiling(self, jit_function: Any) -> None:
         compile_kernel = jit_function._do_compile

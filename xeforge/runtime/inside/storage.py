@@ -30,7 +30,7 @@ def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class Shelf:
-    """Copies tensors to the host at once, and writes them out later, when the GPU is free for others."""
+    """Copies tensors at once, and takes them to the host later, when the GPU is free for others."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -40,7 +40,7 @@ class Shelf:
         stored = []
         for name, tensor in tensors.items():
             file = f"result-{len(self._pending)}"
-            self._pending[file] = as_bytes(tensor).to("cpu", copy=True)
+            self._pending[file] = as_bytes(tensor).clone()
             stored.append(
                 Stored(name, file, tuple(tensor.shape), tuple(tensor.stride()), name_of(tensor.dtype))
             )
@@ -48,7 +48,7 @@ class Shelf:
 
     def write(self) -> None:
         for file, data in self._pending.items():
-            (self._folder / file).write_bytes(data.numpy().data)
+            (self._folder / file).write_bytes(data.cpu().numpy().data)
 
 
 def read(folder: Path, stored: Stored) -> torch.Tensor:
