@@ -53,10 +53,10 @@ priors:
     devices: {vendor: cuda}
     min_warps: 4
     seeds:
-      - {tiles: {m: 128, n: 128, k: 32}, warps: 4, stages: 3}
-      - {tiles: {m: 128, n: 128, k: 64}, warps: 8, stages: 3}
+      # The cap on registers lets two programs share a core, so one's epilogue overlaps the other's loads.
+      - {tiles: {m: 128, n: 128, k: 64}, warps: 8, stages: 3, options: {maxnreg: 128}}
+      - {tiles: {m: 128, n: 128, k: 32}, warps: 4, stages: 4}
       - {tiles: {m: 256, n: 128, k: 64}, warps: 8, stages: 3}
-      - {tiles: {m: 128, n: 128, k: 64}, warps: 4, stages: 3}
       - {tiles: {m: 64, n: 128, k: 32}, warps: 4, stages: 3}
     source: measured on an H100 (Triton 3.6, fp16)
 

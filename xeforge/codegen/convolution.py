@@ -84,6 +84,13 @@ class Convolution:
         priors = context.knowledge.priors(
             context.device, context.triton_version, "conv", sizes, layout.conv.dtype
         )
+        if self.frame.looped:  # A running result needs as many registers again as the accumulator.
+            priors = tuple(
+                replace(
+                    prior, options={key: value for key, value in prior.options.items() if key != "maxnreg"}
+                )
+                for prior in priors
+            )
         self.kernel.space = tuple(
             replace(
                 prior,

@@ -18,7 +18,8 @@ from xeforge.proposal import Context
 DEEPEST_TILE = 64  # rows of the filters are padded to it, so that their loads need no mask
 WIDEST_TILE = 128
 LARGEST_CELL = 4
-FEW_CHANNELS = 16  # with no more, gathering patches costs more than multiplying them
+# With no more input channels, gathering patches costs more than multiplying them. Pools are short of registers.
+FEW_CHANNELS, FEW_CHANNELS_IN_POOLS = 64, 32
 FILTER_BLOCK = 512
 PADDED_CHANNELS = "max(({c} + 7) // 8 * 8 * min({c} // 5, 1), 4)"  # 4, or a multiple of 8
 
@@ -119,7 +120,8 @@ def _cell(conv: Conv, frames: Sequence[Frame], inputs: Size, outputs: Size) -> S
     if conv.dilation[-1] != ONE or not all(frame.neighbours for frame in frames):
         return ONE
     stride, cell = conv.stride[-1].hint, 1
-    if inputs.hint <= FEW_CHANNELS and (conv.transposed or stride == 1):
+    few = FEW_CHANNELS_IN_POOLS if any(frame.looped for frame in frames) else FEW_CHANNELS
+    if inputs.hint <= few and (conv.transposed or stride == 1):
         cell = max(WIDEST_TILE >> (outputs.hint - 1).bit_length(), 1)
     # A transposed convolution's phases meet in registers, and so are stored side by side.
     return Size(min(max(cell, stride & -stride if conv.transposed else 1), LARGEST_CELL))
@@ -144,8 +146,7 @@ def write_packing(kernel: Kernel, layout: Layout, context: Context) -> None:
     priors = context.knowledge.priors(
         context.device, context.triton_version, "elementwise", {"elements": layout.image.size.hint}, x.dtype
     )
-    blocks = [(prior, max(int(prior.tiles["block"] or 0), 512)) for prior in priors[:2]]
-    kernel.space = tuple(replace(prior, tiles={"BLOCK": 2 * block}) for prior, block in blocks)
+    kernel.space = (replace(priors[0], tiles={"BLOCK": 2 * max(int(priors[0].tiles["block"] or 0), 512)}),)
     kernel.elsewhere = Config({"BLOCK": 4096})
 
 

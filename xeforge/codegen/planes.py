@@ -204,7 +204,7 @@ def _configure_loads(kernel: Kernel, frame: Frame, width: Size, context: Context
         replace(
             prior, tiles={"BLOCK_M": max(min(2 * int(prior.tiles["block"] or 0) // width.hint, longest), 32)}
         )
-        for prior in priors[:3]
+        for prior in priors[:2]
     ]
     kernel.space = tuple(config for place, config in enumerate(space) if config not in space[:place])
     kernel.elsewhere = Config({"BLOCK_M": max(4096 // width.hint, 32)})

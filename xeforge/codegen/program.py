@@ -18,6 +18,8 @@ from xeforge.graph.sizes import Size, product
 from xeforge.graph.terms import Fold, Load, extent, flatten
 from xeforge.proposal import Context
 
+SMALL_KERNEL = 2**22  # elements
+
 
 @dataclass(frozen=True)
 class Program:
@@ -86,6 +88,8 @@ def write_program(plan: Plan, context: Context) -> Program:
             write_gemm(Tile(kernel, coarse), segment, plan, context)
         elif isinstance(segment, Rows):
             write_rows(Tile(kernel, coarse), segment, context)
+            if plan.convs:  # Beside a convolution, tuning a small kernel is not worth the compiler's time.
+                kernel.space = kernel.space[: 1 if max(span.hint for span in spans) < SMALL_KERNEL else 3]
         elif isinstance(segment, Planes):
             kernel.more_outputs = [node for node in segment.partials if node is not segment.root]
             write_planes(kernel, coarse, segment, layout, context)

@@ -41,6 +41,7 @@ class Tile:
         """`coarse` says that only 16-bit values come of it, so that cheaper functions serve."""
         self.kernel, self.coarse = kernel, coarse
         self._levels: dict[Axis, Level] = {}
+        self._stepped: set[Axis] = set()  # by unrolled loops
 
     def bind(self, axes: Sequence[Axis], index: str, mask: str | None = None) -> Level:
         level = Level(tuple(axes), index, mask)
@@ -119,6 +120,7 @@ class Tile:
                 step = kernel.names.new("step")
                 loops.enter_context(kernel.block(f"for {step} in tl.static_range({kernel.size(axis.size)})"))
                 self.bind([axis], step)
+                self._stepped.add(axis)
             kernel.write(f"{total} = {self.joined(fold, total, self.value(fold.args[0]))}")
         return total
 
@@ -136,9 +138,10 @@ class Tile:
     def _inside(self, slide: Slide) -> str:
         position = self._position(slide)
         test = f"{position} < {self.kernel.size(slide.size)}"
-        return self.kernel.let(
-            "inside", test if slide.window.padding == ZERO else f"({position} >= 0) & ({test})"
-        )
+        test = test if slide.window.padding == ZERO else f"({position} >= 0) & ({test})"
+        # Triton 3.9's interpreter cannot join a scalar comparison to a tile's mask.
+        is_scalar = self._stepped.issuperset(axes_of((slide,)))
+        return self.kernel.let("inside", f"tl.where({test}, True, False)" if is_scalar else test)
 
     def _position(self, slide: Slide) -> str:
         window = slide.window

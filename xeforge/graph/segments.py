@@ -162,10 +162,20 @@ def _by_planes(root: Node, stored: set[Node], images: set[Node]) -> Planes | Non
         flat = all(flatten(load.index) in ((), flatten(frame.position)) for load in loads)
         return None if flat and not frame.pixel else _planes(root, frame, stored)
     for term in reversed(expression(root, stored.__contains__)[0].terms):
-        ends = term.node is not root and term.node.label and pixels(term)
+        ends = (
+            term.node is not root
+            and term.node not in stored
+            and term.node.label
+            and any(map(_needs_planes, term.terms))
+        )
         if isinstance(term, Pixel) or (ends and fit(term.node, stored.__contains__, images)):
             raise _CutError(term.node)
     return None
+
+
+def _needs_planes(term: Term) -> bool:
+    """A convolution that is yet to be computed, or one whose channels lie side by side in memory."""
+    return isinstance(term.node, Conv) and (isinstance(term, Pixel) or term.node.channels_last)
 
 
 def _with_biases_apart(plan: Plan) -> Plan:

@@ -18,7 +18,7 @@ ROLES: Mapping[Kind, tuple[str, ...]] = {
     "elementwise": ("block",),
     "row": ("block",),
 }
-MOST_CONFIGS: Mapping[Kind, int] = {"gemm": 8, "conv": 5, "elementwise": 4, "row": 4}
+MOST_CONFIGS: Mapping[Kind, int] = {"gemm": 8, "conv": 4, "elementwise": 4, "row": 4}
 SMALLEST_TILE = 16
 SMALLEST_K_BYTES = 32
 TALLEST_CONV_TILE = 256  # so that it still fits in shared memory when a model has more channels
