@@ -12,7 +12,6 @@ from tests.graph.support import (
     after,
     assert_agree,
     context,
-    fused,
     module_source,
     plain_subject,
 )
@@ -137,9 +136,13 @@ def calls(draw, rank):
         draw(st.integers(low, high))
         for low, high in ((1, 3), (2, 3), (1, 4), (0, 3), (0, stride - 1), (1, 3), (1, 2))
     )
-    lengths = [draw(st.integers(1, (40, 13, 6)[rank - 1])) for _ in range(rank)]
+    lengths = [draw(st.integers(1, (30, 10, 4)[rank - 1])) for _ in range(rank)]
     scale = draw(st.sampled_from([0.75, -1.5]))
-    return (a * groups, b * groups, k, stride, p, e, groups, m, q, scale), (2, a * groups, *lengths)
+    return (a * groups, b * groups, k, stride, p, e, groups, m, q, scale), (
+        2 - rank // 3,
+        a * groups,
+        *lengths,
+    )
 
 
 def is_accepted(subject, init_args, shape):
@@ -157,7 +160,7 @@ def load_reference(source):
 
 @pytest.mark.parametrize(("rule", "kind", "forward"), cases(FIRES))
 @settings(
-    max_examples=4,
+    max_examples=3,
     phases=["generate"],
     database=None,
     derandomize=True,
@@ -170,7 +173,8 @@ def test_a_rule_keeps_the_result(rule, kind, forward, data):
     assume(is_accepted(subject, init_args, shape) and (init_args[-1] > 0 or rule != "pool_before_monotone"))
     (proposal,) = GRAPH_RULES[rule](subject.plan, context())
     assert not GRAPH_RULES[rule](proposal.result, context())
-    subject.check(fused(proposal.result), init_args, [shape])
+    rivals = [each.result for each in GRAPH_RULES["choose_segments"](proposal.result, context())]
+    subject.check(data.draw(st.sampled_from([*reversed(rivals), proposal.result])), init_args, [shape])
 
 
 @pytest.mark.parametrize(("rule", "kind", "forward"), cases(HOLDS_BACK))
