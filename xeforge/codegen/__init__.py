@@ -10,7 +10,7 @@ from xeforge.codegen.program import Program, name_segments, write_program
 from xeforge.codegen.splice import Additions, splice
 from xeforge.facts import Config
 from xeforge.graph.plan import Plan
-from xeforge.graph.segments import worth_keeping
+from xeforge.graph.schedule import worth_keeping
 from xeforge.proposal import Context, Tunable
 from xeforge.source.snippets import autotune_code
 

@@ -18,7 +18,7 @@ from xeforge.proposal import Context
 DEEPEST_TILE = 64  # rows of the filters are padded to it, so that their loads need no mask
 WIDEST_TILE = 128
 LARGEST_CELL = 4
-# With no more input channels, gathering patches costs more than multiplying them. Pools are short of registers.
+# With no more input channels, gathering patches costs more than multiplying them. Pools lack registers.
 FEW_CHANNELS, FEW_CHANNELS_IN_POOLS = 64, 32
 FILTER_BLOCK = 512
 PADDED_CHANNELS = "max(({c} + 7) // 8 * 8 * min({c} // 5, 1), 4)"  # 4, or a multiple of 8

@@ -13,7 +13,8 @@ from xeforge.codegen.tile import Tile
 from xeforge.facts import item_bytes
 from xeforge.graph.nodes import Call, Conv, Leaf, Linear, Node, Partial, base, upstream
 from xeforge.graph.plan import Plan
-from xeforge.graph.segments import Gemm, Planes, Rows, Segment, Step, schedule, worth_keeping
+from xeforge.graph.schedule import schedule, worth_keeping
+from xeforge.graph.segments import Gemm, Planes, Rows, Segment, Step
 from xeforge.graph.sizes import Size, product
 from xeforge.graph.terms import Fold, Load, extent, flatten
 from xeforge.proposal import Context

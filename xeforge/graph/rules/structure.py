@@ -19,7 +19,8 @@ from xeforge.graph.nodes import (
     transpose,
 )
 from xeforge.graph.plan import Plan
-from xeforge.graph.segments import SMALL_TERM, Planes, schedule, worth_keeping
+from xeforge.graph.schedule import schedule, worth_keeping
+from xeforge.graph.segments import SMALL_TERM, Planes
 from xeforge.graph.sizes import Size
 from xeforge.proposal import Context, Proposal
 
