@@ -1,11 +1,13 @@
 """Picks the result: the best candidate that passes the whole battery and, on the card, a fresh race."""
 
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from xeforge.gate import Duel, RejectedError, duel
 from xeforge.pipeline.candidates import Candidate, ranked
 from xeforge.pipeline.trials import Trials
 from xeforge.runtime.messages import Contender
+from xeforge.runtime.worker import FaultKind
 
 FINAL = "final"
 _MOST_FINALISTS = 6
@@ -68,9 +70,12 @@ def _timed(trials: Trials, candidate: Candidate, time_peers: bool) -> Duel:
     gate, programs = trials.gate, (trials.baseline.screened.program, candidate.screened.program)
     reference = gate.probe.oracle.reference
     if reference and time_peers:
-        # A peer that fails must not count against the candidate.
-        with trials.noting(FINAL, "peers"):
-            return duel(
-                gate, *programs, "final", (Contender(reference), Contender(reference, compile_options=()))
-            )
+        peers = (Contender(reference), Contender(reference, compile_options=()))
+        try:
+            return duel(gate, *programs, "final", peers)
+        except RejectedError as rejected:
+            # An error may be a peer's, which must not count against the candidate.
+            if rejected.rejection.kind not in get_args(FaultKind):
+                raise
+            trials.refuse(FINAL, "peers", rejected.rejection)
     return duel(gate, *programs, "final")
