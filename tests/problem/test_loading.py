@@ -240,3 +240,17 @@ def test_the_suite_loads_without_torch():
         "assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
+def test_a_relative_path_still_leads_to_the_file_from_another_folder(tmp_path, monkeypatch):
+    make(tmp_path, "in/k.py", "in/k_pytorch.py")
+    monkeypatch.chdir(tmp_path)
+    problem = load(Path("in/k.py"))
+    monkeypatch.chdir(ROOT)
+    assert problem.kernel.path.is_file()
+    assert problem.reference.path.is_file()
+
+
+def test_a_file_name_that_is_not_utf8_gives_a_name_that_is(tmp_path):
+    make(tmp_path, os.fsdecode(b"caf\xe8.py"), os.fsdecode(b"caf\xe9.py"), "café.py")
+    assert sorted(names(tmp_path)) == [r"caf\xe8", r"caf\xe9", "café"]

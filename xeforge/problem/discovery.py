@@ -25,7 +25,13 @@ def discover(paths: Sequence[Path], exclude: Path | None = None) -> list[Input]:
     if not found:
         places = ", ".join(map(str, paths)) or "the paths given"
         raise UsageError(f"No kernel was found in {places}. Give a .py file, or a folder that holds some.")
-    return _rename_clashes(_rename_clashes(list(found.values()), _with_folders), _with_hash)
+    named = _rename_clashes(_rename_clashes(list(found.values()), _with_folders), _with_hash)
+    return [Input(_as_text(item.name), item.path) for item in named]
+
+
+def _as_text(name: str) -> str:
+    """A file name need not be UTF-8, but a record must be."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _inputs_at(path: Path, outputs: set[Path]) -> Iterator[Input]:

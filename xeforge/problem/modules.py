@@ -32,7 +32,8 @@ def _load(path: Path, classes: Sequence[str]) -> Module:
     if entry is None:
         cause = "it defines no `Model`, no `ModelNew` and no public function that takes arguments"
         raise InputError(path, cause, "Wrap the kernel in a torch.nn.Module named Model.")
-    return Module(path, source, entry)
+    # Workers run in another folder, and look for the file's own imports beside it.
+    return Module(path.absolute(), source, entry)
 
 
 def _parse(path: Path, source: str) -> ast.Module:
