@@ -138,6 +138,21 @@ def test_more_channels_than_a_tile_can_fold_take_the_original():
         subject.check(with_triton_conv(subject.plan), (257,), [(1, 2, 5)])
 
 
+def test_sizes_that_a_convolution_ties_together_stay_variables_unless_their_formula_is_lost():
+    members = "self.conv = nn.ConvTranspose1d(2, 4, k, s); self.norm = nn.LayerNorm(n)"
+    free, lost = (
+        plain_subject(
+            module_source(f"y = self.norm(self.conv(x)); {tail}", members, "k, s, n"),
+            (3, 5, 158),
+            [(8, 2, 32)],
+        )
+        for tail in ("y * 2", "y * math.sqrt(y.size(2))")
+    )
+    free.check(free.plan, (4, 3, 16), [(1, 2, 5)])
+    with pytest.raises(FellBackError):
+        lost.check(lost.plan, (4, 3, 16), [(1, 2, 5)])
+
+
 def test_strided_inputs_and_nan():
     source = module_source("F.max_pool2d(self.conv(x), 2).amin(1)", "self.conv = nn.Conv2d(64, 64, 3, 1, 1)")
     subject = plain_subject(source, (), [(128, 64, 128, 128)], torch.bfloat16)

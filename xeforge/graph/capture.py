@@ -84,8 +84,14 @@ class _Subject:
 
         return self.build(tuple(follow(value, f"a{n}") for n, value in enumerate(self.init_args)))
 
-    def record(self, changes: Mapping[str, float], training: bool = False, permuted: bool = False) -> Graph:
-        recorder = _Recorder()
+    def record(
+        self,
+        changes: Mapping[str, float],
+        training: bool = False,
+        permuted: bool = False,
+        like: Graph | None = None,
+    ) -> Graph:
+        recorder = _Recorder(like)
         module = self.module(changes, recorder.conditions)
         if training:
             module.train()
@@ -101,7 +107,7 @@ class _Subject:
         steps, conditions = tuple(recorder.steps), tuple(recorder.conditions)
         return Graph(tuple(recorder.tensors), inputs, tuple(recorder.weights), steps, output, conditions)
 
-    def attempt(self, changes: Mapping[str, float], **modes: bool) -> Graph | None:
+    def attempt(self, changes: Mapping[str, float], **modes: Any) -> Graph | None:
         try:
             return self.record(changes, **modes)
         except Exception:  # The reference may refuse other values in any way that it likes.
@@ -111,6 +117,7 @@ class _Subject:
 def _pinned(subject: _Subject, graph: Graph) -> set[str]:
     """The settings and input sizes that change the steps in a way that no formula recorded."""
     values = subject.settings() | subject.sizes()
+    convolves = any(step.name.startswith("conv") for step in graph.steps)
 
     def is_free(names: Sequence[str]) -> bool:
         value = values[names[0]]
@@ -118,7 +125,11 @@ def _pinned(subject: _Subject, graph: Graph) -> set[str]:
         trials: list[Mapping[str, float]] = [dict.fromkeys(names, other) for other in others]
         if isinstance(value, int) and value > 1:  # A size may be tied to others by a sum or a product.
             trials.append({name: v * 2 for name, v in values.items() if isinstance(v, int) and v > 1})
-        return next(filter(None, map(subject.attempt, trials)), None) == graph
+        found = next(filter(None, map(subject.attempt, trials)), None)
+        # A convolution's output size ties its arguments to the image, and to whatever must match that size.
+        if found is None and convolves and not any(name.startswith("a") and "_" in name for name in names):
+            found = subject.attempt(trials[0], like=graph)
+        return found == graph
 
     # Equal values change together first, since they are often one size in several places.
     alike = defaultdict(list)
@@ -159,8 +170,10 @@ def _output_orders(graph: Graph) -> list[tuple[int, ...]]:
 
 
 class _Recorder(TorchFunctionMode):
-    def __init__(self) -> None:
+    def __init__(self, like: Graph | None) -> None:
+        """A step that kept its argument's shape in `like` does so here, even if its sizes disagree."""
         super().__init__()
+        self._like = like
         self.tensors: list[Tensor] = []
         self.weights: list[Weight] = []
         self.steps: list[Step] = []
@@ -186,7 +199,7 @@ class _Recorder(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        result = func(*_untraced(args), **{key: _untraced(value) for key, value in kwargs.items()})
+        result = self._run(func, _untraced(args), {key: _untraced(value) for key, value in kwargs.items()})
         is_property = func.__name__ == "__get__"
         name = func.__self__.__name__ if is_property else func.__name__
         if name in ("shape", "size", "numel"):
@@ -212,6 +225,17 @@ class _Recorder(TorchFunctionMode):
         numbers = tuple(map(self._add, results))
         self.steps.append(Step(function, arguments, keywords, numbers, returns_tuple, is_property))
         return result
+
+    def _run(self, func: Any, args: Any, kwargs: Any) -> Any:
+        try:
+            return func(*args, **kwargs)
+        except RuntimeError:
+            if self._like is None:
+                raise
+            step, tensors = self._like.steps[len(self.steps)], self._like.tensors
+            if [tensors[n].shape for n in step.results] != [tensors[n].shape for n in refs(step.args[0])]:
+                raise
+            return torch.empty_like(args[0])
 
     def _sizes(self, name: str, tensor: torch.Tensor, dim: int | None = None) -> Any:
         prefix = f"t{self._number(tensor)}_"
