@@ -144,3 +144,20 @@ def test_a_hard_coded_device_means_the_local_one(vendor, variant, gate_at):
     gate = gate_at(variant("linear", edits))
     assert gate.probe.plain.output_dtypes == ("float32",)
     assert gate.screen(gate.program(gate.probe.problem.kernel, any_vendor=True)).max_error < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("preamble", "device"),
+    [
+        (
+            "DEVICE = triton.runtime.driver.active.get_active_torch_device()\n"
+            "assert triton.runtime.driver.active.get_current_target().backend == 'cuda'",
+            "device=DEVICE",
+        ),
+        ("torch.set_default_device('cuda')", "device=None"),
+    ],
+)
+def test_a_device_chosen_at_import_is_the_local_one(preamble, device, variant, gate_at):
+    gate = gate_at(variant("linear", defining(preamble) | {"device=x.device": device}))
+    assert gate.original_trace.launches
+    assert gate.screen(gate.program(gate.probe.problem.kernel, any_vendor=True)).max_error < 1e-3

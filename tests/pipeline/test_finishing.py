@@ -49,3 +49,14 @@ def test_an_input_too_large_to_run_is_unverified(port):
     outcome = port(samples.TWO_STEPS.replace("x = x.contiguous()", "assert x.shape == (4096, 4096)"))
     assert (outcome.row.status, outcome.row.evidence) == ("unverified", None)
     assert "is_cuda" not in outcome.source
+
+
+def test_a_pytorch_only_file_gets_triton_even_if_fusing_more_would_be_a_guess(port):
+    outcome = port(samples.PYTORCH_ONLY.replace(" * self.scale", ""))
+    assert (outcome.row.status, outcome.row.uses_library) == ("ported", True)
+    assert "@triton.jit" in outcome.source
+
+
+def test_an_unchanged_input_says_why(port):
+    outcome = port(samples.PYTORCH_ONLY.replace("torch.relu(self.linear(x)) * self.scale", "self.linear(x)"))
+    assert (outcome.row.status, "only a measurement" in outcome.row.note) == ("unchanged", True)

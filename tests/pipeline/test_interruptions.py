@@ -5,6 +5,7 @@ import json
 import os
 import signal
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +19,7 @@ STALLS = PORTABLE.replace(
     "x = x.contiguous()",
     "x = x.contiguous()\n        import os\n        while os.path.exists({flag!r}):\n            pass",
 )
+INPUT = Path("a/k.py")
 OUTCOME = Outcome(Row("k", "arc-b70", "ported"), "first = 1\n")
 
 
@@ -66,10 +68,10 @@ def test_a_full_disk_leaves_the_last_whole_files(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with open_folder(tmp_path) as folder:
-        folder.store(OUTCOME, "key")
+        folder.store(OUTCOME, "key", INPUT)
         monkeypatch.setattr(os, "fsync", full)
         with pytest.raises(UsageError, match="No space left"):
-            folder.store(replace(OUTCOME, source="second = 2\n"), "other key")
+            folder.store(replace(OUTCOME, source="second = 2\n"), "other key", INPUT)
         assert folder.finished_row("k", "key") == OUTCOME.row
     files = {path.name: path for path in tmp_path.rglob("*") if path.is_file()}
     assert sorted(files) == ["k.json", "k.py"]
@@ -78,17 +80,17 @@ def test_a_full_disk_leaves_the_last_whole_files(tmp_path, monkeypatch):
 
 def test_a_result_that_someone_edited_is_redone_and_their_edit_kept(tmp_path):
     with open_folder(tmp_path) as folder:
-        folder.store(OUTCOME, "key")
+        folder.store(OUTCOME, "key", INPUT)
         folder.kernel_path("k").write_text("mine = 1\n")
         assert folder.finished_row("k", "key") is None
-        folder.store(OUTCOME, "key")
+        folder.store(OUTCOME, "key", INPUT)
     assert (tmp_path / "kernels" / "k.py.1.bak").read_text() == "mine = 1\n"
 
 
 @pytest.mark.parametrize("content", ["", "{", "[]", '{"version": 1}', '{"version": "one"}'])
 def test_a_damaged_record_is_redone(tmp_path, content):
     with open_folder(tmp_path) as folder:
-        folder.store(OUTCOME, "key")
+        folder.store(OUTCOME, "key", INPUT)
         (tmp_path / "records" / "k.json").write_text(content)
         assert folder.finished_row("k", "key") is None
 
@@ -101,5 +103,20 @@ def test_a_newer_record_is_refused_and_left_alone(tmp_path):
 
 def test_an_outcome_that_a_retry_could_better_is_not_resumed(tmp_path):
     with open_folder(tmp_path) as folder:
-        folder.store(replace(OUTCOME, is_settled=False), "key")
+        folder.store(replace(OUTCOME, is_settled=False), "key", INPUT)
         assert folder.finished_row("k", "key") is None
+
+
+@pytest.mark.parametrize(
+    ("source", "path", "files"),
+    [
+        ("second = 2\n", INPUT, ["k.py"]),
+        ("second = 2\n", Path("b/k.py"), ["k.py", "k.py.1.bak"]),
+        (None, INPUT, ["k.py.1.bak"]),
+    ],
+)
+def test_only_a_new_result_of_the_same_input_overwrites_the_old(tmp_path, source, path, files):
+    with open_folder(tmp_path) as folder:
+        folder.store(OUTCOME, "key", INPUT)
+        folder.store(replace(OUTCOME, source=source), "other key", path)
+    assert sorted(each.name for each in (tmp_path / "kernels").iterdir()) == files

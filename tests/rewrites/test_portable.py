@@ -30,6 +30,7 @@ BEFORE_THE_LAUNCH = [
     'where = "{v}" if torch.{v}.is_available() else "meta"\nx = x.to(where)',
     "x = x + torch.zeros(1, device=torch.{v}.current_device())",
     'x = x + torch.zeros(1, device=f"{v}:{{torch.{v}.current_device()}}")',
+    "x = x.to(triton.runtime.driver.active.get_active_torch_device())",
     "torch.{v}.synchronize()",
     "torch.{v}.synchronize(x.device)",
     "torch.{v}.current_stream().wait_stream(torch.{v}.current_stream())",

@@ -84,8 +84,9 @@ def _port_one(item: Input, run: Run, folder: RunFolder, lab: Lab) -> tuple[Row, 
         raise
     except Exception as error:
         note = str(error) if isinstance(error, InputError) else f"{item.path}: a fault in xeforge: {error!r}"
+        note = note.encode(errors="backslashreplace").decode()  # a path need not be valid UTF-8
         failed = Row(item.name, run.target.device.name, "failed", note=note)
         outcome = Outcome(failed, is_settled=isinstance(error, WrongInputError))
     outcome = replace(outcome, row=replace(outcome.row, seconds=time.monotonic() - began))
-    folder.store(outcome, key)
+    folder.store(outcome, key, item.path)
     return outcome.row, False

@@ -36,7 +36,10 @@ def check_files(original: Path, candidate: Path, settings: Settings, with_speed:
             raise UsageError(f"{path}: there is no such file. Give the original, then the candidate.")
     with open_run(settings) as run, contextlib.closing(run.lab()) as lab:
         lab.start()
-        problem = load(Input(original.stem, original), run)
+        try:
+            problem = load(Input(original.stem, original), run)
+        except InputError as error:
+            return Verdict(False, "input", str(error), "cannot_run", error.line)
         try:
             module = load_module(candidate)
         except InputError as error:

@@ -62,7 +62,7 @@ def describe(
         with_header(winner.source, target.device, evidence, changes) if changes else winner.source,
         tuple(_stage_report(name, trials, winner) for name in names),
         tuple(Finalist(each.source, each.draft.changes) for each in kept),
-        is_settled=not (refiner and refiner.was_cut_short),
+        is_settled=not (refiner and refiner.was_cut_short) and not _ran_short(trials),
     )
 
 
@@ -90,20 +90,38 @@ def _with_times(row: Row, timing: Duel) -> Row:
     )
 
 
+def _ran_short(trials: Trials) -> bool:
+    """Whether a rule's candidate was lost to time or memory, which a quieter machine may have."""
+    refusals = (refusal for each in trials.refusals.values() for refusal in each)
+    return any(each.kind in ("timeout", "memory") and each.rule != "model" for each in refusals)
+
+
 def _notes(trials: Trials, winner: Candidate, refiner: Refiner | None) -> list[str]:
     notes = []
     operators = winner.screened.traces[0].operators
     if left := dict.fromkeys(each.name for each in operators if each.kind == "compute" and each.on_input):
         notes.append(f"left in PyTorch: {', '.join(left)}")
-    if winner is trials.baseline and trials.refusals[FINAL]:
-        last = trials.refusals[FINAL][-1]
-        notes.append(f"the input came back, since the best candidate failed {last.check}: {last.reason}")
+    if winner is trials.baseline and not trials.gate.probe.ignores_input:
+        notes.append(_why_kept(trials))
+    if any(refusal.rule == "peers" for refusal in trials.refusals[FINAL]):
+        notes.append("the PyTorch peers could not be timed")
     if refiner and refiner.was_cut_short:
         failures = [r.reason for each in trials.refusals.values() for r in each if r.kind == "no_reply"]
         notes.append(
             f"not every stage heard from the model: {failures[-1] if failures else 'its budget is spent'}"
         )
     return notes
+
+
+def _why_kept(trials: Trials) -> str:
+    refusals = [refusal for each in trials.refusals.values() for refusal in each if refusal.rule != "peers"]
+    if last := next((each for each in trials.refusals[FINAL] if each in refusals), None):
+        return f"the input came back, since the best candidate failed {last.check}: {last.reason}"
+    if not all(map(trials.is_eligible, trials.passed)):
+        return "a bolder candidate passed its screen, but only a measurement on the card could justify it"
+    if refusals or len(trials.passed) > 1:
+        return "no candidate was both right and better"
+    return "no stage found anything to change"
 
 
 def _stage_report(name: str, trials: Trials, winner: Candidate) -> StageReport:

@@ -28,7 +28,9 @@ def finalists(trials: Trials, beam: list[Candidate]) -> list[Candidate]:
 def finish(trials: Trials, beam: list[Candidate], time_peers: bool) -> Finish:
     """Raises RejectedError if not even the input itself is fit for the target."""
     gate, baseline = trials.gate, trials.baseline
-    order = [each for each in finalists(trials, beam) if trials.is_eligible(each)]
+    order = [
+        each for each in finalists(trials, beam) if trials.is_eligible(each) and not each.screened.inherited
+    ]
     if not (trials.is_measured or baseline.screened.inherited):
         order = [each for each in order if round(each.speedup, 2) >= 1]
     for candidate in _after_run_off(trials, order)[:_MOST_FINALISTS]:

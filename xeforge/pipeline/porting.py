@@ -3,9 +3,9 @@
 import contextlib
 from dataclasses import replace
 
-from xeforge.errors import InputError
+from xeforge.errors import InputError, UsageError
 from xeforge.gate import Gate, Probe, RejectedError, TooLargeError, probe
-from xeforge.graph import CaptureError, start_plan
+from xeforge.graph import start_plan
 from xeforge.pipeline.candidates import Candidate, Draft
 from xeforge.pipeline.describing import describe, with_header
 from xeforge.pipeline.finishing import finalists, finish
@@ -18,7 +18,7 @@ from xeforge.pipeline.trials import Trials
 from xeforge.problem import Problem, WeightPair
 from xeforge.proposal import Context
 from xeforge.runtime.lab import Lab
-from xeforge.runtime.worker import WorkerError
+from xeforge.runtime.worker import StoppedError, WorkerError
 
 
 def port_problem(problem: Problem, run: Run, lab: Lab) -> Outcome:
@@ -47,7 +47,9 @@ def port_problem(problem: Problem, run: Run, lab: Lab) -> Outcome:
                 generated = _generated(
                     probed, lab, baseline, replace(context, traces=baseline.screened.traces)
                 )
-            except (CaptureError, WorkerError) as error:
+            except (StoppedError, UsageError):
+                raise
+            except Exception as error:  # source rules can still port it
                 notes.append(f"the reference was not used for rewriting: {error}")
         flops = generated.plan.flops if generated and generated.plan else probed.timed[0].call.flop or 0.0
         trials = Trials(gate, context, replace(baseline, flops=flops))

@@ -24,6 +24,7 @@ FORMAT_VERSION = 1
 class _Record:
     version: int
     key: str | None  # None: do not resume from this
+    input_uri: str
     source_sha256: str | None
     outcome: Outcome  # without its source, which is the kernel file
 
@@ -46,19 +47,18 @@ class RunFolder:
             return record.outcome.row
         return None
 
-    def store(self, outcome: Outcome, key: str | None) -> None:
+    def store(self, outcome: Outcome, key: str | None, input_path: Path) -> None:
         """The record goes last, so a kernel with a record is complete."""
         name, source = outcome.row.kernel, outcome.source
         content = None if source is None else source.encode()
         digest = None if content is None else hashlib.sha256(content).hexdigest()
+        origin = input_path.resolve().as_uri()
         with self._writing():
-            self._set_aside_edits(name, digest)
-            if content is None:
-                self.kernel_path(name).unlink(missing_ok=True)
-            else:
+            self._set_aside(name, digest, origin)
+            if content is not None:
                 self.write(self.kernel_path(name), content)
         record = _Record(
-            FORMAT_VERSION, key if outcome.is_settled else None, digest, replace(outcome, source=None)
+            FORMAT_VERSION, key if outcome.is_settled else None, origin, digest, replace(outcome, source=None)
         )
         self.write(self._record_path(name), _RECORD.dump_json(record, indent=1))
 
@@ -89,10 +89,11 @@ class RunFolder:
         except (OSError, ValueError, LookupError, TypeError, ValidationError):
             return None
 
-    def _set_aside_edits(self, name: str, new_digest: str | None) -> None:
-        """A result that someone changed after it was written is renamed, never overwritten."""
+    def _set_aside(self, name: str, new_digest: str | None, origin: str) -> None:
+        """Only a new result for the same input overwrites an old one, and only if nobody edited that."""
         path, record = self.kernel_path(name), self._record(name)
-        if _digest(path) not in (None, new_digest, record and record.source_sha256):
+        replaceable = record.source_sha256 if record and new_digest and record.input_uri == origin else None
+        if _digest(path) not in (None, new_digest, replaceable):
             backups = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
             path.rename(next(backup for backup in backups if not backup.exists()))
 

@@ -38,8 +38,8 @@ def run_stages(
                 found += _by_source_rules(stage, trials, parent)
         for draft in list(unchecked):
             passed, refused = _by_graph_rules(stage, trials, draft, None)
-            if stage.number >= _FUSION and not passed:
-                passed = list(filter(None, [trials.submit(_in_stage(draft, stage), None)]))
+            if stage.number >= _FUSION and not any(map(trials.is_eligible, passed)):
+                passed += filter(None, [trials.submit(_in_stage(draft, stage), None)])
             found += passed
             unchecked += refused
             if passed:

@@ -1,13 +1,14 @@
 """The least change after which a file written for one vendor runs on the device of its inputs."""
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.portable.devices import follow_inputs, translate_vendor_calls
+from xeforge.rewrites.portable.devices import follow_inputs, name_the_drivers_device, translate_vendor_calls
 from xeforge.rewrites.portable.guards import drop_vendor_demands, widen_vendor_branches
 from xeforge.rewrites.portable.libraries import drop_extension_import, use_portable_maths
 from xeforge.rewrites.portable.options import guard_launch_options
 from xeforge.source.edits import until_settled
 
 _STEPS = (
+    (name_the_drivers_device, "Triton's driver is not asked for the device"),
     (drop_vendor_demands, "checks for one vendor are gone"),
     (widen_vendor_branches, "branches that choose the kernel accept any GPU"),
     (translate_vendor_calls, "device calls go to the back end in use"),

@@ -12,6 +12,17 @@ from xeforge.source.snippets import CORE_COUNT
 _CORE_PROPERTIES = ("multi_processor_count", "gpu_subslice_count")
 
 
+def name_the_drivers_device(file: SourceFile) -> Edits:
+    """Asking Triton's driver raises where there is no GPU. As a named device, the next steps mend it."""
+    edits = Edits(file)
+    for call in file.nodes:
+        if isinstance(call, cst.Call) and (file.qualified(call) or "").endswith(
+            ".active.get_active_torch_device"
+        ):
+            edits.replace(call, f'{edits.spell("torch.device")}("cuda")')
+    return edits
+
+
 def follow_inputs(file: SourceFile) -> Edits:
     edits = Edits(file)
     settled: set[cst.CSTNode] = set()

@@ -19,7 +19,7 @@ import torch
 
 from xeforge.facts import Vendor, item_bytes
 from xeforge.runtime.inside.backend import Backend
-from xeforge.runtime.inside.stand_in import StandIn
+from xeforge.runtime.inside.stand_in import StandIn, driver_stand_in
 from xeforge.runtime.messages import Program
 
 _FLOAT_NAMES = {"half": 2, "float16": 2, "bfloat16": 2, "float": 4, "float32": 4}
@@ -63,9 +63,17 @@ def _load(
     module.__file__ = str(file)
     for vendor in vendors:
         setattr(module, f"_local_{vendor}", StandIn(backend, local, vendor == target or not knows_target))
+    vars(module).update(_local_driver=driver_stand_in(backend, local), _sets_default_device=False)
     tree = ast.fix_missing_locations(_Localise(vendors, local).visit(tree))
     sys.modules[module.__name__] = module  # dataclasses and torch.compile look it up while it runs
-    with _siblings(path.parent), mock.patch.dict(os.environ, {"TRITON_INTERPRET": "1"} if elsewhere else {}):
+    with (
+        _siblings(path.parent),
+        mock.patch.dict(os.environ, {"TRITON_INTERPRET": "1"} if elsewhere else {}),
+        # The default would outlive this file, so it is noted here and holds only during the file's calls.
+        mock.patch.object(
+            torch, "set_default_device", lambda _: vars(module).update(_sets_default_device=True)
+        ),
+    ):
         exec(compile(tree, str(file), "exec", dont_inherit=True), vars(module))
     return module
 
@@ -108,6 +116,9 @@ class _Localise(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if node.attr in self.vendors and isinstance(node.value, ast.Name) and node.value.id == "torch":
             return ast.copy_location(ast.Name(f"_local_{node.attr}", ast.Load()), node)
+        is_driver = node.attr == "active" and ast.unparse(node.value).rpartition(".")[2] == "driver"
+        if is_driver and self.local not in get_args(Vendor):
+            return ast.copy_location(ast.Name("_local_driver", ast.Load()), node)
         if node.attr.startswith("is_") and node.attr[3:] in self.vendors:
             node.attr = f"is_{self.local}"
         return self.generic_visit(node)

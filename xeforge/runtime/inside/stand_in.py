@@ -1,8 +1,10 @@
-"""Takes the place of `torch.cuda` or `torch.xpu` where that vendor's card is absent."""
+"""Takes the place of `torch.cuda`, `torch.xpu` or Triton's driver where that vendor's card is absent."""
 
 import contextlib
 import types
 from typing import Any
+
+import torch
 
 from xeforge.runtime.inside.backend import Backend
 
@@ -63,3 +65,22 @@ class StandIn:
             local_mem_size=setup.shared_bytes,
             shared_memory_per_block_optin=setup.shared_bytes,
         )
+
+
+def driver_stand_in(backend: Backend, local: str) -> types.SimpleNamespace:
+    """What host code asks of `triton.runtime.driver.active`."""
+    card = StandIn(backend, local, available=True).get_device_properties()
+    properties = {
+        "multiprocessor_count": card.multi_processor_count,
+        "max_shared_mem": card.local_mem_size,
+        "max_num_regs": 65536,
+        "max_work_group_size": card.max_work_group_size,
+        "sub_group_sizes": card.sub_group_sizes,
+        "warpSize": 32,
+    }
+    return types.SimpleNamespace(
+        get_active_torch_device=lambda: torch.device(local),
+        get_current_device=lambda: 0,
+        get_current_target=lambda: types.SimpleNamespace(backend=local, arch=90, warp_size=32),
+        utils=types.SimpleNamespace(get_device_properties=lambda index: properties),
+    )

@@ -1,5 +1,6 @@
 """A program, constructed for one call and given its drawn weights and arguments."""
 
+import contextlib
 import copy
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -24,6 +25,7 @@ class InterfaceError(Exception):
 def construct(backend: Backend, program: Program, call: Call, device: torch.device) -> Callable[..., Any]:
     """The entry point: a module in evaluation mode, or a function."""
     torch.set_default_dtype(torch.float32)
+    torch.set_grad_enabled(False)
     torch.set_float32_matmul_precision("highest")
     module = load(backend, program, device)
     entry: Callable[..., Any] | None = getattr(module, program.module.entry, None)
@@ -56,11 +58,13 @@ class Subject:
         self.entry = construct(backend, program, call, device)
         self.args: list[Any] = []
         self._backend = backend
+        self._sets_default_device = load(backend, program, device)._sets_default_device
         if program.widened_to and isinstance(self.entry, torch.nn.Module):
             self.entry.to(dtype_named(program.widened_to))
 
     def __call__(self) -> Any:
-        return self.entry(*self.args)
+        with self.device if self._sets_default_device else contextlib.nullcontext():
+            return self.entry(*self.args)
 
     @property
     def tensors(self) -> dict[str, torch.Tensor]:
