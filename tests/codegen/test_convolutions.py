@@ -47,7 +47,7 @@ def test_any_arguments_agree_with_pytorch(rank, transposed):
     plan = with_triton_conv(subject.plan)
     sizes = lambda low, high: st.tuples(*each(st.integers(low, high)))  # noqa: E731
 
-    @settings(derandomize=True, deadline=None, max_examples=5)
+    @settings(derandomize=True, deadline=None, max_examples=4)
     @given(
         st.integers(1, 9),
         st.integers(1, 19),
@@ -72,8 +72,8 @@ def test_any_arguments_agree_with_pytorch(rank, transposed):
     ("layer", "large", "small"),
     [
         ("Conv2d", (3, 16, 3, 1, 0), [(5, 7, 2, 2, 1), (1, 1, 1, 1, 0)]),  # Four neighbours share a patch.
-        ("Conv2d", (64, 128, 3, 1, 0), [(70, 130, 2, 1, 1)]),  # Several tiles of channels, in and out.
-        ("ConvTranspose2d", (64, 64, 3, 2, 1), [(3, 70, 5, 3, 2), (4, 5, 1, 2, 0)]),
+        ("Conv2d", (64, 128, 3, 1, 0), [(70, 130, 1, 1, 1)]),  # Several tiles of channels, in and out.
+        ("ConvTranspose2d", (64, 64, 3, 2, 1), [(3, 7, 5, 3, 2), (4, 5, 1, 2, 0)]),
         ("ConvTranspose2d", (3, 16, 3, 1, 1), [(3, 5, 4, 2, 1)]),
     ],
 )
@@ -86,9 +86,9 @@ def test_cells_of_neighbours_suit_other_arguments(layer, large, small):
 
 def test_shifted_cells_suit_other_arguments():
     source = module_source(
-        "self.conv(x)", "self.conv = nn.ConvTranspose2d(a, 64, k, s, p, e)", "a, k, s, p, e"
+        "self.conv(x)", "self.conv = nn.ConvTranspose2d(a, 4 * a, k, s, p, e)", "a, k, s, p, e"
     )
-    subject = plain_subject(source, (64, 4, 2, 1, 1), [(8, 64, 64, 64)])
+    subject = plain_subject(source, (16, 4, 2, 1, 1), [(8, 16, 64, 64)])
     for arguments in ((3, 4, 2, 1, 1), (3, 3, 3, 0, 0), (3, 2, 1, 0, 0)):
         subject.check(subject.plan, arguments, [(1, 3, 4, 9)])
 

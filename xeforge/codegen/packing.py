@@ -20,7 +20,7 @@ WIDEST_TILE = 128
 LARGEST_CELL = 4
 # With no more input channels, gathering patches costs more than multiplying them. Pools lack registers.
 FEW_CHANNELS, FEW_CHANNELS_IN_POOLS = 64, 32
-FILTER_BLOCK = 512
+FILTER_BLOCK = 1024  # divides the size of any packed filters
 PADDED_CHANNELS = "max(({c} + 7) // 8 * 8 * min({c} // 5, 1), 4)"  # 4, or a multiple of 8
 
 
