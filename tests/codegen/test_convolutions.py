@@ -1,5 +1,6 @@
 """Convolutions are captured at one size with one set of arguments, and run at others."""
 
+import ast
 import random
 
 import pytest
@@ -240,3 +241,13 @@ def test_intel_tiles_suit_the_matrix_units(device):
     )
     assert all(config.tiles["BLOCK_K"] >= 16 for config in tunables(plan, given)[1].space)
     assert "_tuned_for(\n        torch.xpu" in render(plan, given)
+
+
+def test_a_kernel_computes_nothing_that_it_does_not_use():
+    source = convolution(2, False, "nn.functional.max_pool2d(y.relu(), 2)")
+    subject = plain_subject(source, (64, 64, 3, 1, 0, 1, 1), [(4, 64, 32, 32)])
+    for function in ast.parse(render(with_triton_conv(subject.plan), context())).body:
+        if isinstance(function, ast.FunctionDef) and function.name.endswith("_kernel"):
+            names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+            read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+            assert {name.id for name in names} == read

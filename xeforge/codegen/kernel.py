@@ -73,6 +73,7 @@ class Kernel:
     )  # the variables in scope, by what they hold
     _parameters: dict[object, str] = field(default_factory=dict)
     _lines: list[str] = field(default_factory=list)
+    _definitions: dict[int, str] = field(default_factory=dict)  # the variable that a line of `let` defines
     _depth: int = 1
 
     @property
@@ -127,6 +128,7 @@ class Kernel:
             return code
         if code not in self.known:
             self.known[code] = self.names.new(stem)
+            self._definitions[len(self._lines)] = self.known[code]
             self.write(f"{self.known[code]} = {code}")
         return self.known[code]
 
@@ -178,7 +180,17 @@ class Kernel:
         constants = [f"{name}: tl.constexpr" for name in (*self.constants, *self.elsewhere.tiles)]
         plain = [*self.pointers, *self.values]
         header = wrapped(f"def {self.name}(", [*plain, *constants], "):", 0)
-        return "\n".join(["@triton.jit", *header, f'    """{self.summary}"""', *self._lines, ""])
+        return "\n".join(["@triton.jit", *header, f'    """{self.summary}"""', *self._live_lines(), ""])
+
+    def _live_lines(self) -> list[str]:
+        """Parts ask for values that they may turn out not to need, and those are left out."""
+        live: list[str] = []
+        read: set[str] = set()
+        for number, line in reversed(list(enumerate(self._lines))):
+            if number not in self._definitions or self._definitions[number] in read:
+                live.append(line)
+                read.update(re.findall(r"\w+", line))
+        return live[::-1]
 
 
 def _is_sum(code: str) -> bool:
