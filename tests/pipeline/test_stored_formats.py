@@ -1,0 +1,34 @@
+"""Run folders that users have stored must open in every later release. Never edit these samples."""
+
+from tests.pipeline.samples import write
+from xeforge.pipeline.run_folder import open_folder
+
+VERSION_1 = """{
+ "version": 1, "key": "key", "input_uri": "file:///kernels/k.py",
+ "source_sha256": "9e26bf369911c45c243c684147b23fc9e1dcfcf257d299a1c632016a6fcd33f4",
+ "outcome": {
+  "row": {
+   "kernel": "k", "device": "h100", "status": "improved", "evidence": "measured", "original_ms": 0.5,
+   "ported_ms": 0.25, "eager_ms": null, "compile_ms": null, "speedup": 2.0, "speedup_vs_eager": null,
+   "speedup_vs_compile": null, "estimated_speedup": null, "max_error": 0.0004, "stages": ["fusion"],
+   "uses_library": false, "model_calls": 0, "cost_usd": null, "seconds": 30.0, "note": "",
+   "compile_check": "exact", "algebraic": false, "model_tokens": 0
+  },
+  "source": null,
+  "stages": [{
+   "name": "fusion", "summary": "One launch.",
+   "changes": [{"stage": "fusion", "rule": "model", "reason": "One launch.", "knowledge": ["fuse-epilogue"]}],
+   "refusals": [{"rule": "model", "check": "numerics", "kind": "wrong_values", "reason": "output[0] is 1"}]
+  }],
+  "finalists": [{"source": "x = 1", "changes": []}],
+  "is_settled": true
+ }
+}"""
+
+
+def test_a_version_1_record_opens(tmp_path):
+    write(tmp_path / "kernels" / "k.py", "x = 1\n")
+    write(tmp_path / "records" / "k.json", VERSION_1)
+    with open_folder(tmp_path) as folder:
+        row = folder.finished_row("k", "key")
+    assert (row.status, row.speedup, row.stages) == ("improved", 2.0, ("fusion",))
