@@ -7,6 +7,8 @@ from typing import Literal
 Scalar = bool | int | float | str | None
 Precision = Literal["keep", "tf32", "fp16", "bf16"]
 Vendor = Literal["xpu", "cuda"]
+# exact: the target's own compiler. proxy: an old Intel front end, given the same tiles as block pointers.
+CompileCheck = Literal["exact", "proxy", "not run"]
 
 Feature = Literal[
     "atomic",
@@ -70,10 +72,15 @@ class Build:
     largest_block: int = 0  # elements in the kernel's largest tensor value
     features: frozenset[Feature] = frozenset()
     descriptor_pitches: tuple[int, ...] = ()  # bytes between rows, for each descriptor made
-    registers: int | None = None
+    registers: int | None = None  # for one thread; on Intel this is the register mode, 128 or 256
     spill_bytes: int | None = None
     shared_bytes: int | None = None
     error: str | None = None  # why it did not build
+    compile_check: CompileCheck = "not run"
+    not_compiled: str | None = None  # why Intel's offline tools gave no verdict on it
+    dpas: int | None = None  # matrix instructions in its Intel machine code
+    block_loads: int | None = None  # 2D block loads there, prefetches aside
+    recipe: str | None = field(default=None, repr=False)  # what another Triton needs to compile it
 
 
 @dataclass(frozen=True)

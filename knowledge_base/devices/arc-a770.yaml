@@ -5,6 +5,7 @@ vendor: xpu
 family: xe-hpg
 product: "A770"
 pci_ids: [0x56A0]
+ocloc_name: dg2-g10
 cores: 32
 l2_bytes: 16 MiB
 memory_bytes: 16 GiB  # an 8 GiB model exists

@@ -5,6 +5,7 @@ vendor: xpu
 family: xe2
 product: "B50"
 pci_ids: [0xE212]
+ocloc_name: bmg-g21
 cores: 16
 l2_bytes: 18 MiB  # unconfirmed: no figure was found, so this is the whole die's, an upper bound
 memory_bytes: 16 GiB

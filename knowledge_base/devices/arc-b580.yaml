@@ -5,6 +5,7 @@ vendor: xpu
 family: xe2
 product: "B580"
 pci_ids: [0xE20B, 0xE209]
+ocloc_name: bmg-g21
 cores: 20
 l2_bytes: 18 MiB  # derived: the B60's die and bus
 memory_bytes: 12 GiB

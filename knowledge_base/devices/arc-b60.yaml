@@ -5,6 +5,7 @@ vendor: xpu
 family: xe2
 product: "B60"
 pci_ids: [0xE211]
+ocloc_name: bmg-g21
 cores: 20
 l2_bytes: 18 MiB
 memory_bytes: 24 GiB

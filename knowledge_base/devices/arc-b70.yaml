@@ -5,6 +5,7 @@ vendor: xpu
 family: xe2
 product: "B70"
 pci_ids: [0xE223]
+ocloc_name: bmg-g31
 cores: 32
 l2_bytes: 24 MiB  # unconfirmed: from a single driver report
 memory_bytes: 32 GiB

@@ -5,6 +5,7 @@ vendor: xpu
 family: xe2
 product: "140V"
 pci_ids: [0x64A0, 0x6420, 0x64B0]
+ocloc_name: lnl-m
 cores: 8
 l2_bytes: 8 MiB  # unconfirmed
 memory_bytes: 16 GiB  # unconfirmed: shared with the host, so it varies by machine

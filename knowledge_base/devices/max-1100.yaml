@@ -5,6 +5,7 @@ vendor: xpu
 family: xe-hpc
 product: "1100"
 pci_ids: [0x0BD9, 0x0BDA, 0x0BDB]
+ocloc_name: pvc
 cores: 56
 l2_bytes: 192 MiB  # as the driver reports it; the data sheet's 108 is unconfirmed
 memory_bytes: 48 GiB

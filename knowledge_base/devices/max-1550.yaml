@@ -5,6 +5,7 @@ vendor: xpu
 family: xe-hpc
 product: "1550"
 pci_ids: [0x0BD5, 0x0BD6]
+ocloc_name: pvc
 cores: 64  # a card appears as two such devices
 l2_bytes: 192 MiB  # as the driver reports it
 memory_bytes: 64 GiB

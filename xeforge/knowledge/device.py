@@ -30,6 +30,7 @@ class Device(Record):
     family: Name
     product: Text  # the word that singles it out in the name its driver reports
     pci_ids: tuple[int, ...] = ()
+    ocloc_name: Name | None = None  # what Intel's offline compiler calls it
     cores: PositiveInt
     l2_bytes: Bytes
     memory_bytes: Bytes

@@ -47,6 +47,12 @@ class RunFolder:
             return record.outcome.row
         return None
 
+    def outcomes(self) -> Iterator[Outcome]:
+        """Every stored outcome in order of name, each with the source that its kernel file holds now."""
+        for name in self._names():
+            if record := self._record(name):
+                yield replace(record.outcome, source=self._source(name) if record.source_sha256 else None)
+
     def store(self, outcome: Outcome, key: str | None, input_path: Path) -> None:
         """The record goes last, so a kernel with a record is complete."""
         name, source = outcome.row.kernel, outcome.source
@@ -74,6 +80,17 @@ class RunFolder:
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
+
+    def _names(self) -> list[str]:
+        records = self.path / "records"
+        paths = (path.relative_to(records) for path in records.rglob("*.json"))
+        return sorted(path.as_posix().removesuffix(".json") for path in paths)
+
+    def _source(self, name: str) -> str | None:
+        try:
+            return self.kernel_path(name).read_bytes().decode(errors="replace")
+        except OSError:
+            return None
 
     def _record_path(self, name: str) -> Path:
         return self.path / "records" / f"{name}.json"
