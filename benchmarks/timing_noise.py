@@ -10,7 +10,6 @@ import argparse
 import contextlib
 import statistics
 import sys
-from pathlib import Path
 
 from xeforge.gate import Gate, duel, probe
 from xeforge.pipeline.run import open_run
@@ -69,7 +68,7 @@ def main() -> int:
     )
     with open_run(Settings(device="auto")) as run, contextlib.closing(run.lab()) as lab:
         lab.start()
-        path = Path(run.scratch, "settle.py")
+        path = lab.judge.setup.scratch / "settle.py"
         path.write_text(kernel, encoding="utf-8")
         gate = Gate(probe(load_problem(Input(path.stem, path)), lab, "keep"), lab, run.knowledge)
         print(run.target.device.title)

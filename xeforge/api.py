@@ -93,7 +93,7 @@ def refine(
     Raises UsageError for a wrong call, and InputError where the command would give a `failed` row.
     """
     from xeforge.llm import ModelSettings
-    from xeforge.pipeline.batch import load
+    from xeforge.pipeline.opening import load
     from xeforge.pipeline.porting import port_problem
     from xeforge.pipeline.run import open_run
     from xeforge.pipeline.settings import Settings

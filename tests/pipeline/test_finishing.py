@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.pipeline import samples
+from tests.pipeline.card import with_card
 from xeforge import InputError
 from xeforge.gate import Duel
 from xeforge.gate.speed import Speedup
@@ -38,6 +39,21 @@ def test_the_winner_must_win_again_on_fresh_inputs(port, monkeypatch, retimed, s
     assert (outcome.row.status, outcome.row.evidence) == (status, "measured")
     assert outcome.row.speedup == pytest.approx(speedup)
     assert (outcome.source == samples.PORTABLE) == (status == "unchanged")
+
+
+def test_on_a_card_the_fastest_config_is_shipped(run, lab, tmp_path):
+    def milliseconds(source, trace):
+        return sum(0.01 * (1 + abs(launch.config.num_warps - 8)) for launch in trace.launches)
+
+    measured = with_card(run, lab, milliseconds)
+    source = samples.PORTABLE.replace("randn(4096, 4096)", "randn(24, 100)")
+    problem = load_problem(Input("k", samples.write(tmp_path / "k.py", source)))
+    row = port_problem(problem, measured, measured.lab()).row
+    assert (row.status, row.original_ms, row.ported_ms) == (
+        "improved",
+        pytest.approx(0.1),
+        pytest.approx(0.01),
+    )
 
 
 def test_an_input_that_breaks_a_constraint_is_never_handed_back(port):

@@ -8,10 +8,11 @@ from xeforge.pipeline.settings import Settings
 from xeforge.problem import Module, Problem
 from xeforge.runtime.lab import Limits, Target
 from xeforge.runtime.messages import Machine
+from xeforge.runtime.site import ThisHost
 
 KNOWLEDGE = load_knowledge()
 TARGET = Target(KNOWLEDGE.device("arc-b70"), Machine("3.11.7", "2.13.0", "3.9.0", None), present=False)
-RUN = Run(Settings(), KNOWLEDGE, KNOWLEDGE.stages, TARGET, None, Path("scratch"))
+RUN = Run(Settings(), KNOWLEDGE, KNOWLEDGE.stages, TARGET, None, ThisHost(Path("scratch")))
 PROBLEM = Problem("k", Module(Path("k.py"), "", "Model"), None, (), "digest")
 
 
@@ -32,5 +33,7 @@ def test_whatever_can_change_a_result_changes_the_key():
 
 
 def test_nothing_else_does():
-    moved = replace(RUN, scratch=Path("elsewhere"), settings=Settings(device="ARC-B70", limits=Limits(5)))
+    moved = replace(
+        RUN, site=ThisHost(Path("elsewhere")), settings=Settings(device="ARC-B70", limits=Limits(5))
+    )
     assert moved.key(PROBLEM) == RUN.key(PROBLEM)

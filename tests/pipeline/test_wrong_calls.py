@@ -7,8 +7,8 @@ import pytest
 from tests.conftest import HAS_GPU
 from tests.pipeline.samples import PORTABLE, write
 from xeforge import UsageError, cli, refine
+from xeforge.cli.batch import in_shard, is_fast_enough
 from xeforge.pipeline.results import Row
-from xeforge.port_command import in_shard, is_fast_enough
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import math
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from xeforge.errors import UsageError
@@ -20,6 +21,8 @@ class ModelSettings:
     max_cost: float | None = None  # US dollars for the run
     timeout: float = DEFAULT_TIMEOUT  # seconds for one reply
     max_tokens: int | None = None  # in one reply; None leaves it to the server
+    record: Path | None = None
+    replay: Path | None = None
 
     def __post_init__(self) -> None:
         if not self.name.rpartition("/")[2].strip():
@@ -44,6 +47,8 @@ class ModelSettings:
         max_cost: float | None = None,
         timeout: float | None = None,
         max_tokens: int | None = None,
+        record: Path | None = None,
+        replay: Path | None = None,
     ) -> "ModelSettings | None":
         """The arguments, completed from the environment. None when neither names a model."""
         name = name or _variable("XEFORGE_MODEL")
@@ -58,6 +63,8 @@ class ModelSettings:
             max_cost,
             _count("XEFORGE_MODEL_TIMEOUT") or DEFAULT_TIMEOUT if timeout is None else timeout,
             _count("XEFORGE_MAX_TOKENS") if max_tokens is None else max_tokens,
+            record,
+            replay,
         )
 
 

@@ -1,51 +1,56 @@
 """Ports many kernels side by side. One that fails costs one row."""
 
-import os
+import contextlib
+import functools
 import queue
 import threading
 import time
-from collections.abc import Generator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, replace
 
 from xeforge.errors import InputError, UsageError
 from xeforge.gate import WrongInputError
+from xeforge.pipeline.opening import load
 from xeforge.pipeline.porting import port_problem
 from xeforge.pipeline.results import Outcome, Row
 from xeforge.pipeline.run import Run
 from xeforge.pipeline.run_folder import RunFolder
-from xeforge.problem import Input, Problem, load_problem
+from xeforge.problem import Input, Problem
 from xeforge.runtime.lab import Lab
-from xeforge.runtime.worker import StoppedError
+from xeforge.runtime.worker import LostError, StoppedError
 
 _KERNELS_PER_WORKER = 20  # Triton and torch never let go of what they have loaded
+_TRIES = 3  # for a kernel whose host goes away
 
 
-def default_jobs() -> int:
-    """A job keeps one core busy, and its workers take about 2 GB."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return max(min(cores, memory >> 32, 4), 1)
-
-
-def load(item: Input, run: Run) -> Problem:
-    chosen = run.settings
-    return load_problem(item, chosen.spec, use_reference=chosen.use_reference, variant=chosen.variant)
+@dataclass(frozen=True)
+class Ported:
+    row: Row
+    resumed: bool = False
+    card_seconds: float = 0.0  # for which it had a GPU to itself
 
 
 def port_all(
-    inputs: Sequence[Input], run: Run, folder: RunFolder, jobs: int
-) -> Generator[tuple[Row, bool], None, None]:
-    """Each kernel's row as it finishes, and whether it was resumed. Closing this stops every worker."""
+    inputs: Sequence[Input],
+    run: Run,
+    folder: RunFolder,
+    jobs: int,
+    watch: Callable[[str, str], None] = lambda kernel, step: None,
+) -> Generator[Ported, None, None]:
+    """Each kernel as it finishes. `watch` hears of each step, from any thread.
+
+    Closing this stops every worker.
+    """
     waiting: queue.SimpleQueue[Input | None] = queue.SimpleQueue()
-    finished: queue.SimpleQueue[tuple[Row, bool] | BaseException] = queue.SimpleQueue()
-    labs = [run.lab(f"job{number}") for number in range(min(jobs, len(inputs)))]
+    finished: queue.SimpleQueue[Ported | BaseException] = queue.SimpleQueue()
+    labs = [run.lab(number) for number in range(min(jobs, len(inputs)))]
     for item in (*inputs, *[None] * len(labs)):
         waiting.put(item)
 
     def work(lab: Lab) -> None:
         try:
             for count, item in enumerate(iter(waiting.get, None), start=1):
-                finished.put(_port_one(item, run, folder, lab))
+                finished.put(_port_one(item, run, folder, lab, functools.partial(watch, item.name)))
                 # A model's code may have left something behind in the worker.
                 if run.proposer or count % _KERNELS_PER_WORKER == 0:
                     lab.close()
@@ -71,15 +76,14 @@ def port_all(
             thread.join(max(deadline - time.monotonic(), 0))
 
 
-def _port_one(item: Input, run: Run, folder: RunFolder, lab: Lab) -> tuple[Row, bool]:
-    began, key = time.monotonic(), None
+def _port_one(item: Input, run: Run, folder: RunFolder, lab: Lab, begin: Callable[[str], None]) -> Ported:
+    began, key, card_seconds = time.monotonic(), None, lab.card_seconds
     try:
         problem = load(item, run)
         key = run.key(problem)
         if row := folder.finished_row(item.name, key):
-            return row, True
-        lab.start()
-        outcome = port_problem(problem, run, lab)
+            return Ported(row, resumed=True)
+        outcome = _outcome(problem, run, lab, begin)
     except (StoppedError, UsageError):
         raise
     except Exception as error:
@@ -89,4 +93,14 @@ def _port_one(item: Input, run: Run, folder: RunFolder, lab: Lab) -> tuple[Row, 
         outcome = Outcome(failed, is_settled=isinstance(error, WrongInputError))
     outcome = replace(outcome, row=replace(outcome.row, seconds=time.monotonic() - began))
     folder.store(outcome, key, item.path)
-    return outcome.row, False
+    return Ported(outcome.row, card_seconds=max(lab.card_seconds - card_seconds, 0))
+
+
+def _outcome(problem: Problem, run: Run, lab: Lab, begin: Callable[[str], None]) -> Outcome:
+    for _ in range(_TRIES):
+        with contextlib.suppress(LostError):
+            lab.start()
+            return port_problem(problem, run, lab, begin)
+        lab.close()
+    cause = f"the cluster lost its workers {_TRIES} times"
+    raise InputError(problem.kernel.path, cause, "Look at Ray's logs; the same command tries it again.")

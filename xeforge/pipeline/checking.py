@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xeforge.errors import InputError, UsageError
 from xeforge.gate import Gate, RejectedError, WrongInputError, duel, probe
-from xeforge.pipeline.batch import load
+from xeforge.pipeline.opening import load
 from xeforge.pipeline.results import Evidence
 from xeforge.pipeline.run import Run, open_run
 from xeforge.pipeline.settings import Settings

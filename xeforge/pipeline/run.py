@@ -1,11 +1,9 @@
-"""What all kernels of one run share: the target, the knowledge, the model and a scratch folder."""
+"""What all kernels of one run share: the target, the knowledge, the model and the place where workers run."""
 
 import contextlib
-import functools
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from xeforge.errors import UsageError, did_you_mean
 from xeforge.graph import GRAPH_RULES
@@ -14,9 +12,11 @@ from xeforge.llm import Proposer
 from xeforge.pipeline.settings import DEFAULT_DEVICE, Settings
 from xeforge.problem import Problem
 from xeforge.rewrites import SOURCE_RULES
-from xeforge.runtime.lab import Lab, Target, survey
+from xeforge.runtime.cluster import open_cluster
+from xeforge.runtime.lab import Lab, Target
 from xeforge.runtime.messages import Machine
 from xeforge.runtime.scratch import scratch_folder
+from xeforge.runtime.site import Site, ThisHost, code_digest
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,11 @@ class Run:
     stages: tuple[Stage, ...]
     target: Target
     proposer: Proposer | None
-    scratch: Path
+    site: Site
 
-    def lab(self, name: str = "lab") -> Lab:
-        return Lab(self.target, self.scratch, name, self.settings.limits)
+    def lab(self, job: int = 0) -> Lab:
+        """Labs that are open at once need different numbers."""
+        return self.site.lab(self.target, job, self.settings.limits)
 
     def key(self, problem: Problem) -> str:
         """It changes with the input, the settings, the knowledge or the toolchain, and with nothing else."""
@@ -37,9 +38,10 @@ class Run:
         parts = (
             problem.digest,
             (chosen.variant, chosen.use_reference, chosen.precision, chosen.weight_cache, chosen.time_peers),
+            chosen.search,
             model and replace(model, max_cost=None),
             [stage.name for stage in self.stages],
-            (self.target.device.name, self.target.machine, self.knowledge.digest, _code_digest()),
+            (self.target.device.name, self.target.machine, self.knowledge.digest, code_digest()),
         )
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
@@ -57,8 +59,8 @@ def open_run(settings: Settings) -> Iterator[Run]:
     proposer = Proposer(settings.model) if settings.model else None
     if proposer:
         proposer.verify()
-    with scratch_folder() as scratch:
-        machine = survey(scratch)
+    with _open_site(settings.ray) as site:
+        machine = site.survey()
         if machine.triton is None:
             raise UsageError(
                 "Triton is not installed. Install PyTorch's GPU build, or xeforge's `cpu` extra."
@@ -72,7 +74,17 @@ def open_run(settings: Settings) -> Iterator[Run]:
                 f"{found}. Name a target with --device: {', '.join(d.name for d in knowledge.devices)}."
             )
         device = named or local or knowledge.device(DEFAULT_DEVICE)
-        yield Run(settings, knowledge, stages, Target(device, machine, device == local), proposer, scratch)
+        yield Run(settings, knowledge, stages, Target(device, machine, device == local), proposer, site)
+
+
+@contextlib.contextmanager
+def _open_site(ray: str | None) -> Iterator[Site]:
+    if ray:
+        with open_cluster(ray) as cluster:
+            yield cluster
+    else:
+        with scratch_folder() as scratch:
+            yield ThisHost(scratch)
 
 
 def identify(machine: Machine, knowledge: Knowledge) -> Device | None:
@@ -88,9 +100,3 @@ def _require_known_rules(stages: tuple[Stage, ...]) -> None:
                     raise UsageError(
                         f"Stage {stage.name} names no known rule: '{name}'. {did_you_mean(name, known)}"
                     )
-
-
-@functools.cache
-def _code_digest() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -25,11 +25,16 @@ _TUNERS: dict[str, tuple[str, Callable[[Trials, Candidate, str], Draft | None]]]
 
 
 def run_stages(
-    stages: Sequence[Stage], trials: Trials, generated: Draft | None, refiner: Refiner | None
+    stages: Sequence[Stage],
+    trials: Trials,
+    generated: Draft | None,
+    refiner: Refiner | None,
+    begin: Callable[[str], None],
 ) -> list[Candidate]:
     """The candidates that were carried to the end. `generated` is the reference's plan, not yet checked."""
     beam, unchecked = [trials.baseline], [generated] if generated else []
     for stage in stages:
+        begin(stage.name)
         found: list[Candidate] = []
         for parent in beam:
             if parent.draft.plan:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from xeforge.facts import Trace
 from xeforge.knowledge import Device
+from xeforge.runtime.cards import Card
 from xeforge.runtime.messages import (
     DryRun,
     Machine,
@@ -60,11 +61,13 @@ class Target:
 class Lab:
     """Candidates run in `runner` and `compiler`; the original, the oracle and the verdict in `judge`."""
 
-    def __init__(self, target: Target, scratch: Path, name: str, limits: Limits) -> None:
+    def __init__(
+        self, target: Target, scratch: Path, name: str, limits: Limits, card: Card | None = None
+    ) -> None:
         self.target = target
         device = target.device
         base = replace(
-            _plain_setup(scratch, limits),
+            _plain_setup(scratch, limits, card),
             vendor=device.vendor,
             cores=device.cores,
             shared_bytes=device.shared_bytes,
@@ -76,7 +79,7 @@ class Lab:
             setup = replace(base, mode=mode, scratch=scratch / f"{name}-{role}")
             # Separate caches, so that a candidate cannot plant code for the judge to load.
             cache = scratch / ("judge-cache" if trusted else "candidate-cache")
-            return Worker(setup, cache, limits.seconds, confine=not trusted)
+            return Worker(setup, cache, limits.seconds, confine=not trusted, card=card)
 
         mode: Mode = "gpu" if target.present else "interpreter"
         self.judge = worker("judge", mode, trusted=True)
@@ -84,6 +87,10 @@ class Lab:
         # Triton cannot compile in a process where it interprets.
         self.compiler = self.runner if target.present else worker("compiler", "offline")
         self._workers = (self.judge, self.runner, self.compiler)
+
+    @property
+    def card_seconds(self) -> float:
+        return self.judge.card_seconds + self.runner.card_seconds
 
     def start(self) -> None:
         for worker in self._workers:
@@ -110,5 +117,5 @@ def survey(scratch: Path) -> Machine:
         worker.stop()
 
 
-def _plain_setup(scratch: Path, limits: Limits) -> Setup:
-    return Setup("offline", "xpu", scratch, gpu_lock_folder(), limits.memory_bytes)
+def _plain_setup(scratch: Path, limits: Limits, card: Card | None = None) -> Setup:
+    return Setup("offline", "xpu", scratch, gpu_lock_folder((card or Card()).name), limits.memory_bytes)

@@ -1,6 +1,6 @@
 """What the parent asks of a worker, and what comes back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -185,6 +185,8 @@ class Gpu:
     name: str
     pci_id: int | None
     driver: str
+    # Of every card of this model. Not in the repr, since a result does not depend on how many there are.
+    indices: tuple[int, ...] = field(default=(0,), repr=False)
 
 
 @dataclass(frozen=True)

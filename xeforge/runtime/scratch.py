@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import time
+import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,9 +34,9 @@ def scratch_folder() -> Iterator[Path]:
         os.close(handle)
 
 
-def gpu_lock_folder() -> Path:
-    """Shared by all of this user's runs, so that two of them never time at once."""
-    folder = Path(tempfile.gettempdir()) / f"xeforge-gpu-{os.getuid()}"
+def gpu_lock_folder(card: str) -> Path:
+    """Shared by all of this user's runs, so that two of them never time on one card at once."""
+    folder = Path(tempfile.gettempdir()) / f"xeforge-gpu-{os.getuid()}" / urllib.parse.quote(card, safe="")
     (folder / "queue").mkdir(parents=True, exist_ok=True)
     return folder
 

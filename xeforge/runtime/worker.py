@@ -18,6 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from xeforge.errors import UsageError, XeforgeError
 from xeforge.runtime import sandbox
+from xeforge.runtime.cards import Card
 from xeforge.runtime.messages import Setup
 
 Request = TypeVar("Request")
@@ -26,7 +27,7 @@ Reply = TypeVar("Reply")
 FaultKind = Literal["error", "build", "interface", "timeout", "crash", "memory", "tampering", "disk"]
 
 # One line goes back for each message, and its first byte says which kind it is.
-REPLY, FAULT, WAITING, WORKING = b"R", b"F", b"W", b"G"
+REPLY, FAULT, WAITING, WORKING, HELD = b"R", b"F", b"W", b"G", b"H"
 
 _LONGEST_REPLY = 64 << 20
 _START_SECONDS = 300
@@ -63,15 +64,23 @@ class StoppedError(XeforgeError):
     """The run is ending, so the worker's answer says nothing about the code it ran."""
 
 
+class LostError(StoppedError):
+    """The worker's host went away, so the kernel starts again on another."""
+
+
 class Worker:
     """Starts on demand, and again after a fault that ends it."""
 
-    def __init__(self, setup: Setup, cache: Path, seconds: float, confine: bool) -> None:
+    def __init__(
+        self, setup: Setup, cache: Path, seconds: float, confine: bool, card: Card | None = None
+    ) -> None:
         self.setup = setup
+        self._card = card.environment if card else {}
         self._cache, self._seconds, self._confine = cache, seconds, confine
         self._process: subprocess.Popen[bytes] | None = None
         self._ready = self._closed = False
         self._unread = b""
+        self.card_seconds = 0.0  # for which it has had the GPU to itself
 
     def call(self, task: Task[Request, Reply], request: Request, patience: float = 1) -> Reply:
         try:
@@ -113,7 +122,7 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=self.setup.scratch,
-                env=sandbox.environment(self.setup.scratch, self._cache),
+                env=sandbox.environment(self.setup.scratch, self._cache) | self._card,
                 start_new_session=True,
             )
         self._ready, self._unread = False, b""
@@ -164,6 +173,8 @@ class Worker:
                 left = deadline - time.monotonic()
                 self._read_line(deadline + 3600, seconds)
                 deadline = time.monotonic() + left
+            elif line[:1] == HELD and line[1:].isdigit() and self.setup.mode == "gpu":
+                self.card_seconds += int(line[1:20]) / 1e6
             else:
                 return line[:1], line[1:]
 

@@ -5,6 +5,7 @@ import fcntl
 import gc
 import inspect
 import os
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import torch
 
 from xeforge.runtime.messages import Setup
-from xeforge.runtime.worker import WAITING, WORKING
+from xeforge.runtime.worker import HELD, WAITING, WORKING
 
 
 class GpuLock:
@@ -21,7 +22,7 @@ class GpuLock:
     def __init__(self, folder: Path | None, tell_parent: Callable[[bytes], None]) -> None:
         self._tell_parent = tell_parent
         self._handles = [os.open(path, os.O_RDONLY) for path in (folder / "queue", folder)] if folder else []
-        self._mode = fcntl.LOCK_UN
+        self._mode, self._since = fcntl.LOCK_UN, 0.0
 
     @contextlib.contextmanager
     def held(self, alone: bool) -> Iterator[None]:
@@ -47,6 +48,8 @@ class GpuLock:
         if self._handles and mode != self._mode:
             queue, gpu = self._handles
             fcntl.flock(gpu, fcntl.LOCK_UN)
+            if self._mode == fcntl.LOCK_EX:
+                self._tell_parent(b"%s%d" % (HELD, (time.monotonic() - self._since) * 1e6))
             if mode != fcntl.LOCK_UN:
                 # Whoever waits holds the queue, so a stream of small runs cannot starve a race.
                 self._tell_parent(WAITING)
@@ -54,6 +57,7 @@ class GpuLock:
                 fcntl.flock(gpu, mode)
                 fcntl.flock(queue, fcntl.LOCK_UN)
                 self._tell_parent(WORKING)
+            self._since = time.monotonic()
         self._mode = mode
 
 

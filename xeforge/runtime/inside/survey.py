@@ -1,6 +1,7 @@
 """What this machine has."""
 
 import platform
+from typing import Any
 
 import torch
 
@@ -19,7 +20,24 @@ def survey(backend: Backend, request: None) -> Machine:
 def _gpu() -> Gpu | None:
     if torch.xpu.is_available():
         card = torch.xpu.get_device_properties(0)
-        return Gpu("xpu", card.name, getattr(card, "device_id", None), card.driver_version)
+        return Gpu(
+            "xpu",
+            card.name,
+            getattr(card, "device_id", None),
+            card.driver_version,
+            _like_the_first(torch.xpu),
+        )
     if torch.cuda.is_available():
-        return Gpu("cuda", torch.cuda.get_device_name(0), None, f"CUDA {torch.version.cuda}")
+        return Gpu(
+            "cuda",
+            torch.cuda.get_device_name(0),
+            None,
+            f"CUDA {torch.version.cuda}",
+            _like_the_first(torch.cuda),
+        )
     return None
+
+
+def _like_the_first(api: Any) -> tuple[int, ...]:
+    names = [api.get_device_name(index) for index in range(api.device_count())]
+    return tuple(index for index, name in enumerate(names) if name == names[0])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xeforge.errors import UsageError
-from xeforge.pipeline.batch import default_jobs, port_all
+from xeforge.pipeline.batch import port_all
 from xeforge.pipeline.results import Row
 from xeforge.pipeline.run import Run, open_run
 from xeforge.pipeline.run_folder import RunFolder, open_folder
@@ -45,7 +45,7 @@ def port_paths(batch: Batch, settings: Settings, say: Say) -> bool:
             raise UsageError(f"--fail-under needs measured times, and there is no {device} here. Drop it.")
         with open_folder(batch.out) as folder:
             say(terminal.opening(run.target, len(inputs)))
-            rows = _port(inputs, run, folder, batch.jobs or default_jobs(), say)
+            rows = _port(inputs, run, folder, batch.jobs or run.site.default_jobs(run.target), say)
     say(f"{terminal.summary(rows)}\nResults: {batch.out / 'kernels'}, {batch.out / _CSV}")
     is_fast = is_fast_enough(rows, batch.fail_under)
     if not is_fast:
@@ -79,7 +79,8 @@ def _port(inputs: list[Input], run: Run, folder: RunFolder, jobs: int, say: Say)
     written = 0.0
     try:
         with contextlib.closing(port_all(inputs, run, folder, jobs)) as results:
-            for place, (row, resumed) in enumerate(results, start=1):
+            for place, ported in enumerate(results, start=1):
+                row, resumed = ported.row, ported.resumed
                 rows[row.kernel] = row
                 if not resumed and time.monotonic() - written > _CSV_EVERY_SECONDS:
                     write_table()

@@ -1,0 +1,5 @@
+"""`xeforge agent`."""
+
+import typer
+
+commands = typer.Typer()

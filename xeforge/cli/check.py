@@ -1,0 +1,60 @@
+"""`xeforge check`."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xeforge.api import as_precision
+from xeforge.cli.options import (
+    Device,
+    Driver,
+    Folders,
+    NoReference,
+    PrecisionName,
+    Spec,
+    Timeout,
+    Variant,
+    option,
+)
+
+commands = typer.Typer()
+
+
+@commands.command()
+def check(
+    original: Path,
+    candidate: Path,
+    spec: Spec = None,
+    driver: Driver = None,
+    variant: Variant = None,
+    device: Device = None,
+    no_reference: NoReference = False,
+    precision: PrecisionName = "keep",
+    no_speed: Annotated[bool, option("--no-speed", "Do not require it to be faster.")] = False,
+    as_json: Annotated[bool, option("--json", "Print the verdict as one JSON object.")] = False,
+    knowledge: Folders = None,
+    timeout: Timeout = 120,
+) -> None:
+    """Put CANDIDATE through the gate as a replacement for ORIGINAL."""
+    from xeforge.pipeline.checking import check_files
+    from xeforge.pipeline.settings import Settings
+    from xeforge.report.terminal import verdict_text
+    from xeforge.runtime.lab import Limits
+
+    settings = Settings(
+        device=device,
+        spec=spec,
+        driver=driver,
+        variant=variant,
+        use_reference=not no_reference,
+        precision=as_precision(precision),
+        knowledge=tuple(knowledge or ()),
+        limits=Limits(timeout),
+    )
+    verdict = check_files(original, candidate, settings, with_speed=not no_speed)
+    fields = {name: value for name, value in dataclasses.asdict(verdict).items() if value is not None}
+    typer.echo(json.dumps(fields) if as_json else verdict_text(verdict))
+    raise typer.Exit(int(not verdict.accepted))

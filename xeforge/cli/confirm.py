@@ -1,0 +1,5 @@
+"""`xeforge confirm`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`xeforge lint`."""
+
+import typer
+
+commands = typer.Typer()

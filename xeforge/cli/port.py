@@ -1,0 +1,85 @@
+"""`xeforge port`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xeforge.api import as_precision, stage_names
+from xeforge.cli.options import (
+    Device,
+    Driver,
+    Folders,
+    NoReference,
+    PrecisionName,
+    Spec,
+    Timeout,
+    Variant,
+    option,
+)
+
+commands = typer.Typer()
+
+
+@commands.command()
+def port(
+    paths: Annotated[list[Path], typer.Argument(help="Kernel files, or folders of them.")],
+    device: Device = None,
+    out: Annotated[Path, option("--out", "Where results go. Run again, it resumes.")] = Path("xeforge_out"),
+    spec: Spec = None,
+    driver: Driver = None,
+    variant: Variant = None,
+    stages: Annotated[str | None, option("--stages", "Only these stages, with commas between.")] = None,
+    no_reference: NoReference = False,
+    precision: PrecisionName = "keep",
+    no_weight_cache: Annotated[
+        bool, option("--no-weight-cache", "Keep nothing derived from weights.")
+    ] = False,
+    no_peers: Annotated[bool, option("--no-peers", "Do not time eager PyTorch and torch.compile.")] = False,
+    model: Annotated[str | None, option("--model", "A LiteLLM model name. Default: $XEFORGE_MODEL.")] = None,
+    api_base: Annotated[str | None, option("--api-base", "Its server. Default: $XEFORGE_API_BASE.")] = None,
+    best_of: Annotated[int, option("--best-of", "Proposals to ask for in each stage.", min=1)] = 1,
+    max_cost: Annotated[
+        float | None, option("--max-cost", "Dollars after which no model is called.", min=0)
+    ] = None,
+    record: Annotated[Path | None, option("--record", "Write the model's exchanges to this file.")] = None,
+    replay: Annotated[Path | None, option("--replay", "Take the model's replies from such a file.")] = None,
+    search: Annotated[str, option("--search", "stages, or evolve to go on from their result.")] = "stages",
+    budget: Annotated[str | None, option("--budget", "Time to evolve each kernel for, such as 10m.")] = None,
+    seed: Annotated[int, option("--seed", "Makes an evolution repeatable.")] = 0,
+    ray: Annotated[str | None, option("--ray", "Run the workers on the Ray cluster at this address.")] = None,
+    jobs: Annotated[int | None, option("--jobs", "Kernels to port at once.", min=1)] = None,
+    shard: Annotated[
+        str | None, option("--shard", "I/N: only the Ith of N equal parts of the inputs.")
+    ] = None,
+    fail_under: Annotated[
+        float | None, option("--fail-under", "Exit 1 if the measured geometric mean speedup is less.", min=0)
+    ] = None,
+    knowledge: Folders = None,
+    timeout: Timeout = 120,
+) -> None:
+    """Port kernels, and write OUT/kernels/NAME.py and OUT/speedups.csv."""
+    from xeforge.cli.batch import Batch, port_paths
+    from xeforge.llm import ModelSettings
+    from xeforge.pipeline.evolution.settings import SearchSettings
+    from xeforge.pipeline.settings import Settings
+    from xeforge.runtime.lab import Limits
+
+    settings = Settings(
+        device=device,
+        spec=spec,
+        driver=driver,
+        variant=variant,
+        stages=stage_names(stages),
+        use_reference=not no_reference,
+        precision=as_precision(precision),
+        weight_cache=not no_weight_cache,
+        time_peers=not no_peers,
+        model=ModelSettings.resolve(model, api_base, best_of, max_cost, record=record, replay=replay),
+        search=SearchSettings.resolve(search, budget, seed),
+        ray=ray,
+        knowledge=tuple(knowledge or ()),
+        limits=Limits(timeout),
+    )
+    succeeded = port_paths(Batch(tuple(paths), out, jobs, shard, fail_under), settings, typer.echo)
+    raise typer.Exit(int(not succeeded))

@@ -1,0 +1,5 @@
+"""`xeforge report`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""An evolutionary search that goes on from the staged result."""
