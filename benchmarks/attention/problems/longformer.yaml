@@ -1,0 +1,34 @@
+version: 1
+
+inputs:
+  q: {shape: [BATCH, HEADS, LENGTH, HEAD_SIZE], dtype: float16}
+  k: {shape: [BATCH, HEADS, LENGTH, HEAD_SIZE], dtype: float16}
+  v: {shape: [BATCH, HEADS, LENGTH, HEAD_SIZE], dtype: float16}
+
+inits:
+  - dim: WIDTH
+
+default_variant: 16x1024
+
+ci:
+  - dims: {BATCH: 1, HEADS: 2, LENGTH: 150, HEAD_SIZE: 32, WIDTH: 12}
+1x128:
+  - dims: {BATCH: 1, HEADS: 12, LENGTH: 128, HEAD_SIZE: 64, WIDTH: 11}
+16x128:
+  - dims: {BATCH: 16, HEADS: 12, LENGTH: 128, HEAD_SIZE: 64, WIDTH: 11}
+8x256:
+  - dims: {BATCH: 8, HEADS: 12, LENGTH: 256, HEAD_SIZE: 64, WIDTH: 16}
+8x512:
+  - dims: {BATCH: 8, HEADS: 12, LENGTH: 512, HEAD_SIZE: 64, WIDTH: 22}
+1x1024:
+  - dims: {BATCH: 1, HEADS: 12, LENGTH: 1024, HEAD_SIZE: 64, WIDTH: 32}
+16x1024:
+  - dims: {BATCH: 16, HEADS: 12, LENGTH: 1024, HEAD_SIZE: 64, WIDTH: 32}
+8x2048:
+  - dims: {BATCH: 8, HEADS: 12, LENGTH: 2048, HEAD_SIZE: 64, WIDTH: 45}
+1x4096:
+  - dims: {BATCH: 1, HEADS: 12, LENGTH: 4096, HEAD_SIZE: 64, WIDTH: 64}
+8x4096:
+  - dims: {BATCH: 8, HEADS: 12, LENGTH: 4096, HEAD_SIZE: 64, WIDTH: 64}
+16x4096:
+  - dims: {BATCH: 16, HEADS: 12, LENGTH: 4096, HEAD_SIZE: 64, WIDTH: 64}
