@@ -8,14 +8,16 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 from pydantic import TypeAdapter, ValidationError
 
 from xeforge.errors import UsageError
 from xeforge.pipeline.results import Outcome, Row
+from xeforge.problem.layouts import natural_order
 
 FORMAT_VERSION = 1
 
@@ -49,9 +51,24 @@ class RunFolder:
 
     def outcomes(self) -> Iterator[Outcome]:
         """Every stored outcome in order of name, each with the source that its kernel file holds now."""
-        for name in self._names():
-            if record := self._record(name):
-                yield replace(record.outcome, source=self._source(name) if record.source_sha256 else None)
+        return filter(None, map(self.outcome, self.names()))
+
+    def outcome(self, name: str) -> Outcome | None:
+        record = self._record(name)
+        return record and replace(record.outcome, source=self._source(name) if record.source_sha256 else None)
+
+    def names(self) -> list[str]:
+        """Of every kernel that has a record, in natural order."""
+        records = self.path / "records"
+        paths = (path.relative_to(records) for path in records.rglob("*.json"))
+        return sorted((path.as_posix().removesuffix(".json") for path in paths), key=natural_order)
+
+    def input_path(self, name: str) -> Path:
+        """Where a stored kernel's input was when it was ported."""
+        record = self._record(name)
+        if record is None:
+            raise UsageError(f"{self._record_path(name)}: it cannot be read. Port that kernel again.")
+        return _path_of(record.input_uri)
 
     def store(self, outcome: Outcome, key: str | None, input_path: Path) -> None:
         """The record goes last, so a kernel with a record is complete."""
@@ -68,23 +85,18 @@ class RunFolder:
         )
         self.write(self._record_path(name), _RECORD.dump_json(record, indent=1))
 
-    def write(self, path: Path, content: bytes) -> None:
+    def write(self, path: Path, content: bytes | Iterable[bytes]) -> None:
         partial = self._partial / uuid.uuid4().hex
         with self._writing():
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with partial.open("wb") as file:
-                    file.write(content)
+                    file.writelines([content] if isinstance(content, bytes) else content)
                     file.flush()
                     os.fsync(file.fileno())
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
-
-    def _names(self) -> list[str]:
-        records = self.path / "records"
-        paths = (path.relative_to(records) for path in records.rglob("*.json"))
-        return sorted(path.as_posix().removesuffix(".json") for path in paths)
 
     def _source(self, name: str) -> str | None:
         try:
@@ -147,6 +159,10 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
             ) from None
         folder.write(folder._partial / "trial", b"\n")
         yield folder
+
+
+def _path_of(uri: str) -> Path:
+    return Path(os.fsdecode(unquote_to_bytes(uri.removeprefix("file://"))))
 
 
 def _digest(path: Path) -> str | None:
