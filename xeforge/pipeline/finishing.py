@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import get_args
 
+from xeforge.facts import Build, CompileCheck
 from xeforge.gate import Duel, RejectedError, duel
 from xeforge.pipeline.candidates import Candidate, ranked
+from xeforge.pipeline.compile_check import kind_of, remarks, require_machine_code
 from xeforge.pipeline.trials import Trials
 from xeforge.runtime.messages import Contender
 from xeforge.runtime.worker import FaultKind
@@ -17,6 +19,9 @@ _MOST_FINALISTS = 6
 class Finish:
     winner: Candidate
     timing: Duel | None  # against the input; its peers are eager and torch.compile
+    builds: tuple[Build, ...] = ()  # of each config that it ships, at the benchmark sizes
+    compile_check: CompileCheck = "not run"
+    notes: tuple[str, ...] = ()
 
 
 def finalists(trials: Trials, beam: list[Candidate]) -> list[Candidate]:
@@ -37,23 +42,34 @@ def finish(trials: Trials, beam: list[Candidate], time_peers: bool) -> Finish:
         with trials.noting(FINAL, candidate.draft.changes[-1].rule):
             gate.verify(candidate.screened)
             if not trials.is_measured:
-                return Finish(candidate, None)
+                return _finished(trials, candidate, None)
             timing = _timed(trials, candidate, time_peers)
             # An input that breaks a constraint cannot come back, so any right candidate beats it.
             if baseline.screened.inherited:
-                return Finish(candidate, timing)
+                return _finished(trials, candidate, timing)
             try:
                 timing.require_win()
             except RejectedError as rejected:
                 trials.refuse(FINAL, candidate.draft.changes[-1].rule, rejected.rejection)
                 break
-            return Finish(candidate, timing)
+            return _finished(trials, candidate, timing)
     if baseline.draft.changes or baseline.screened.inherited:
         gate.verify(baseline.screened)
     if not trials.is_measured:
-        return Finish(baseline, None)
+        return _finished(trials, baseline, None)
     timing = _timed(trials, baseline, time_peers)
-    return Finish(baseline, replace(timing, candidate_ms=timing.incumbent_ms))
+    return _finished(trials, baseline, replace(timing, candidate_ms=timing.incumbent_ms))
+
+
+def _finished(trials: Trials, winner: Candidate, timing: Duel | None) -> Finish:
+    lab, traces = trials.gate.lab, winner.screened.traces[: len(trials.gate.probe.timed)]
+    every = [build for trace in traces for build in trace.builds]
+    builds = lab.to_machine_code(build for place, build in enumerate(every) if build not in every[:place])
+    notes: tuple[str, ...] = ()
+    if lab.target.intel_tools:
+        require_machine_code(builds, lab.target.device)
+        notes = remarks(builds, lab.target.device)
+    return Finish(winner, timing, builds, kind_of(builds, lab.target), notes)
 
 
 def _after_run_off(trials: Trials, order: list[Candidate]) -> list[Candidate]:

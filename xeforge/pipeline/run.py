@@ -13,6 +13,7 @@ from xeforge.pipeline.settings import DEFAULT_DEVICE, Settings
 from xeforge.problem import Problem
 from xeforge.rewrites import SOURCE_RULES
 from xeforge.runtime.cluster import open_cluster
+from xeforge.runtime.intel.toolchain import VARIABLE, places
 from xeforge.runtime.lab import Lab, Target
 from xeforge.runtime.messages import Machine
 from xeforge.runtime.scratch import scratch_folder
@@ -74,7 +75,9 @@ def open_run(settings: Settings) -> Iterator[Run]:
                 f"{found}. Name a target with --device: {', '.join(d.name for d in knowledge.devices)}."
             )
         device = named or local or knowledge.device(DEFAULT_DEVICE)
-        yield Run(settings, knowledge, stages, Target(device, machine, device == local), proposer, site)
+        target = Target(device, machine, device == local)
+        _require_named_tools(target)
+        yield Run(settings, knowledge, stages, target, proposer, site)
 
 
 @contextlib.contextmanager
@@ -90,6 +93,13 @@ def _open_site(ray: str | None) -> Iterator[Site]:
 def identify(machine: Machine, knowledge: Knowledge) -> Device | None:
     gpu = machine.gpu
     return knowledge.identify(gpu.vendor, gpu.name, gpu.pci_id) if gpu else None
+
+
+def _require_named_tools(target: Target) -> None:
+    tools, looked_in = target.machine.intel, places()
+    if target.needs_intel_tools and tools and tools.fault and looked_in and looked_in.is_named:
+        mend = f"Run `xeforge setup-intel {looked_in.tools}`, or unset {VARIABLE}."
+        raise UsageError(f"{looked_in.tools}: {tools.fault}. {mend}")
 
 
 def _require_known_rules(stages: tuple[Stage, ...]) -> None:

@@ -55,7 +55,9 @@ class RunFolder:
 
     def outcome(self, name: str) -> Outcome | None:
         record = self._record(name)
-        return record and replace(record.outcome, source=self._source(name) if record.source_sha256 else None)
+        if record is None:
+            return None
+        return replace(record.outcome, source=self._source(name) if record.source_sha256 else None)
 
     def names(self) -> list[str]:
         """Of every kernel that has a record, in natural order."""

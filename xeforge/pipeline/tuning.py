@@ -1,4 +1,4 @@
-"""Stages 8 and 9 for source and plans alike: launch settings from priors, then from measurement."""
+"""Stages 8 and 9 for source and plans alike: launch settings from priors, then from times or machine code."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,24 +8,26 @@ from xeforge.facts import Build, Config, Trace
 from xeforge.gate.gate import as_rejection
 from xeforge.gate.structure import breaches
 from xeforge.pipeline.candidates import Candidate, Draft
+from xeforge.pipeline.compile_check import FLAWLESS, HOPELESS_SPILL_BYTES, Flaws, flaws, is_worth_shipping
 from xeforge.pipeline.results import Change
 from xeforge.pipeline.tasks import CONFIGURE, FIND_TUNABLES, Configs
 from xeforge.pipeline.trials import Trials
 from xeforge.proposal import Tunable
 from xeforge.runtime.lab import PROFILE
-from xeforge.runtime.messages import Profile
+from xeforge.runtime.messages import Draw, Profile, Program
 
 _SHIPPED_UNMEASURED = 3
 _NEAR = 1.03  # a runner-up this close is shipped too, and the user's autotuner decides
-_HOPELESS_SPILL_BYTES = 2048
 
 
 def with_priors(trials: Trials, candidate: Candidate, stage: str) -> Draft | None:
     configs = {
-        each.kernel: each.space[:1] for each in _tunables(trials, candidate) if each.space[0] != each.current
+        each.kernel: each.space[:1]
+        for each in tunables_of(trials, candidate)
+        if each.space[0] != each.current
     }
     reason = f"Launch with the tiles and warps that suit the {trials.context().device.title}."
-    return _configured(trials, candidate, configs, Change(stage, "apply_priors", reason)) if configs else None
+    return configured(trials, candidate, configs, Change(stage, "apply_priors", reason)) if configs else None
 
 
 def retuned(trials: Trials, candidate: Candidate, stage: str) -> Candidate | None:
@@ -39,24 +41,30 @@ def retuned(trials: Trials, candidate: Candidate, stage: str) -> Candidate | Non
 
 
 def with_search(trials: Trials, candidate: Candidate, stage: str) -> Draft | None:
-    tunables = _tunables(trials, candidate)
+    tunables = tunables_of(trials, candidate)
     if trials.is_measured:
         spaces = {each.kernel: _distinct([*each.space, each.current]) for each in tunables}
         configs = (
             _fastest(trials, candidate, spaces) if any(len(space) > 1 for space in spaces.values()) else {}
         )
         reason = "Ship the configs that timed fastest on this card."
+    elif trials.gate.lab.target.intel_tools and _may_win(trials, candidate):
+        spaces = {each.kernel: _distinct([*each.space, each.current]) for each in tunables}
+        configs = _soundest(trials, candidate, spaces) if spaces else {}
+        reason = (
+            "Ship the likely configs that Intel's compiler builds best; Triton picks among them on the card."
+        )
     else:
         configs = {each.kernel: list(each.space[:_SHIPPED_UNMEASURED]) for each in tunables}
         reason = "Ship a few likely configs; Triton picks the fastest on the card at the first call."
     if all(list(configs.get(each.kernel, [each.current])) == [each.current] for each in tunables):
         return None
-    return _configured(
+    return configured(
         trials, candidate, configs, Change(stage, "search_configs", reason, ("autotune-tiles",))
     )
 
 
-def _tunables(trials: Trials, candidate: Candidate) -> list[Tunable]:
+def tunables_of(trials: Trials, candidate: Candidate) -> list[Tunable]:
     context, body = trials.context(candidate), candidate.draft.body
     if isinstance(body, str):
         found = trials.gate.lab.judge.call(FIND_TUNABLES, (body, context))
@@ -65,7 +73,7 @@ def _tunables(trials: Trials, candidate: Candidate) -> list[Tunable]:
     return [each for each in found if each.space]
 
 
-def _configured(trials: Trials, candidate: Candidate, configs: Configs, *changes: Change) -> Draft:
+def configured(trials: Trials, candidate: Candidate, configs: Configs, *changes: Change) -> Draft:
     draft = replace(candidate.draft, changes=(*candidate.draft.changes, *changes))
     if isinstance(draft.body, str):
         request = (draft.body, configs, trials.context(candidate))
@@ -76,27 +84,71 @@ def _configured(trials: Trials, candidate: Candidate, configs: Configs, *changes
 def _fastest(
     trials: Trials, candidate: Candidate, spaces: dict[str, list[Config]]
 ) -> dict[str, list[Config]]:
-    """Build every config, drop those that compiler facts rule out, and time the rest launch by launch."""
-    gate = trials.gate
-    program = gate.program(trials.source_of(_configured(trials, candidate, spaces)))
+    program = trials.gate.program(trials.source_of(configured(trials, candidate, spaces)))
     shipped: dict[str, list[Config]] = {}
-    for draw in gate.probe.timed:
-        trace = gate.compile(program, draw)
-        usable = {kernel: _usable(trials, trace, kernel) for kernel in spaces}
-        numbers = tuple(sorted({number for each in usable.values() for number in each}))
-        with as_rejection("speed", draw):
-            times = dict(
-                zip(numbers, gate.lab.runner.call(PROFILE, Profile(program, draw, numbers)), strict=True)
-            )
-        for kernel in filter(usable.__getitem__, spaces):
-            places = [place for place, launch in enumerate(trace.launches) if launch.kernel == kernel]
-            total = {number: sum(times[number][place] for place in places) for number in usable[kernel]}
+    for draw in trials.gate.probe.timed:
+        for kernel, total in config_times(trials, program, spaces, draw).items():
             order = sorted(total, key=total.__getitem__)
             best = [
                 spaces[kernel][number] for number in order[:2] if total[number] <= _NEAR * total[order[0]]
             ]
             shipped[kernel] = _distinct([*shipped.get(kernel, []), *best])
     return shipped
+
+
+def config_times(
+    trials: Trials, program: Program, spaces: dict[str, list[Config]], draw: Draw
+) -> dict[str, dict[int, float]]:
+    """Each kernel's milliseconds by config number, without the configs that compiler facts rule out."""
+    gate = trials.gate
+    trace = gate.compile(program, draw)
+    usable = {kernel: _usable(trials, trace, kernel) for kernel in spaces}
+    numbers = tuple(sorted({number for each in usable.values() for number in each}))
+    with as_rejection("speed", draw):
+        times = dict(
+            zip(numbers, gate.lab.runner.call(PROFILE, Profile(program, draw, numbers)), strict=True)
+        )
+    totals = {}
+    for kernel in filter(usable.__getitem__, spaces):
+        places = [place for place, launch in enumerate(trace.launches) if launch.kernel == kernel]
+        totals[kernel] = {number: sum(times[number][place] for place in places) for number in usable[kernel]}
+    return totals
+
+
+def _may_win(trials: Trials, candidate: Candidate) -> bool:
+    """The estimate ignores configs, so only a leader's are worth seconds of compiling each."""
+    return round(candidate.speedup, 2) >= round(trials.leader.speedup, 2)
+
+
+def _soundest(
+    trials: Trials, candidate: Candidate, spaces: dict[str, list[Config]]
+) -> dict[str, list[Config]]:
+    """Compile configs in the priors' order until a few are clean, and ship the least flawed first."""
+    gate, device = trials.gate, trials.context().device
+    program = gate.program(trials.source_of(configured(trials, candidate, spaces)))
+    trace = gate.compile(program, gate.probe.timed[0])
+    shipped = {}
+    for kernel, space in spaces.items():
+        configs = next((launch.configs for launch in trace.launches if launch.kernel == kernel), ())
+        found: dict[int, Flaws] = {}
+        for number in _usable(trials, trace, kernel):
+            builds = [
+                each for each in trace.builds if (each.kernel, each.config) == (kernel, configs[number])
+            ]
+            found[number] = flaws(gate.lab.to_machine_code(builds), device)
+            if list(found.values()).count(FLAWLESS) == _SHIPPED_UNMEASURED:
+                break
+        shipped[kernel] = [space[number] for number in least_flawed(found)] or space[:_SHIPPED_UNMEASURED]
+    return shipped
+
+
+def least_flawed(found: dict[int, Flaws]) -> list[int]:
+    """The few that are worth shipping; failing those, the best and its equals."""
+    order = sorted(found, key=found.__getitem__)
+    kept = [
+        number for number in order if is_worth_shipping(found[number]) or found[number] == found[order[0]]
+    ]
+    return kept[:_SHIPPED_UNMEASURED]
 
 
 def _usable(trials: Trials, trace: Trace, kernel: str) -> list[int]:
@@ -106,7 +158,7 @@ def _usable(trials: Trials, trace: Trace, kernel: str) -> list[int]:
     def is_bad(build: Build) -> bool:
         return bool(
             build.error
-            or (build.spill_bytes or 0) > _HOPELESS_SPILL_BYTES
+            or (build.spill_bytes or 0) > HOPELESS_SPILL_BYTES
             or breaches([build], knowledge, target)
         )
 

@@ -1,13 +1,15 @@
 """The workers that serve one kernel at a time."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
-from xeforge.facts import Trace
+from xeforge.facts import Build, CompileCheck, Trace
 from xeforge.knowledge import Device
 from xeforge.runtime.cards import Card
+from xeforge.runtime.intel.building import Order
+from xeforge.runtime.intel.toolchain import Places, Toolchain, places
 from xeforge.runtime.messages import (
     DryRun,
     Machine,
@@ -20,10 +22,11 @@ from xeforge.runtime.messages import (
     Setup,
 )
 from xeforge.runtime.scratch import gpu_lock_folder
-from xeforge.runtime.worker import Task, Worker
+from xeforge.runtime.worker import Task, Worker, WorkerError
 
 _INSIDE = "xeforge.runtime.inside"
-SURVEY: Task[None, Machine] = Task(f"{_INSIDE}.survey:survey", Machine)
+SURVEY: Task[Places | None, Machine] = Task(f"{_INSIDE}.survey:survey", Machine)
+BUILD_FOR_INTEL: Task[Order, Build] = Task("xeforge.runtime.intel.building:build", Build)
 DRY_RUN: Task[DryRun, Trace] = Task(f"{_INSIDE}.dry_run:dry_run", Trace)
 RUN: Task[Run, tuple[Outcome, ...]] = Task(f"{_INSIDE}.running:run", tuple[Outcome, ...])
 RACE: Task[Race, RaceTimes] = Task(f"{_INSIDE}.timing:race", RaceTimes)
@@ -53,9 +56,31 @@ class Target:
         return self.machine.triton or ""
 
     @property
-    def compile_check(self) -> Literal["exact", "not run"]:
-        """Without Intel's compiler, only Triton's vendor-neutral front end sees the code."""
-        return "exact" if self.present or self.device.vendor == "cuda" else "not run"
+    def needs_intel_tools(self) -> bool:
+        """Without them, only Triton's vendor-neutral front end sees the code."""
+        return self.device.vendor == "xpu" and not self.present
+
+    @property
+    def intel_tools(self) -> Toolchain | None:
+        """Those that compile for it in the card's absence."""
+        tools = self.machine.intel
+        return (
+            tools if tools and not tools.fault and self.needs_intel_tools and self.device.ocloc_name else None
+        )
+
+    @property
+    def compile_check(self) -> CompileCheck:
+        """The best that a result can get."""
+        if self.intel_tools:
+            return self.intel_tools.compile_check
+        return "not run" if self.needs_intel_tools else "exact"
+
+    @property
+    def toolchain_name(self) -> str | None:
+        if self.needs_intel_tools:
+            return self.intel_tools.name if self.intel_tools else None
+        gpu = self.machine.gpu
+        return f"Triton {self.triton_version}" + (f", driver {gpu.driver}" if gpu and self.present else "")
 
 
 class Lab:
@@ -92,6 +117,20 @@ class Lab:
     def card_seconds(self) -> float:
         return self.judge.card_seconds + self.runner.card_seconds
 
+    def to_machine_code(self, builds: Iterable[Build]) -> tuple[Build, ...]:
+        """The builds with what Intel's offline tools add, if they are here. A new one takes seconds."""
+        return tuple(replace(self._for_intel(build), recipe=None) for build in builds)
+
+    def _for_intel(self, build: Build) -> Build:
+        tools = self.target.intel_tools
+        if not (tools and build.recipe):
+            return build
+        try:
+            order = Order(tools, self.target.device, build)
+            return self.judge.call(BUILD_FOR_INTEL, order, patience=5)
+        except WorkerError as error:
+            return replace(build, not_compiled=str(error))
+
     def start(self) -> None:
         for worker in self._workers:
             worker.start()
@@ -106,13 +145,13 @@ class Lab:
 
 
 def survey(scratch: Path) -> Machine:
-    """The installed versions and the first GPU."""
+    """The installed versions, the first GPU and Intel's offline tools."""
     limits = Limits()
     worker = Worker(
         _plain_setup(scratch / "survey", limits), scratch / "survey", limits.seconds, confine=False
     )
     try:
-        return worker.call(SURVEY, None)
+        return worker.call(SURVEY, places(), patience=3)
     finally:
         worker.stop()
 

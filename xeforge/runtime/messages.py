@@ -6,6 +6,7 @@ from typing import Literal
 
 from xeforge.facts import Trace, Vendor
 from xeforge.problem.records import Call, Module, WeightPair
+from xeforge.runtime.intel.toolchain import Toolchain
 
 Mode = Literal["gpu", "interpreter", "offline"]
 Values = Literal["normal", "uniform", "wide", "large", "small", "offset"]
@@ -195,3 +196,4 @@ class Machine:
     torch: str
     triton: str | None
     gpu: Gpu | None
+    intel: Toolchain | None = None

@@ -20,6 +20,7 @@ from xeforge.facts import Build, Dot, Feature
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.faults import explain
 from xeforge.runtime.inside.launches import Intercepted
+from xeforge.runtime.inside.recipes import UnportableError, recipe
 
 _DOT = re.compile(
     r"tt\.dot [^:]*?(?:inputPrecision = (\w+))?(?: \{[^}]*\})?"
@@ -75,6 +76,7 @@ def build(backend: Backend, launch: Intercepted) -> Build:
         registers=getattr(kernel, "n_regs", None),
         spill_bytes=spills and spills * (4 if backend.setup.vendor == "cuda" else 1),  # NVIDIA counts words
         shared_bytes=getattr(kernel.metadata, "shared", None),
+        **getattr(kernel, "for_intel", {"compile_check": "exact"}),
     )
 
 
@@ -145,8 +147,20 @@ def _front_end(
         module = kernel.ASTSource(kernel, signature, constexprs, attrs).make_ir(
             target, options, compiler.get_codegen_implementation(options), compiler.get_module_map(), context
         )
-        _front_ends[identity] = types.SimpleNamespace(asm={"ttir": str(module)}, metadata=None)
+        _front_ends[identity] = types.SimpleNamespace(
+            asm={"ttir": str(module)},
+            metadata=None,
+            for_intel=_for_intel(kernel, signature, constexprs, attrs),
+        )
         if len(_front_ends) > _FRONT_ENDS_KEPT:
             del _front_ends[next(iter(_front_ends))]
     built[key] = _front_ends[identity]
     return built[key]
+
+
+def _for_intel(kernel: Any, signature: Any, constexprs: Any, attrs: Any) -> dict[str, str]:
+    """The fields of a build that let Intel's tools finish it later, should it come to matter."""
+    try:
+        return {"recipe": recipe(kernel, signature, constexprs, attrs)}
+    except UnportableError as error:
+        return {"not_compiled": str(error)}

@@ -6,15 +6,18 @@ from typing import Any
 import torch
 
 from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.intel.finding import find_toolchain
+from xeforge.runtime.intel.toolchain import Places
 from xeforge.runtime.messages import Gpu, Machine
 
 
-def survey(backend: Backend, request: None) -> Machine:
+def survey(backend: Backend, places: Places | None) -> Machine:
     try:
         from triton import __version__ as triton_version
     except ImportError:
         triton_version = None
-    return Machine(platform.python_version(), str(torch.__version__), triton_version, _gpu())
+    intel = find_toolchain(places) if places else None
+    return Machine(platform.python_version(), str(torch.__version__), triton_version, _gpu(), intel)
 
 
 def _gpu() -> Gpu | None:
