@@ -1,27 +1,32 @@
-"""`xeforge port`: finds the inputs, runs the batch, and keeps the CSV up to date."""
+"""`xeforge port`: finds the inputs, runs the batch, shows its progress, and writes the reports."""
 
 import contextlib
 import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+
+from rich.console import Console
+from rich.live import Live
 
 from xeforge.errors import UsageError
-from xeforge.pipeline.batch import port_all
+from xeforge.pipeline.batch import Ported, port_all
+from xeforge.pipeline.finishing import FINAL
 from xeforge.pipeline.results import Row
 from xeforge.pipeline.run import Run, open_run
 from xeforge.pipeline.run_folder import RunFolder, open_folder
 from xeforge.pipeline.settings import Settings
 from xeforge.problem import Input, discover
-from xeforge.report import terminal
-from xeforge.report.table import csv_text
+from xeforge.report import terminal, writing
+from xeforge.report.figures import counted, printable
+from xeforge.report.live import Board
 
-_CSV = "speedups.csv"
 _CSV_EVERY_SECONDS = 5
 
-Say = Callable[[str], None]
+Voice = Literal["quiet", "usual", "verbose"]
 
 
 @dataclass(frozen=True)
@@ -31,25 +36,34 @@ class Batch:
     jobs: int | None = None
     shard: str | None = None
     fail_under: float | None = None
+    patch: bool = False
+    voice: Voice = "usual"
 
 
-def port_paths(batch: Batch, settings: Settings, say: Say) -> bool:
+def port_paths(batch: Batch, settings: Settings) -> bool:
     """Whether every kernel was ported, and fast enough."""
     inputs = in_shard(discover(batch.paths, exclude=batch.out), batch.shard)
     for item in inputs:
         if item.path.resolve().is_relative_to((batch.out / "kernels").resolve()):
             raise UsageError(f"{item.path}: results would overwrite this input. Choose another --out.")
+    out = terminal.console(quiet=batch.voice == "quiet")
     with open_run(settings) as run:
         if batch.fail_under is not None and not run.target.present:
             device = run.target.device.title
             raise UsageError(f"--fail-under needs measured times, and there is no {device} here. Drop it.")
         with open_folder(batch.out) as folder:
-            say(terminal.opening(run.target, len(inputs)))
-            rows = _port(inputs, run, folder, batch.jobs or run.site.default_jobs(run.target), say)
-    say(f"{terminal.summary(rows)}\nResults: {batch.out / 'kernels'}, {batch.out / _CSV}")
+            out.print(terminal.opening(run.target, len(inputs)))
+            rows = _port(inputs, run, folder, batch, out)
+            terminal.show_summary(rows, out)
+            places = (batch.out / name for name in ("kernels", writing.CSV, writing.PAGE))
+            out.print(printable(f"Results: {', '.join(map(str, places))}"))
+            if batch.patch:
+                terminal.show_patch(writing.write_patch(folder, [row.kernel for row in rows]), out)
+    if out.quiet:
+        terminal.show_failures(rows, terminal.console())
     is_fast = is_fast_enough(rows, batch.fail_under)
     if not is_fast:
-        say(f"The measured geometric mean is under {batch.fail_under:g}.")
+        terminal.console().print(f"The measured geometric mean is under {batch.fail_under:g}.")
     return is_fast and all(row.status != "failed" for row in rows)
 
 
@@ -70,26 +84,51 @@ def is_fast_enough(rows: list[Row], least: float | None) -> bool:
     return bool(speedups) and statistics.geometric_mean(speedups) >= least
 
 
-def _port(inputs: list[Input], run: Run, folder: RunFolder, jobs: int, say: Say) -> list[Row]:
+def _port(inputs: list[Input], run: Run, folder: RunFolder, batch: Batch, out: Console) -> list[Row]:
     rows: dict[str, Row | None] = dict.fromkeys(item.name for item in inputs)
-
-    def write_table() -> None:
-        folder.write(folder.path / _CSV, csv_text(filter(None, rows.values())).encode(errors="replace"))
-
-    written = 0.0
+    began, written, card_seconds = time.monotonic(), 0.0, 0.0
     try:
-        with contextlib.closing(port_all(inputs, run, folder, jobs)) as results:
-            for place, ported in enumerate(results, start=1):
-                row, resumed = ported.row, ported.resumed
-                rows[row.kernel] = row
-                if not resumed and time.monotonic() - written > _CSV_EVERY_SECONDS:
-                    write_table()
+        with contextlib.closing(_watched(inputs, run, folder, batch, out)) as results:
+            for ported in results:
+                rows[ported.row.kernel] = ported.row
+                card_seconds += ported.card_seconds
+                if not ported.resumed and time.monotonic() - written > _CSV_EVERY_SECONDS:
+                    writing.write_table(folder, filter(None, rows.values()))
                     written = time.monotonic()
-                say(terminal.progress(row, place, len(inputs), resumed))
     except KeyboardInterrupt:
         if written:
-            write_table()
-        say("Stopped. The same command resumes.")
+            writing.write_reports(folder, [name for name, row in rows.items() if row])
+        out.print("Stopped. The same command resumes.")
         raise
-    write_table()
-    return list(filter(None, rows.values()))
+    if card_seconds and (cards := run.site.card_count(run.target)):
+        share = card_seconds / (time.monotonic() - began) / cards
+        out.print(f"Timing and full-size checks held {counted(cards, 'GPU')} for {share:.0%} of the run.")
+    return writing.write_reports(folder, list(rows))
+
+
+def _watched(
+    inputs: list[Input], run: Run, folder: RunFolder, batch: Batch, out: Console
+) -> Generator[Ported, None, None]:
+    """Each kernel as it finishes, with a line for each and, on a terminal, the live view below them."""
+    board = Board(len(inputs), ["probe", *(stage.name for stage in run.stages), FINAL])
+    is_live, is_verbose = out.is_interactive and not out.quiet, batch.voice == "verbose"
+
+    def watch(kernel: str, step: str) -> None:
+        board.begin(kernel, step)
+        if is_verbose and not is_live:
+            out.print(printable(f"{kernel}: {step}"))
+
+    jobs = batch.jobs or run.site.default_jobs(run.target)
+    with (
+        Live(board, console=out, refresh_per_second=2, transient=True)
+        if is_live
+        else contextlib.nullcontext(),
+        contextlib.closing(port_all(inputs, run, folder, jobs, watch)) as results,
+    ):
+        for place, ported in enumerate(results, start=1):
+            board.finish(ported.row.kernel, ported.resumed)
+            yield ported
+            out.print(terminal.progress(ported.row, place, len(inputs), ported.resumed))
+            if is_verbose and (outcome := folder.outcome(ported.row.kernel)):
+                for line in terminal.details(outcome):
+                    out.print(line)

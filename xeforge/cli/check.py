@@ -33,7 +33,7 @@ def check(
     device: Device = None,
     no_reference: NoReference = False,
     precision: PrecisionName = "keep",
-    no_speed: Annotated[bool, option("--no-speed", "Do not require it to be faster.")] = False,
+    no_speed: Annotated[bool, option("--no-speed/--speed", "Do not require it to be faster.")] = False,
     as_json: Annotated[bool, option("--json", "Print the verdict as one JSON object.")] = False,
     knowledge: Folders = None,
     timeout: Timeout = 120,

@@ -1,30 +1,70 @@
 """Options that several commands take."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
+from xeforge.facts import Precision
+
 
 def option(name: str, text: str, min: float | None = None) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(name, help=text, min=min)
+    """A name such as `--no-peers/--peers` lets a flag undo a setting from the environment or a file."""
+    option: typer.models.OptionInfo = typer.Option(name, help=text, min=min, show_default="/" not in name)
     return option
+
+
+def completing(
+    info: typer.models.OptionInfo, choices: Callable[[], Iterable[str]]
+) -> typer.models.OptionInfo:
+    """The option, with shell completion for its value or for the last item of a list."""
+
+    def complete(incomplete: str) -> list[str]:
+        earlier, comma, _ = incomplete.rpartition(",")
+        return [earlier + comma + choice for choice in choices()]
+
+    info.autocompletion = complete
+    return info
+
+
+def devices() -> list[str]:
+    from xeforge.knowledge import load_knowledge
+
+    return ["auto", *(device.name for device in load_knowledge().devices)]
+
+
+def stages() -> list[str]:
+    from xeforge.knowledge import load_knowledge
+
+    return [stage.name for stage in load_knowledge().stages]
 
 
 Device = Annotated[
     str | None,
-    option("--device", "The target, such as arc-b70, or auto. Default: the GPU here, else arc-b70."),
+    completing(
+        option("--device", "The target, such as arc-b70, or auto. Default: the GPU here, else arc-b70."),
+        devices,
+    ),
+]
+Stages = Annotated[
+    str | None, completing(option("--stages", "Only these stages, with commas between."), stages)
 ]
 Spec = Annotated[Path | None, option("--spec", "A YAML spec, in place of the one beside the kernel.")]
 Variant = Annotated[str | None, option("--variant", "The spec's group to judge speed on.")]
-NoReference = Annotated[bool, option("--no-reference", "Ignore PyTorch references.")]
+NoReference = Annotated[bool, option("--no-reference/--reference", "Ignore PyTorch references.")]
 PrecisionName = Annotated[
-    str, option("--precision", "How far products may be narrowed: keep, tf32, fp16 or bf16.")
+    str,
+    completing(
+        option("--precision", "How far products may be narrowed: keep, tf32, fp16 or bf16."),
+        lambda: get_args(Precision),
+    ),
 ]
 Folders = Annotated[list[Path] | None, option("--knowledge", "A folder that adds to the knowledge base.")]
 Timeout = Annotated[float, option("--timeout", "Seconds that one run of a candidate may take.", min=1)]
-
-
 Driver = Annotated[
     Path | None, option("--driver", "A script or pytest file whose calls into the kernels are the cases.")
+]
+WithPatch = Annotated[
+    bool, option("--patch/--no-patch", "Write changes.patch too, for `git apply` on your own files.")
 ]

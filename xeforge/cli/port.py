@@ -13,8 +13,10 @@ from xeforge.cli.options import (
     NoReference,
     PrecisionName,
     Spec,
+    Stages,
     Timeout,
     Variant,
+    WithPatch,
     option,
 )
 
@@ -23,21 +25,25 @@ commands = typer.Typer()
 
 @commands.command()
 def port(
+    context: typer.Context,
     paths: Annotated[list[Path], typer.Argument(help="Kernel files, or folders of them.")],
     device: Device = None,
     out: Annotated[Path, option("--out", "Where results go. Run again, it resumes.")] = Path("xeforge_out"),
+    patch: WithPatch = False,
     spec: Spec = None,
     driver: Driver = None,
     variant: Variant = None,
-    stages: Annotated[str | None, option("--stages", "Only these stages, with commas between.")] = None,
+    stages: Stages = None,
     no_reference: NoReference = False,
     precision: PrecisionName = "keep",
     no_weight_cache: Annotated[
-        bool, option("--no-weight-cache", "Keep nothing derived from weights.")
+        bool, option("--no-weight-cache/--weight-cache", "Keep nothing derived from weights.")
     ] = False,
-    no_peers: Annotated[bool, option("--no-peers", "Do not time eager PyTorch and torch.compile.")] = False,
-    model: Annotated[str | None, option("--model", "A LiteLLM model name. Default: $XEFORGE_MODEL.")] = None,
-    api_base: Annotated[str | None, option("--api-base", "Its server. Default: $XEFORGE_API_BASE.")] = None,
+    no_peers: Annotated[
+        bool, option("--no-peers/--peers", "Do not time eager PyTorch and torch.compile.")
+    ] = False,
+    model: Annotated[str | None, option("--model", "A LiteLLM model name.")] = None,
+    api_base: Annotated[str | None, option("--api-base", "Its server.")] = None,
     best_of: Annotated[int, option("--best-of", "Proposals to ask for in each stage.", min=1)] = 1,
     max_cost: Annotated[
         float | None, option("--max-cost", "Dollars after which no model is called.", min=0)
@@ -57,9 +63,13 @@ def port(
     ] = None,
     knowledge: Folders = None,
     timeout: Timeout = 120,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print failures alone.")] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Print each step, change and refusal.")
+    ] = False,
 ) -> None:
-    """Port kernels, and write OUT/kernels/NAME.py and OUT/speedups.csv."""
-    from xeforge.cli.batch import Batch, port_paths
+    """Port kernels, and write the results, a CSV and a report."""
+    from xeforge.cli.batch import Batch, Voice, port_paths
     from xeforge.llm import ModelSettings
     from xeforge.pipeline.evolution.settings import SearchSettings
     from xeforge.pipeline.settings import Settings
@@ -81,5 +91,8 @@ def port(
         knowledge=tuple(knowledge or ()),
         limits=Limits(timeout),
     )
-    succeeded = port_paths(Batch(tuple(paths), out, jobs, shard, fail_under), settings, typer.echo)
+    # Where both are set, one may be a mere default, and the flag wins.
+    is_quiet = quiet and not (verbose and "quiet" in (context.default_map or {}))
+    voice: Voice = "quiet" if is_quiet else "verbose" if verbose else "usual"
+    succeeded = port_paths(Batch(tuple(paths), out, jobs, shard, fail_under, patch, voice), settings)
     raise typer.Exit(int(not succeeded))

@@ -1,5 +1,6 @@
 """Says what became of a kernel: its row, its stage reports, and the header of its file."""
 
+import itertools
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,11 +9,14 @@ from xeforge.gate import Duel
 from xeforge.gate.structure import library_calls
 from xeforge.knowledge import Device, Stage
 from xeforge.llm import Usage
-from xeforge.pipeline.candidates import Candidate
+from xeforge.pipeline.accounting import account_for, citations, hunks, text_digest
+from xeforge.pipeline.candidates import Candidate, Draft
 from xeforge.pipeline.finishing import FINAL, Finish
 from xeforge.pipeline.refining import Refiner
-from xeforge.pipeline.results import Change, Finalist, Outcome, Row, StageReport
+from xeforge.pipeline.results import Account, Change, Finalist, Outcome, Rival, Row, StageReport, Step
 from xeforge.pipeline.trials import Trials
+from xeforge.problem import Problem
+from xeforge.proposal import Context
 
 _KEPT_FINALISTS = 5
 
@@ -63,6 +67,25 @@ def describe(
         tuple(_stage_report(name, trials, winner) for name in names),
         tuple(Finalist(each.source, each.draft.changes) for each in kept),
         is_settled=not (refiner and refiner.was_cut_short) and not _ran_short(trials),
+        account=account_for(trials, winner),
+    )
+
+
+def describe_unverified(problem: Problem, context: Context, draft: Draft | None, note: str) -> Outcome:
+    """For an input that could not be run. `draft` is its static port, if that changed anything."""
+    device, original = context.device, problem.kernel.source
+    account = Account(device.title, input_sha256=text_digest(original))
+    if draft is None:
+        return Outcome(Row(problem.name, device.name, "unchanged", note=note), original, account=account)
+    source, changes = str(draft.body), draft.changes
+    return Outcome(
+        Row(problem.name, device.name, "unverified", note=note),
+        with_header(source, device, "Unverified: it could not be run.", changes),
+        account=replace(
+            account,
+            steps=(Step(changes, hunks(original, source)),),
+            citations=citations(changes, context.knowledge),
+        ),
     )
 
 
@@ -72,8 +95,17 @@ def with_header(source: str, device: Device, evidence: str, changes: Sequence[Ch
     for change in changes:
         text = " ".join(f"{change.stage}: {change.reason}".split())
         lines += textwrap.wrap(text, 100, initial_indent="# - ", subsequent_indent="#   ")
-    shebang = source.partition("\n")[0] + "\n" if source.startswith("#!") else ""
-    return shebang + "\n".join(lines) + "\n\n" + source.removeprefix(shebang)
+    top = _top_comments(source)
+    return top + "\n".join(lines) + "\n\n" + source.removeprefix(top)
+
+
+def _top_comments(source: str) -> str:
+    """A shebang or a licence notice stays first in its file."""
+    comments = list(itertools.takewhile(lambda line: line.startswith("#"), source.split("\n")[:-1]))
+    if any(word in line.casefold() for line in comments for word in ("copyright", "license", "licence")):
+        top = "\n".join(comments) + "\n"
+        return top + "\n" * source.startswith("\n", len(top))
+    return comments[0] + "\n" if comments and comments[0].startswith("#!") else ""
 
 
 def _with_times(row: Row, timing: Duel) -> Row:
@@ -127,11 +159,17 @@ def _why_kept(trials: Trials) -> str:
 def _stage_report(name: str, trials: Trials, winner: Candidate) -> StageReport:
     changes = tuple(change for change in winner.draft.changes if change.stage == name)
     refusals = tuple(trials.refusals[name])
-    passed = sum(each.draft.changes[-1].stage == name for each in trials.passed if each.draft.changes)
+    passed = [each for each in trials.passed if each.draft.changes and each.draft.changes[-1].stage == name]
+    rivals = tuple(
+        Rival(last.rule, last.reason, each.speedup, not trials.is_eligible(each))
+        for each in passed
+        if each.draft.changes != winner.draft.changes[: len(each.draft.changes)]
+        for last in each.draft.changes[-1:]
+    )
     if changes:
         summary = " ".join(change.reason for change in changes)
     elif passed or refusals:
-        summary = f"Nothing kept: {passed} passed but led to no better result, {len(refusals)} refused."
+        summary = f"Nothing kept: {len(passed)} passed but led to no better result, {len(refusals)} refused."
     else:
         summary = "Found nothing to change."
-    return StageReport(name, summary, changes, refusals)
+    return StageReport(name, summary, changes, refusals, rivals)

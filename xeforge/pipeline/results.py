@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from xeforge.facts import Scalar
+
 Status = Literal["improved", "ported", "unchanged", "unverified", "failed"]
 Evidence = Literal["measured", "estimated"]
 
@@ -24,11 +26,22 @@ class Refusal:
 
 
 @dataclass(frozen=True)
+class Rival:
+    """A change that passed the screen and did not reach the result."""
+
+    rule: str
+    reason: str
+    speedup: float  # over the input; measured or estimated, as the row's evidence says
+    is_bold: bool = False  # only a measurement could justify it
+
+
+@dataclass(frozen=True)
 class StageReport:
     name: str
     summary: str
     changes: tuple[Change, ...] = ()  # those that reached the result
     refusals: tuple[Refusal, ...] = ()
+    rivals: tuple[Rival, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,9 +81,66 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Work:
+    """One call at the benchmark size. It is counted, never measured."""
+
+    launches: int
+    bytes: int  # of every tensor that each launch is given
+    flops: float  # 0 where neither a reference nor a spec gives it
+
+
+@dataclass(frozen=True)
+class Step:
+    """From one checked candidate to the next, on the way to the result."""
+
+    changes: tuple[Change, ...]
+    diff: str
+    speedup: float | None = None  # over the input, so far; measured or estimated, as the row's evidence says
+    work: Work | None = None
+
+
+@dataclass(frozen=True)
+class Citation:
+    id: str
+    text: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Compiled:
+    kernel: str
+    config: str
+    facts: dict[str, Scalar]  # by their names in `Build`
+
+
+@dataclass(frozen=True)
+class Roof:
+    dtype: str
+    flops_per_second: float
+    bytes_per_second: float
+
+
+@dataclass(frozen=True)
+class Account:
+    """How the result came about, and what it passed."""
+
+    device_title: str = ""
+    toolchain: str = ""
+    input_sha256: str | None = None  # of the input's text
+    steps: tuple[Step, ...] = ()
+    citations: tuple[Citation, ...] = ()
+    cases: tuple[str, ...] = ()
+    builds: tuple[Compiled, ...] = ()
+    before: Work | None = None
+    after: Work | None = None
+    roof: Roof | None = None
+
+
+@dataclass(frozen=True)
 class Outcome:
     row: Row
     source: str | None = None  # None when it failed
     stages: tuple[StageReport, ...] = ()
     finalists: tuple[Finalist, ...] = ()
     is_settled: bool = True  # False where trying again may give more: an outage, a missing package
+    account: Account = Account()

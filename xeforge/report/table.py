@@ -4,8 +4,13 @@ import csv
 import dataclasses
 import io
 from collections.abc import Iterable
+from pathlib import Path
 
+from pydantic import TypeAdapter
+
+from xeforge.errors import UsageError
 from xeforge.pipeline.results import Row
+from xeforge.report.figures import printable
 
 COLUMNS = tuple(field.name for field in dataclasses.fields(Row))
 
@@ -18,6 +23,23 @@ def csv_text(rows: Iterable[Row]) -> str:
     return text.getvalue()
 
 
+def read_rows(path: Path) -> list[Row]:
+    """Text comes back as `cell` wrote it. Columns of later releases are left out."""
+    rows, adapter = [], TypeAdapter(Row)
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            for cells in csv.DictReader(file):
+                stages = filter(None, (cells.get("stages") or "").split(";"))
+                filled = {name: cells[name] for name in COLUMNS if cells.get(name)}
+                rows.append(adapter.validate_python(filled | {"stages": tuple(stages)}))
+    except OSError as error:
+        raise UsageError(f"{path}: it cannot be read ({error.strerror}). Check the path.") from None
+    except (ValueError, csv.Error):
+        mend = "Give a run's folder, or its speedups.csv."
+        raise UsageError(f"{path}: row {len(rows) + 1} is not one that xeforge writes. {mend}") from None
+    return rows
+
+
 def cell(value: object) -> str:
     match value:
         case None:
@@ -28,6 +50,6 @@ def cell(value: object) -> str:
             return f"{value:.5g}"
         case tuple():
             return ";".join(value)
-    text = "".join(letter if letter.isprintable() else " " for letter in str(value))
+    text = printable(value)
     # A spreadsheet would run a cell that starts like a formula.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

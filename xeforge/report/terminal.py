@@ -1,19 +1,37 @@
-"""Plain lines for a terminal or a CI log."""
+"""What the commands print: colour and tables on a terminal, plain lines in a log."""
 
-import statistics
-from collections import Counter
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from xeforge.pipeline.checking import Verdict
-from xeforge.pipeline.results import Row
+from xeforge.pipeline.results import Evidence, Outcome, Row
+from xeforge.report import figures
+from xeforge.report.comparing import Comparison
+from xeforge.report.figures import printable
+from xeforge.report.writing import Patch
 from xeforge.runtime.lab import Target
 
-_MEANS = {
-    "speedup": "measured over the inputs",
-    "speedup_vs_eager": "measured over eager PyTorch",
-    "speedup_vs_compile": "measured over torch.compile",
-    "estimated_speedup": "estimated over the inputs",
+_STYLES = {
+    "measured": "bold blue",
+    "estimated": "italic yellow",
+    "improved": "green",
+    "improvement": "green",
+    "unchanged": "dim",
+    "not compared": "dim",
+    "unverified": "yellow",
+    "failed": "bold red",
+    "regression": "bold red",
 }
+_MOST_ROWS = 120  # the CSV has the rest
+
+
+def console(quiet: bool = False) -> Console:
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=quiet)
 
 
 def opening(target: Target, count: int) -> str:
@@ -22,40 +40,87 @@ def opening(target: Target, count: int) -> str:
         if target.present
         else "checking on Triton's interpreter, since that card is not here"
     )
-    return f"Porting {count} kernel{'s' * (count != 1)} for the {target.device.title}, {how}."
+    return f"Porting {figures.counted(count, 'kernel')} for the {printable(target.device.title)}, {how}."
 
 
-def progress(row: Row, place: int, count: int, resumed: bool) -> str:
-    gain = f" {row.speedup:.2f}x" if row.speedup else ""
-    estimate = f", estimated {row.estimated_speedup:.2f}x" if row.estimated_speedup else ""
-    line = f"[{place}/{count}] {row.kernel}: {row.status}{gain}{estimate}"
-    line += " (resumed)" if resumed else f" ({row.seconds:.0f} s)"
-    return _printable(line) + (f"\n    {_printable(row.note)}" if row.note else "")
+def progress(row: Row, place: int, count: int, resumed: bool) -> Text:
+    line = Text.assemble((f"[{place}/{count}] ", "dim"), f"{printable(row.kernel)}: ", _word(row.status))
+    if row.speedup:
+        line += Text.assemble(" ", _ratio(row.speedup, "measured"))
+    if row.estimated_speedup:
+        line += Text.assemble(", estimated ", _ratio(row.estimated_speedup, "estimated"))
+    line.append(" (resumed)" if resumed else f" ({row.seconds:.0f} s)", "dim")
+    return line.append(f"\n    {printable(row.note)}" if row.note else "")
 
 
-def summary(rows: Sequence[Row]) -> str:
-    lines = [
-        ", ".join(f"{count} {status}" for status, count in Counter(row.status for row in rows).items()) + "."
-    ]
-    for column, meaning in _MEANS.items():
-        if values := [value for row in rows if (value := getattr(row, column))]:
-            lines.append(
-                f"Geometric mean of {len(values)}, {meaning}: {statistics.geometric_mean(values):.2f}x"
-            )
-    if calls := sum(row.model_calls for row in rows):
-        costs = [row.cost_usd for row in rows if row.cost_usd is not None]
-        price = f"${sum(costs):.4f}" if costs else "price unknown"
-        lines.append(f"Model: {calls} calls, {sum(row.model_tokens for row in rows)} tokens, {price}")
-    return "\n".join(lines)
+def details(outcome: Outcome) -> Iterator[Text]:
+    """Each change that was kept, and each candidate that the gate refused."""
+    for step in outcome.account.steps:
+        for change in step.changes:
+            yield Text.assemble(("    + ", "green"), printable(f"{change.stage}: {change.reason}"))
+    for stage in outcome.stages:
+        for each in stage.refusals:
+            refusal = f"{stage.name}: {each.rule} was refused at {each.check}: {each.reason}"
+            yield Text.assemble(("    - ", "red"), printable(refusal))
+
+
+def show_summary(rows: Sequence[Row], out: Console | None = None) -> None:
+    out = out or console()
+    if out.is_terminal and 0 < len(rows) <= _MOST_ROWS:
+        out.print(_table(rows), soft_wrap=False)
+    out.print(f"{figures.statuses(rows)}.")
+    for mean in figures.means(rows):
+        out.print(str(mean), style=_STYLES[mean.evidence])
+    if use := figures.model_use(rows):
+        out.print(use)
+    show_failures(rows, out)
+
+
+def show_failures(rows: Sequence[Row], out: Console) -> None:
+    for row in rows:
+        if row.status in ("failed", "unverified"):
+            out.print(Text.assemble(_word(row.status), printable(f" {row.kernel}: {row.note}")))
+
+
+def show_comparison(comparison: Comparison, out: Console) -> None:
+    out.print(printable(f"Against {comparison.against}: {comparison}."))
+    for each in comparison.differences:
+        out.print(Text.assemble("  ", _word(each.kind), printable(f" {each.kernel}: {each.text}")))
+
+
+def show_patch(patch: Patch, out: Console) -> None:
+    for name in patch.left_out:
+        out.print(printable(f"{name} is not in the patch: its input has changed since. Port it again."))
+    command = shlex.join(["git", "-C", str(patch.root), "apply", str(patch.path.absolute())])
+    files = figures.counted(patch.files, "file")
+    out.print(printable(f"To change {files}: {command}") if patch.files else "The patch is empty.")
 
 
 def verdict_text(verdict: Verdict) -> str:
     if not verdict.accepted:
-        return _printable(f"Rejected at {verdict.check}: {verdict.reason}")
+        return printable(f"Rejected at {verdict.check}: {verdict.reason}")
     speed = f"{verdict.speedup:.2f}x faster" if verdict.speedup else "speed not measured"
     return f"Accepted: largest error {verdict.max_error:.2g}, {speed}."
 
 
-def _printable(text: str) -> str:
-    """Names and messages come from users' files, and must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+def _table(rows: Sequence[Row]) -> Table:
+    columns = figures.columns(rows)
+    means = {mean.field: _ratio(mean.value, mean.evidence) for mean in figures.means(rows)}
+    table = Table(box=box.SIMPLE, show_footer=len(rows) > 1 and bool(means), pad_edge=False)
+    table.add_column("Kernel", "Geometric mean", overflow="fold")
+    table.add_column("Status", no_wrap=True)
+    for column in columns:
+        title = column.title.replace(" ", "\n")
+        table.add_column(title, means.get(column.field, ""), justify="right", no_wrap=True)
+    for row in rows:
+        cells = (Text(each.text(row), "" if each.is_time else _STYLES[each.evidence]) for each in columns)
+        table.add_row(Text(printable(row.kernel)), _word(row.status), *cells)
+    return table
+
+
+def _ratio(value: float, evidence: Evidence) -> Text:
+    return Text(figures.ratio(value, evidence), _STYLES[evidence])
+
+
+def _word(word: str) -> Text:
+    return Text(word, _STYLES.get(word, ""))

@@ -1,0 +1,89 @@
+"""Retraces the way to a result: each step's diff and gain, the cases it passed, and its builds."""
+
+import difflib
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+
+from xeforge.facts import Build, Config, Scalar
+from xeforge.knowledge import Knowledge
+from xeforge.pipeline.candidates import Candidate
+from xeforge.pipeline.estimate import traffic
+from xeforge.pipeline.results import Account, Change, Citation, Compiled, Roof, Step, Work
+from xeforge.pipeline.trials import Trials
+
+_NO_FACTS = ("kernel", "recipe", "compile_check")
+
+
+def account_for(trials: Trials, winner: Candidate) -> Account:
+    gate, target = trials.gate, trials.gate.lab.target
+    device, dtype = target.device, gate.probe.timed[0].call.dtype or "float32"
+    original = gate.probe.problem.kernel.source
+    return Account(
+        device.title,
+        f"torch {target.machine.torch}, Triton {target.triton_version}",
+        text_digest(original),
+        tuple(_steps(original, _lineage(trials, winner))),
+        citations(winner.draft.changes, trials.context().knowledge),
+        (),
+        tuple(map(_compiled, winner.screened.traces[0].builds)),
+        _work(trials.baseline),
+        _work(winner),
+        Roof(dtype, device.peak_flops(dtype), device.bandwidth),
+    )
+
+
+def text_digest(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()
+
+
+def hunks(before: str, after: str) -> str:
+    """A unified diff to read, without the two lines that name files."""
+    lines = difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm="")
+    return "\n".join(list(lines)[2:])
+
+
+def citations(changes: Iterable[Change], knowledge: Knowledge) -> tuple[Citation, ...]:
+    cited = {name for change in changes for name in change.knowledge}
+    entries = (*knowledge.constraints, *knowledge.patterns)
+    return tuple(Citation(entry.id, entry.text, entry.source) for entry in entries if entry.id in cited)
+
+
+def _lineage(trials: Trials, winner: Candidate) -> list[Candidate]:
+    """The candidates that the winner grew from, and itself. Not every change had a candidate of its own."""
+    changes, lineage = winner.draft.changes, []
+    for count in range(1, len(changes)):
+        alike = [each for each in trials.passed if each.draft.changes == changes[:count]]
+        # Rivals may give the same reason, but an ancestor holds the very same record.
+        ancestors = [each for each in alike if each.draft.changes[-1] is changes[count - 1]]
+        lineage += (ancestors or alike)[:1]
+    return [*lineage, winner] if changes else []
+
+
+def _steps(source: str, lineage: Sequence[Candidate]) -> Iterator[Step]:
+    told = 0
+    for candidate in lineage:
+        changes = candidate.draft.changes
+        yield Step(changes[told:], hunks(source, candidate.source), candidate.speedup, _work(candidate))
+        source, told = candidate.source, len(changes)
+
+
+def _work(candidate: Candidate) -> Work:
+    return Work(*traffic(candidate.screened.traces[0], candidate.idle_kernels), candidate.flops)
+
+
+def _compiled(build: Build) -> Compiled:
+    facts: dict[str, Scalar] = {}
+    if build.dots:
+        facts["dots"] = ", ".join(dict.fromkeys(f"{dot.m}x{dot.n}x{dot.k} {dot.dtype}" for dot in build.dots))
+    for field in fields(build):
+        if field.name not in _NO_FACTS and isinstance(value := getattr(build, field.name), int | float | str):
+            facts[field.name] = value
+    return Compiled(build.kernel, _spelt(build.config), facts)
+
+
+def _spelt(config: Config) -> str:
+    settings = (
+        config.tiles | {"num_warps": config.num_warps, "num_stages": config.num_stages} | config.options
+    )
+    return ", ".join(f"{name}={value}" for name, value in settings.items() if value is not None)
