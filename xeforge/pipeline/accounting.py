@@ -2,7 +2,7 @@
 
 import difflib
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 
 from xeforge.facts import Build, Config, Scalar
@@ -19,17 +19,19 @@ def account_for(trials: Trials, winner: Candidate) -> Account:
     gate, target = trials.gate, trials.gate.lab.target
     device, dtype = target.device, gate.probe.timed[0].call.dtype or "float32"
     original = gate.probe.problem.kernel.source
+    roof = Roof(dtype, device.peak_flops(dtype), device.bandwidth)
     return Account(
         device.title,
         f"torch {target.machine.torch}, Triton {target.triton_version}",
         text_digest(original),
-        tuple(_steps(original, _lineage(trials, winner))),
+        tuple(_steps(trials, winner)),
         citations(winner.draft.changes, trials.context().knowledge),
         (),
-        tuple(map(_compiled, winner.screened.traces[0].builds)),
-        _work(trials.baseline),
-        _work(winner),
-        Roof(dtype, device.peak_flops(dtype), device.bandwidth),
+        tuple(map(_compiled, trials.entry_trace(winner).builds)),
+        _work(trials, trials.baseline),
+        _work(trials, winner),
+        # A mean time over several shapes belongs to no one count of operations.
+        None if trials.is_measured and len(gate.probe.timed) > 1 else roof,
     )
 
 
@@ -60,16 +62,18 @@ def _lineage(trials: Trials, winner: Candidate) -> list[Candidate]:
     return [*lineage, winner] if changes else []
 
 
-def _steps(source: str, lineage: Sequence[Candidate]) -> Iterator[Step]:
-    told = 0
-    for candidate in lineage:
+def _steps(trials: Trials, winner: Candidate) -> Iterator[Step]:
+    source, told = trials.gate.probe.problem.kernel.source, 0
+    for candidate in _lineage(trials, winner):
         changes = candidate.draft.changes
-        yield Step(changes[told:], hunks(source, candidate.source), candidate.speedup, _work(candidate))
+        yield Step(
+            changes[told:], hunks(source, candidate.source), candidate.speedup, _work(trials, candidate)
+        )
         source, told = candidate.source, len(changes)
 
 
-def _work(candidate: Candidate) -> Work:
-    return Work(*traffic(candidate.screened.traces[0], candidate.idle_kernels), candidate.flops)
+def _work(trials: Trials, candidate: Candidate) -> Work:
+    return Work(*traffic(trials.entry_trace(candidate), candidate.idle_kernels), candidate.flops)
 
 
 def _compiled(build: Build) -> Compiled:

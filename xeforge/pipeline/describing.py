@@ -38,7 +38,7 @@ def describe(
         "measured" if finish.timing else "estimated",
         max_error=winner.screened.max_error,
         stages=tuple(dict.fromkeys(change.stage for change in changes)),
-        uses_library=library_calls(winner.screened.traces[0]) > 0,
+        uses_library=library_calls(trials.entry_trace(winner)) > 0,
         model_calls=usage.calls,
         cost_usd=usage.cost_usd,
         note="; ".join((*notes, *_notes(trials, winner, refiner))),
@@ -130,7 +130,7 @@ def _ran_short(trials: Trials) -> bool:
 
 def _notes(trials: Trials, winner: Candidate, refiner: Refiner | None) -> list[str]:
     notes = []
-    operators = winner.screened.traces[0].operators
+    operators = trials.entry_trace(winner).operators
     if left := dict.fromkeys(each.name for each in operators if each.kind == "compute" and each.on_input):
         notes.append(f"left in PyTorch: {', '.join(left)}")
     if winner is trials.baseline and not trials.gate.probe.ignores_input:

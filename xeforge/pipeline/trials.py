@@ -63,7 +63,7 @@ class Trials:
             leader = self.leader
             ratio = duel(self.gate, leader.screened.program, screened.program).ratio
             return replace(candidate, speedup=leader.speedup * ratio)
-        if self._replaces_library(screened.traces[0]) and not candidate.is_algebraic:
+        if self._replaces_library(candidate) and not candidate.is_algebraic:
             candidate = replace(candidate, draft=replace(draft, certain=False))
         return replace(candidate, speedup=self._seconds(self.baseline) / self._seconds(candidate))
 
@@ -86,10 +86,20 @@ class Trials:
         except Exception as error:
             self.refuse(stage, rule, Rejection("compile", "rule_failed", f"the rule failed: {error!r}"))
 
+    def entry_trace(self, candidate: Candidate) -> Trace:
+        """One call of each entry point, at its first benchmark size."""
+        first: dict[str, Trace] = {}
+        for draw, trace in zip(self.gate.probe.timed, candidate.screened.traces, strict=False):
+            first.setdefault(draw.call.entry, trace)
+        return Trace(
+            tuple(event for trace in first.values() for event in trace.events),
+            tuple(build for trace in first.values() for build in trace.builds),
+        )
+
     def _seconds(self, candidate: Candidate) -> float:
         dtype = self.gate.probe.timed[0].call.dtype or "float32"
-        trace, device = candidate.screened.traces[0], self._context.device
+        trace, device = self.entry_trace(candidate), self._context.device
         return estimated_seconds(trace, candidate.flops, dtype, device, candidate.idle_kernels)
 
-    def _replaces_library(self, trace: Trace) -> bool:
-        return library_calls(trace) < library_calls(self.baseline.screened.traces[0])
+    def _replaces_library(self, candidate: Candidate) -> bool:
+        return library_calls(self.entry_trace(candidate)) < library_calls(self.entry_trace(self.baseline))

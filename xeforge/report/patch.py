@@ -46,8 +46,10 @@ def _saved_like(before: bytes, result: str) -> bytes:
     old, new = _lines(before.removeprefix(mark)), _lines(result.encode())
     usual = b"\r\n" if 2 * before.count(b"\r\n") > before.count(b"\n") else b"\n"
     saved = [line.replace(b"\n", usual) for line in new]
-    texts = ([line.rstrip(b"\r\n") for line in lines] for lines in (old, new))
-    for start, place, count in difflib.SequenceMatcher(None, *texts, autojunk=False).get_matching_blocks():
+    kept, wanted = ([line.rstrip(b"\r\n") for line in lines] for lines in (old, new))
+    for start, place, count in difflib.SequenceMatcher(
+        None, kept, wanted, autojunk=False
+    ).get_matching_blocks():
         for offset, line in enumerate(old[start : start + count]):
             if line.endswith(b"\n") or place + offset == len(new) - 1:
                 saved[place + offset] = line
