@@ -183,7 +183,7 @@ def open_cluster(address: str) -> Iterator[Cluster]:
 
     try:
         ray.init(address, logging_level="ERROR", log_to_driver=False)
-    except (ConnectionError, RuntimeError, ValueError) as error:
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise UsageError(f"--ray {address}: {str(error).rstrip('.')}. Check `ray status`.") from None
     try:
         if not ray.cluster_resources().get("CPU"):
