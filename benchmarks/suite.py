@@ -6,10 +6,12 @@ python benchmarks/suite.py RUN_FOLDER OUT.csv [--no-reference RUN_FOLDER] [--job
 import argparse
 import contextlib
 import csv
+import itertools
 import json
 import statistics
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +20,9 @@ from xeforge.gate import probe
 from xeforge.pipeline.run import Run, open_run
 from xeforge.pipeline.settings import Settings
 from xeforge.problem import Input, discover, load_module, load_problem
-from xeforge.runtime.lab import RACE, Lab
-from xeforge.runtime.messages import Contender, Program, Race
+from xeforge.runtime.lab import Lab
+from xeforge.runtime.messages import Contender, Draw, Program, Race, RaceTimes
+from xeforge.runtime.worker import Task
 
 HERE = Path(__file__).parent
 ROUNDS = 100
@@ -31,6 +34,27 @@ SETUPS = {
     "frozen": ("freezing",),
     "frozen-max-autotune": ("freezing", *MAX_AUTOTUNE),
 }
+# The frozen set-ups also run channels-last inside, and give back the reference's layout.
+CHANNELS_LAST = """
+
+class {entry}({entry}):
+    def __init__(self, *args):
+        super().__init__(*args)
+        for weight in self.parameters():
+            weight.data = _channels_last(weight.data)
+
+    def forward(self, *args):
+        return super().forward(*map(_channels_last, args)).contiguous()
+
+
+def _channels_last(tensor):
+    layout = {{4: torch.channels_last, 5: torch.channels_last_3d}}.get(tensor.dim())
+    return tensor.contiguous(memory_format=layout) if layout else tensor
+"""
+RACE: Task[Race, RaceTimes] = Task("benchmarks.in_worker:race_with_cudnn_search", RaceTimes)
+FOOTPRINT: Task[tuple[Program, Draw], tuple[float, int]] = Task(
+    "benchmarks.in_worker:footprint", tuple[float, int]
+)
 
 
 def by_kernel(path: Path) -> dict[str, dict[str, str]]:
@@ -43,15 +67,28 @@ def stored_row(folder: Path, name: str) -> dict[str, Any]:
     return json.loads((folder / "records" / f"{name}.json").read_text())["outcome"]["row"]
 
 
+def peer(reference: Program, setup: str, family: str) -> Contender:
+    if setup.startswith("frozen") and family != "gemm":
+        module = reference.module
+        source = module.source + CHANNELS_LAST.format(entry=module.entry)
+        reference = replace(reference, module=replace(module, source=source))
+    return Contender(reference, SETUPS[setup])
+
+
 def measure(item: Input, lab: Lab, folders: dict[str, Path]) -> dict[str, object]:
     probed = probe(load_problem(item), lab, "keep")
     reference = probed.oracle.reference
     assert reference
-    fastest = by_kernel(HERE / "fastest_pytorch.csv")[item.name]["setup"]
-    peers = {name: Contender(reference, SETUPS[name]) for name in ("eager", "compile", fastest)}
+    known = by_kernel(HERE / "fastest_pytorch.csv")[item.name]
+    peers = {name: peer(reference, name, known["family"]) for name in ("eager", "compile", known["setup"])}
     contenders = {"original": Contender(probed.oracle.original), **peers}
     for name, folder in folders.items():
         contenders[name] = Contender(Program(load_module(folder / "kernels" / f"{item.name}.py")))
+    (first_call, ported_bytes), (_, original_bytes) = (
+        lab.runner.call(FOOTPRINT, (contenders[name].program, probed.timed[0]))
+        for name in ("ported", "original")
+    )
+    lab.runner.stop()  # cuDNN would keep the algorithms that it chose without its search
     times = lab.runner.call(RACE, Race(tuple(contenders.values()), probed.timed[0], ROUNDS), patience=4)
     ms = dict(zip(contenders, map(statistics.median, times.samples), strict=True))
     best = min(peers, key=ms.__getitem__)
@@ -62,6 +99,10 @@ def measure(item: Input, lab: Lab, folders: dict[str, Path]) -> dict[str, object
         **{f"{name}_ms": f"{ms[name]:.5g}" for name in ("original", *folders, "eager", "compile")},
         "best_pytorch_ms": f"{ms[best]:.5g}",
         "best_pytorch": best,
+        "family": known["family"],
+        "floor_ms": known["floor_ms"],
+        "first_call_s": f"{first_call:.3g}",
+        "memory_ratio": f"{ported_bytes / original_bytes:.3g}",
         **{name: str(row[name]).lower() for name in ("uses_library", "algebraic")},
         "stages": ";".join(row["stages"]),
     }
@@ -85,6 +126,16 @@ def summarise(path: Path) -> None:
         worst = min(ratios, key=ratios.__getitem__)
         mean = statistics.geometric_mean(ratios.values())
         print(f"{title}: {mean:.3f}x over {len(ratios)} kernels; least {ratios[worst]:.3f}x ({worst})")
+    for family in sorted({row["family"] for row in rows}):
+        chosen = [row for row in rows if row["family"] == family]
+        gain, share = (
+            statistics.geometric_mean(float(row[column]) / float(row["ported_ms"]) for row in chosen)
+            for column in ("best_pytorch_ms", "floor_ms")
+        )
+        print(f"{family}: {gain:.3f}x the best PyTorch, at {share:.0%} of the floor's speed")
+    for column in ("first_call_s", "memory_ratio"):
+        worst = max(rows, key=lambda row: float(row[column]))
+        print(f"largest {column}: {worst[column]} ({worst['kernel']})")
     print(f"results that call the library: {sum(row['uses_library'] == 'true' for row in rows)}")
 
 
@@ -99,11 +150,12 @@ def main() -> None:
     suite = discover([HERE.parent / "kernels_in"])
     inputs = [item for item in suite if (options.ported / "kernels" / f"{item.name}.py").exists()]
     labs: dict[int, Lab] = {}
+    numbers = itertools.count()
     rows: dict[str, dict[str, object] | None] = dict.fromkeys(item.name for item in inputs)
 
     def job(item: Input, run: Run) -> dict[str, object]:
         thread = threading.get_ident()
-        lab = labs.setdefault(thread, run.lab(str(thread)))
+        lab = labs[thread] = labs.get(thread) or run.lab(next(numbers))
         lab.start()
         return measure(item, lab, folders)
 
