@@ -44,6 +44,28 @@ def test_the_roofline_says_whether_it_was_measured():
     assert "Measured" not in estimated
 
 
+def test_intels_compiler_facts_are_in_the_prompt():
+    build = replace(TRACE.builds[0], compile_check="proxy", registers=256, dpas=0, block_loads=12)
+    text = proposal_sections(with_context(traces=(replace(TRACE, builds=(build,)),)))["compiler"]
+    facts = (
+        "256 registers",
+        "0 DPAS",
+        "12 2D block loads",
+        "older compiler",
+        "do not reach the matrix units",
+    )
+    assert all(fact in text for fact in facts)
+
+
+def test_each_entry_point_has_its_own_launches_and_times():
+    calls = tuple(replace(brief().calls[0], entry=name) for name in ("forward", "forward", "backward"))
+    told = replace(with_context(traces=(TRACE, TRACE)), calls=calls, launch_ms=(0.25, 0.5))
+    sections = proposal_sections(told)
+    first, second = sections["launches"].split("backward:")
+    assert ("forward:" in first, "0.25 ms" in first, "0.5 ms" in second) == (True, True, True)
+    assert "are 8 MB" in sections["roofline"]
+
+
 def test_the_users_limits_are_passed_on():
     target = proposal_sections(with_context(precision="bf16", weight_cache=False))["target"]
     assert "Precision: bf16" in target

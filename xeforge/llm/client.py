@@ -2,48 +2,22 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from xeforge.errors import UsageError
-from xeforge.llm.keys import KEY_VARIABLE, own_key, redact
+from xeforge.llm.answers import Answer, Trouble
+from xeforge.llm.keys import KEY_VARIABLE, SHORTEST_KEY_IN_CODE, own_key, redact
 from xeforge.llm.libraries import dspy, litellm
 from xeforge.llm.programs import TolerantAdapter, signature
 from xeforge.llm.prompt import Sections
 from xeforge.llm.records import Usage
 from xeforge.llm.settings import ModelSettings
 
-Trouble = Literal["key", "model", "overflow", "rate_limit", "outage", "refused", "truncated", "empty"]
-
-_WORDING: dict[Trouble, str] = {
-    "key": f"The server refused the key. Set {KEY_VARIABLE}, or the provider's own variable, to a valid one.",
-    "model": "The server does not know this model. Check --model, and that --api-base ends as in /v1.",
-    "overflow": "The prompt was too long for the model's context.",
-    "rate_limit": "The server is limiting requests.",
-    "outage": "The server failed, timed out or could not be reached.",
-    "refused": "The server refused the request.",
-    "truncated": "The reply was cut off at the token limit. Answer with less analysis and smaller edits.",
-    "empty": "The reply was empty.",
-}
 _OVERFLOW = re.compile(r"context.(length|size|window)|too (long|large)|too many tokens", re.IGNORECASE)
 _UNKNOWN_MODEL = re.compile(
     r"(unknown|invalid|not a valid|no such) model|model \S+ (not found|does not exist)",
     re.IGNORECASE,
 )
-_SHORTEST_KEY_IN_CODE = 8  # hiding a stand-in key such as "none" would damage the code
-
-
-@dataclass(frozen=True)
-class Answer:
-    usage: Usage
-    fields: Mapping[str, str] = field(default_factory=dict)
-    trouble: Trouble | None = None
-    detail: str = ""  # in the server's words
-    retry_after: float | None = None
-
-    @property
-    def failure(self) -> str | None:
-        return self.trouble and _WORDING[self.trouble] + (f" ({self.detail})" if self.detail else "")
 
 
 class _Request(dspy.LM):  # type: ignore[misc]
@@ -106,7 +80,7 @@ class Client:
         if fields and _was_cut(model):
             return Answer(self._usage(model), trouble="truncated")
         return Answer(
-            self._usage(model), {name: redact(text, _SHORTEST_KEY_IN_CODE) for name, text in fields.items()}
+            self._usage(model), {name: redact(text, SHORTEST_KEY_IN_CODE) for name, text in fields.items()}
         )
 
     def _usage(self, model: _Request) -> Usage:

@@ -20,13 +20,17 @@ class EditError(XeforgeError):
     """Worded for the model, which gets it back."""
 
 
-def apply_change(source: str, change: str, entry: str | None = None) -> str | None:
-    """The new source, or None when the change says there is nothing to do. `entry` must stay defined."""
+def has_edits(change: str) -> bool:
+    return bool(_SEARCH.search(change.replace("\r\n", "\n")))
+
+
+def apply_change(source: str, change: str, *entries: str) -> str | None:
+    """The new source, or None when the change says there is nothing to do. `entries` must stay defined."""
     change = change.replace("\r\n", "\n")
     if _NOTHING.fullmatch(change.strip()[:100]):
         return None
-    if not _SEARCH.search(change):
-        return _whole_file(change, entry)
+    if not has_edits(change):
+        return _whole_file(change, [entry for entry in entries if _defines(source, entry)])
     lines = source.split("\n")
     for number, (search, replacement) in enumerate(_blocks(change), 1):
         try:
@@ -38,17 +42,22 @@ def apply_change(source: str, change: str, entry: str | None = None) -> str | No
     return "\n".join(lines)
 
 
-def _whole_file(change: str, entry: str | None) -> str:
-    defines = re.compile(
-        rf"^[ \t]*((class|def) {re.escape(entry)}\b|{re.escape(entry)} =)" if entry else "", re.M
-    )
+def _defines(source: str, name: str) -> bool:
+    return bool(re.search(rf"^[ \t]*((class|def) {re.escape(name)}\b|{re.escape(name)} =)", source, re.M))
+
+
+def _whole_file(change: str, entries: list[str]) -> str:
     imports = re.compile(r"^(import|from) \w", re.MULTILINE)
     fenced = [match[2] for match in _FENCED.finditer(change)]
     # Imports ahead of the first fence mean a bare file that quotes code in a docstring.
     bare = not fenced or imports.search(change.partition("```")[0])
-    files = [text for text in ([change] if bare else fenced) if imports.search(text) and defines.search(text)]
+    files = [
+        text
+        for text in ([change] if bare else fenced)
+        if imports.search(text) and all(_defines(text, entry) for entry in entries)
+    ]
     if not files:
-        needs = f"its imports and `{entry}`" if entry else "its imports"
+        needs = " and ".join(["its imports", *(f"`{entry}`" for entry in entries)])
         raise EditError(f"The change is neither SEARCH/REPLACE blocks nor a whole file with {needs}.")
     return files[-1].strip("\n") + "\n"
 

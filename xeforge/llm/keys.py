@@ -6,6 +6,7 @@ import re
 from xeforge.errors import UsageError
 
 KEY_VARIABLE = "XEFORGE_API_KEY"
+SHORTEST_KEY_IN_CODE = 8  # hiding a stand-in key such as "none" would damage the code
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 

@@ -11,26 +11,36 @@ _MOST_LINES = 24  # of one list; a loop on the host can launch thousands of time
 
 
 def describe_calls(brief: Brief) -> str:
-    return _bullets(_call(call) for call in brief.calls)
+    """Each entry point's first call leads, so that a long list loses none of them."""
+    firsts = {call.entry: call for call in reversed(brief.calls)}
+    ordered = sorted(brief.calls, key=lambda call: call is not firsts[call.entry])
+    return _bullets(dict.fromkeys(map(_call, ordered)))
 
 
 def describe_launches(brief: Brief) -> str:
-    trace = _trace(brief)
-    times = iter(brief.launch_ms if len(brief.launch_ms) == len(trace.launches) else ())
-    lines = [
-        _launch(event, next(times, None)) if isinstance(event, Launch) else _operator(event)
-        for event in _work(trace)
-    ]
+    traces, lists = brief.context.traces, []
+    is_timed = len(brief.launch_ms) == sum(len(trace.launches) for trace in traces)
+    times = iter(brief.launch_ms if is_timed else ())
+    for entry, trace in zip(brief.entry_points or [""], traces, strict=False):
+        lines = [
+            _launch(event, next(times, None)) if isinstance(event, Launch) else _operator(event)
+            for event in _work(trace)
+        ]
+        if lines:
+            lists.append(f"{entry}:\n" * (len(traces) > 1) + _bullets(lines))
     timing = "Times are measured on the target." if brief.launch_ms else "No launch was timed."
-    return f"In order, at benchmark size. {timing}\n{_bullets(lines)}" if lines else ""
+    return "\n".join([f"In order, at benchmark size. {timing}", *lists]) if lists else ""
 
 
 def describe_roofline(brief: Brief) -> str:
-    device, work = brief.context.device, _work(_trace(brief))
-    lasting = [tensor for event in work for tensor in _tensors(event) if tensor.role != "temporary"]
+    device, calls = brief.context.device, [_work(trace) for trace in brief.context.traces]
+    kept = [
+        [each for event in work for each in _tensors(event) if each.role != "temporary"] for work in calls
+    ]
+    lasting = [tensor for tensors in kept for tensor in tensors]
     if not lasting:
         return ""
-    needed, moved = _bytes(lasting), sum(_bytes(_tensors(event)) for event in work)
+    needed, moved = sum(map(_bytes, kept)), sum(_bytes(_tensors(event)) for work in calls for event in work)
     floors = {"memory": needed / device.bandwidth * 1e3}
     lines = [
         f"Inputs, weights and outputs are {needed / 1e6:.4g} MB: {floors['memory']:.3g} ms at "
@@ -55,11 +65,8 @@ def describe_roofline(brief: Brief) -> str:
 
 
 def describe_builds(brief: Brief) -> str:
-    return _bullets(dict.fromkeys(_build(build, brief) for build in _trace(brief).builds))
-
-
-def _trace(brief: Brief) -> Trace:
-    return next(iter(brief.context.traces), Trace())
+    builds = (build for trace in brief.context.traces for build in trace.builds)
+    return _bullets(dict.fromkeys(_build(build, brief) for build in builds))
 
 
 def _work(trace: Trace) -> list[Launch | Operator]:
@@ -114,7 +121,7 @@ def _pairs(values: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
-def _config(config: Config) -> str:
+def describe_config(config: Config) -> str:
     stages = {} if config.num_stages is None else {"num_stages": config.num_stages}
     return _pairs({**config.tiles, "num_warps": config.num_warps, **stages, **config.options})
 
@@ -125,7 +132,7 @@ def _launch(launch: Launch, ms: float | None) -> str:
     tensors = {name: _tensor(tensor) for name, tensor in launch.tensors.items()}
     scalars = {name: value for name, value in launch.scalars.items() if name not in launch.config.tiles}
     place = f"{launch.kernel}, grid {list(launch.grid)}"
-    return f"{place}, {_config(launch.config)}{choice}{time}\n  {_pairs({**tensors, **scalars})}"
+    return f"{place}, {describe_config(launch.config)}{choice}{time}\n  {_pairs({**tensors, **scalars})}"
 
 
 def _operator(operator: Operator) -> str:
@@ -134,7 +141,8 @@ def _operator(operator: Operator) -> str:
 
 
 def _build(build: Build, brief: Brief) -> str:
-    return f"{build.kernel} with {_config(build.config)}: {'; '.join(_findings(build, brief)) or 'builds'}"
+    findings = "; ".join(_findings(build, brief)) or "builds"
+    return f"{build.kernel} with {describe_config(build.config)}: {findings}"
 
 
 def _findings(build: Build, brief: Brief) -> Iterator[str]:
@@ -148,8 +156,14 @@ def _findings(build: Build, brief: Brief) -> Iterator[str]:
         "registers": build.registers,
         "bytes spilt": build.spill_bytes,
         "bytes of shared memory": build.shared_bytes,
+        "DPAS matrix instructions": build.dpas if build.dots else None,
+        "2D block loads": build.block_loads if build.dots else None,
     }
     yield from (f"{count} {unit}" for unit, count in counts.items() if count is not None)
+    if build.compile_check == "proxy":
+        yield "these counts are from an older compiler, given the same tiles as block pointers"
+    if build.dots and build.dpas == 0:
+        yield "its dots do not reach the matrix units"
     if build.features:
         yield f"uses {', '.join(sorted(build.features))}"
     context = brief.context

@@ -4,23 +4,8 @@ import re
 from typing import Any
 
 from xeforge.llm.libraries import dspy
-from xeforge.llm.prompt import CHANGE_FORMAT, RULES, Sections
+from xeforge.llm.prompt import CHANGE_FORMAT, RULES, SECTIONS, Sections
 
-_INPUTS = {
-    "target": "the GPU, and what the user allows",
-    "knowledge": "constraints and patterns that hold here, each under an [id]",
-    "helpers": "functions that are not in the file; copy in any that you need, with their imports",
-    "reference": "the same computation in PyTorch, for reading only",
-    "code": "the file to change",
-    "calls": "how the file is called",
-    "launches": "what one call runs; tensors with the same # share memory",
-    "roofline": "how far the code is from the device's limits",
-    "compiler": "facts about each kernel under each config",
-    "your_change": "how <code> differs from the last accepted file",
-    "earlier_rejections": "changes to this file that were refused; do not repeat them",
-    "task": "this stage's job",
-    "rejection": "why your last answer was refused",
-}
 _OUTPUTS = {
     "analysis": "brief reasoning: where the time goes, what to change, and why that is right for every input",
     "change": CHANGE_FORMAT,
@@ -31,7 +16,7 @@ _OUTPUTS = {
 
 def signature(role: str, sections: Sections) -> Any:
     """It has only the inputs that this prompt fills."""
-    fields = {name: (str, dspy.InputField(desc=_INPUTS[name])) for name in sections}
+    fields = {name: (str, dspy.InputField(desc=SECTIONS[name])) for name in sections}
     fields |= {name: (str, dspy.OutputField(desc=text)) for name, text in _OUTPUTS.items()}
     return dspy.Signature(fields, f"{role}\n\n{RULES}")
 

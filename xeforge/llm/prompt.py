@@ -24,8 +24,9 @@ REPAIR = (
 RULES = """\
 Your result replaces the user's file only if it passes four automatic checks.
 1. Compile: every config of every kernel builds for the target, within its limits.
-2. Structure: it is a drop-in. The entry point, its constructor arguments, state_dict keys and shapes stay, \
-as do each output's shape, dtype and strides. Delete kernels that become unused; keep those that serve \
+2. Structure: it is a drop-in. Every entry point in <calls> keeps its name and signature, and so does any \
+other public function or class. Constructor arguments, state_dict keys and shapes stay, as do \
+each output's shape, dtype and strides. Delete kernels that become unused; keep those that serve \
 as a fallback. It mutates no argument that the original leaves alone. \
 Triton kernels do the work: PyTorch may run a GEMM or a convolution, and operators that it runs already, \
 but nothing else.
@@ -61,6 +62,24 @@ the lines that replace them
 (b) The whole new file with nothing left out, if most of it changes. (c) The word NONE, if you see no \
 change that is both right and likely to be faster; that is a good answer."""
 
+SECTIONS = {
+    "target": "the GPU, and what the user allows",
+    "knowledge": "constraints and patterns that hold here, each under an [id]",
+    "helpers": "functions that are not in the file; copy in any that you need, with their imports",
+    "reference": "the same computation in PyTorch, for reading only",
+    "code": "the file to change",
+    "other_candidate": "another file that passed the checks, for reading only",
+    "calls": "how the file is called",
+    "launches": "what one call runs; tensors with the same # share memory",
+    "roofline": "how far the code is from the device's limits",
+    "compiler": "facts about each kernel under each config",
+    "your_change": "how <code> differs from the last accepted file",
+    "earlier_rejections": "changes to this file that were refused; do not repeat them",
+    "lessons": "what the search has learnt from its earlier candidates",
+    "task": "this stage's job",
+    "rejection": "why your last answer was refused",
+}
+
 _PRECISIONS: dict[Precision, str] = {
     "keep": "keep. Do not narrow any float32 data, or lower a dot's input_precision.",
     "tf32": "tf32. Dots on float32 may run as tf32; narrow nothing else.",
@@ -75,7 +94,11 @@ _WEIGHT_CACHES = {
     "cache what depends on an input.",
     False: "Keep nothing from one call to the next, not even values derived from weights.",
 }
-_ESSENTIAL = {"task", "target", "calls", "code", "rejection"}
+_FENCED = (
+    "The user allows changes only between `# EVOLVE-BLOCK-START` and `# EVOLVE-BLOCK-END`. Keep those "
+    "comments, and every line outside them, as they are. Put new imports and helpers inside a block."
+)
+_ESSENTIAL = {"task", "target", "calls", "code", "other_candidate", "rejection"}
 _MOST_REJECTIONS = 6
 _LONGEST_REJECTION = 2500
 
@@ -89,11 +112,13 @@ def proposal_sections(brief: Brief) -> Sections:
         helpers=_helpers(brief.source),
         reference=brief.reference or "",
         code=brief.source,
+        other_candidate=brief.mate or "",
         calls=profile.describe_calls(brief),
         launches=profile.describe_launches(brief),
         roofline=profile.describe_roofline(brief),
         compiler=profile.describe_builds(brief),
         earlier_rejections=_rejections(brief.rejections),
+        lessons="\n".join(f"- {_shortened(lesson)}" for lesson in brief.lessons),
         task=_task(brief),
     )
 
@@ -117,6 +142,14 @@ def repair_sections(brief: Brief, failed_source: str, rejection: str) -> Section
     )
 
 
+def plain_text(brief: Brief) -> str:
+    """The brief for a reader who is not asked through DSPy, such as a coding agent."""
+    parts = (
+        f"<{name}> {SECTIONS[name]}\n{text}\n</{name}>" for name, text in proposal_sections(brief).items()
+    )
+    return "\n\n".join([RULES, *parts])
+
+
 def essential(sections: Sections) -> Sections:
     """For a model whose context is too short for the rest."""
     return {name: text for name, text in sections.items() if name in _ESSENTIAL}
@@ -128,7 +161,8 @@ def _filled(**sections: str) -> Sections:
 
 def _task(brief: Brief) -> str:
     stage = brief.stage
-    return f"Stage {stage.number}, {stage.name}. {stage.purpose}\n{stage.instruction}"
+    task = f"Stage {stage.number}, {stage.name}. {stage.purpose}\n{stage.instruction}"
+    return f"{task}\n{_FENCED}" if brief.fenced else task
 
 
 def _target(brief: Brief) -> str:

@@ -1,32 +1,33 @@
 """Ask the model for changes, within the run's budget."""
 
 import math
-import re
 import threading
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from xeforge.errors import UsageError
+from xeforge.llm.answers import Answer
 from xeforge.llm.brief import Brief
-from xeforge.llm.edits import EditError, apply_change
 from xeforge.llm.pacing import Pacer
 from xeforge.llm.prompt import IMPROVE, REPAIR, Sections, essential, proposal_sections, repair_sections
-from xeforge.llm.records import Attempt, Usage
+from xeforge.llm.reading import read_answer
+from xeforge.llm.recording import Recorder
+from xeforge.llm.records import FIRST, Attempt, Turn, Usage
+from xeforge.llm.replay import Replay
 from xeforge.llm.settings import ModelSettings
-from xeforge.proposal import Proposal
-
-if TYPE_CHECKING:
-    from xeforge.llm.client import Answer
 
 
 class Proposer:
     """One for a run, shared by its threads. A bad key or an unknown model raises UsageError."""
 
     def __init__(self, settings: ModelSettings) -> None:
-        from xeforge.llm.client import Client  # importing LiteLLM takes seconds
-
         self.settings = settings
         self.usage = Usage()  # of the whole run
-        self._client = Client(settings)
+        self._replay = Replay(settings.replay) if settings.replay else None
+        if self._replay is None:
+            from xeforge.llm.client import Client  # importing LiteLLM takes seconds
+
+            self._client = Client(settings)
+        self._recorder = Recorder(settings.record, settings.name) if settings.record else None
         self._pacer = Pacer()
         self._lock = threading.Lock()
         self._roomy_length = math.inf  # characters; a longer prompt drops its optional parts
@@ -38,6 +39,8 @@ class Proposer:
 
     def verify(self) -> Attempt:
         """One minimal call. Trouble that may pass, such as an outage, is a failure and no error."""
+        if self._replay:
+            return Attempt(None, None, Usage())
         if self.exhausted:
             return self._over_budget()
         answer = self._client.ping()
@@ -49,28 +52,34 @@ class Proposer:
 
     def propose(self, brief: Brief) -> list[Attempt]:
         """`best_of` samples, or fewer when the budget runs out."""
-        sections = proposal_sections(brief)
-        return [
-            self._attempt(brief, brief.source, IMPROVE, sections, vary=sample > 0)
-            for sample in range(self.settings.best_of)
-            if not self.exhausted
-        ]
+        samples = self._replay.samples(brief) if self._replay else range(self.settings.best_of)
+        return [self.sample(brief, number) for number in samples if not self.exhausted]
 
-    def repair(self, brief: Brief, failed_source: str, rejection: str) -> Attempt:
+    def sample(self, brief: Brief, number: int) -> Attempt:
+        return self._attempt(brief, brief.source, IMPROVE, proposal_sections(brief), Turn(number))
+
+    def repair(self, brief: Brief, failed_source: str, rejection: str, after: Turn = FIRST) -> Attempt:
         """After a reply that gave no source, `failed_source` is the text that its edits were meant for."""
-        return self._attempt(brief, failed_source, REPAIR, repair_sections(brief, failed_source, rejection))
+        sections = repair_sections(brief, failed_source, rejection)
+        return self._attempt(brief, failed_source, REPAIR, sections, Turn(after.sample, after.repairs + 1))
 
-    def _attempt(self, brief: Brief, base: str, role: str, sections: Sections, vary: bool = False) -> Attempt:
+    def _attempt(self, brief: Brief, base: str, role: str, sections: Sections, turn: Turn) -> Attempt:
+        if self._replay:
+            return replace(self._replay.attempt(brief, base, turn), turn=turn)
+        return replace(self._ask(brief, base, role, sections, turn), turn=turn)
+
+    def _ask(self, brief: Brief, base: str, role: str, sections: Sections, turn: Turn) -> Attempt:
         if self._pacer.resting:
             return Attempt(None, "The model was not asked, because its server keeps failing.", Usage())
         started = self._pacer.wait()
         if self.exhausted:
             return self._over_budget()
         length = sum(map(len, sections.values()))
-        answer = self._client.ask(
-            role, essential(sections) if length > self._roomy_length else sections, vary
-        )
+        sent = essential(sections) if length > self._roomy_length else sections
+        answer = self._client.ask(role, sent, vary=turn.sample > 0 and not turn.repairs)
         self._account(answer)
+        if self._recorder:
+            self._recorder.add(brief, turn, role, sent, answer)
         if answer.trouble in ("rate_limit", "outage", "refused"):
             self._pacer.failed(started, answer.trouble == "rate_limit", answer.retry_after)
         else:
@@ -78,13 +87,9 @@ class Proposer:
         if answer.trouble == "overflow":
             with self._lock:  # half, since the limit lies somewhere below this prompt
                 self._roomy_length = min(self._roomy_length, length / 2)
-        if answer.trouble:
-            return Attempt(
-                None, answer.failure, answer.usage, repairable=answer.trouble in ("truncated", "empty")
-            )
-        return _read(answer, brief, base)
+        return read_answer(answer, brief, base)
 
-    def _account(self, answer: "Answer") -> None:
+    def _account(self, answer: Answer) -> None:
         with self._lock:
             self.usage += answer.usage
         name = self.settings.name
@@ -105,20 +110,3 @@ def prompt_text(brief: Brief) -> str:
     from xeforge.llm.programs import render
 
     return render(IMPROVE, proposal_sections(brief))
-
-
-def _read(answer: "Answer", brief: Brief, base: str) -> Attempt:
-    entry = brief.calls[0].entry if brief.calls else None
-    try:
-        source = apply_change(base, answer.fields["change"], entry)
-    except EditError as error:
-        return Attempt(None, str(error), answer.usage, repairable=True)
-    if source is None or source.strip() == brief.source.strip():
-        return Attempt(None, None, answer.usage)
-    if source.strip() == base.strip():
-        return Attempt(None, "The reply left the rejected code as it was.", answer.usage, repairable=True)
-    cited = set(re.findall(r"[\w-]+", answer.fields["knowledge_ids"]))
-    knowledge = tuple(entry.id for entry in brief.entries if entry.id in cited)
-    words = "".join(letter if letter.isprintable() else " " for letter in answer.fields["reason"]).split()
-    reason = " ".join(words)[:400] or "The model gave no reason for this change."
-    return Attempt(Proposal(source, reason, knowledge, certain=False), None, answer.usage)

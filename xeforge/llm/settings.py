@@ -1,5 +1,6 @@
 """Which model to ask, and within what limits."""
 
+import hashlib
 import math
 import os
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from xeforge.errors import UsageError
+from xeforge.llm.recording import read_recording
 
 DEFAULT_TIMEOUT = 300.0
 
@@ -51,8 +53,15 @@ class ModelSettings:
         replay: Path | None = None,
     ) -> "ModelSettings | None":
         """The arguments, completed from the environment. None when neither names a model."""
+        if replay and record:
+            raise UsageError("--replay asks no model, so there is nothing for --record. Drop one of them.")
+        if replay:  # named for its content, so that a run does not resume from another recording's results
+            digest = hashlib.sha256(read_recording(replay, "--replay")).hexdigest()
+            return cls(f"recording/{digest}", replay=replay)
         name = name or _variable("XEFORGE_MODEL")
         if not name:
+            if record:
+                raise UsageError("--record needs a model. Add --model NAME.")
             if api_base:
                 raise UsageError("--api-base needs a model. Add --model openai/NAME.")
             return None
