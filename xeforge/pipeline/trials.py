@@ -10,11 +10,13 @@ from xeforge.errors import UsageError
 from xeforge.facts import Trace
 from xeforge.gate import Gate, RejectedError, Rejection, Screened, duel
 from xeforge.gate.structure import library_calls
+from xeforge.gate.verdict import reject
 from xeforge.pipeline.candidates import Candidate, Draft, ranked
 from xeforge.pipeline.estimate import estimated_seconds
 from xeforge.pipeline.results import Refusal
 from xeforge.proposal import Context
 from xeforge.runtime.worker import StoppedError
+from xeforge.source.fences import FenceError, within_fences
 
 
 class Trials:
@@ -40,7 +42,12 @@ class Trials:
         return replace(self._context, traces=(candidate or self.baseline).screened.traces)
 
     def source_of(self, draft: Draft) -> str:
-        return draft.body if isinstance(draft.body, str) else codegen.render(draft.body, self.context())
+        """Raises RejectedError if it reaches outside the input's fences."""
+        source = draft.body if isinstance(draft.body, str) else codegen.render(draft.body, self.context())
+        try:
+            return within_fences(self.baseline.source, source)
+        except FenceError as error:
+            raise reject("structure", "fence", str(error), error.line) from None
 
     def submit(self, draft: Draft, parent: Candidate | None) -> Candidate | None:
         """A rule's draft as a candidate. None if it was refused, or its text has been tried already."""
@@ -53,6 +60,8 @@ class Trials:
 
     def assess(self, draft: Draft, screened: Screened, parent: Candidate | None) -> Candidate:
         """Time it against the leader, or estimate it."""
+        if draft.plan is None:  # a fence may have moved a helper
+            draft = replace(draft, body=screened.program.module.source)
         candidate = Candidate(draft, screened, 1.0, self.baseline.flops)
         if plan := draft.plan:
             idle = codegen.cached_kernels(plan)
