@@ -1,8 +1,12 @@
 """Verify-and-refine: a model's proposal passes the gate, or its rejection goes back for repair."""
 
 import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 
+from xeforge.facts import Trace
 from xeforge.gate import RejectedError, Rejection, duel
 from xeforge.knowledge import Stage
 from xeforge.llm import Attempt, Brief, Proposer, Usage
@@ -10,87 +14,122 @@ from xeforge.pipeline.candidates import Candidate, Draft
 from xeforge.pipeline.results import Change
 from xeforge.pipeline.trials import Trials
 from xeforge.pipeline.tuning import retuned
-from xeforge.proposal import Proposal
-from xeforge.runtime.lab import PROFILE
-from xeforge.runtime.messages import Profile
+from xeforge.runtime.lab import PROFILE, Lab
+from xeforge.runtime.messages import Draw, Profile
 from xeforge.runtime.worker import WorkerError
+from xeforge.source.fences import is_fenced
 
 REPAIRS = 3
-_PLAIN_GAIN = 1.02  # by the estimate, where nothing can be timed
+PLAIN_GAIN = 1.02  # by the estimate, where nothing can be timed
+
+Judge = Callable[[Draft, Candidate], Candidate]  # of a draft and what it was made from; raises RejectedError
 
 
 class Refiner:
     def __init__(self, proposer: Proposer, trials: Trials) -> None:
-        self._proposer, self._trials = proposer, trials
+        self.proposer, self._trials = proposer, trials
         self._rejections: list[str] = []
         self.usage = Usage()
         self.was_cut_short = False  # by an outage or the budget
 
     def refine(self, stage: Stage, parent: Candidate) -> list[Candidate]:
         brief = self.brief(stage, parent)
-        attempts = self._proposer.propose(brief)
+        attempts = self.proposer.propose(brief)
         self.was_cut_short |= not attempts
-        repaired = [self._repaired(brief, parent, attempt) for attempt in attempts]
-        return [candidate for candidate in repaired if candidate]
+        self.usage = sum((attempt.usage for attempt in attempts), self.usage)
+        judge = functools.partial(self._faster, parent)
+        results = [self.repaired(brief, parent, attempt, judge) for attempt in attempts]
+        return [self._trials.keep(each) for each in results if isinstance(each, Candidate)]
 
     def brief(self, stage: Stage, parent: Candidate) -> Brief:
-        trials, probe, program = self._trials, self._trials.gate.probe, parent.screened.program
-        launch_ms: tuple[float, ...] = ()
-        total_ms = None
-        if trials.is_measured:
-            with contextlib.suppress(WorkerError, RejectedError):
-                (launch_ms,) = trials.gate.lab.runner.call(PROFILE, Profile(program, probe.timed[0]))
-                total_ms = duel(trials.gate, program, program).candidate_ms
-        reference = probe.problem.reference
-        return Brief(
-            stage,
-            trials.context(parent),
-            parent.source,
-            reference.source if reference else None,
-            tuple(draw.call for draw in (*probe.timed, *probe.screens)),
-            launch_ms,
-            total_ms,
-            parent.flops or None,
-            tuple(self._rejections),
-        )
+        return replace(brief_for(self._trials, stage, parent), rejections=tuple(self._rejections))
 
-    def _repaired(self, brief: Brief, parent: Candidate, attempt: Attempt) -> Candidate | None:
-        stage, source = brief.stage.name, brief.source
-        for repairs_left in range(REPAIRS, -1, -1):
-            self.usage += attempt.usage
-            if attempt.proposal:
-                source = attempt.proposal.result
+    def repaired(
+        self, brief: Brief, parent: Candidate, attempt: Attempt, judge: Judge, repairs: int = REPAIRS
+    ) -> Candidate | Rejection | None:
+        """The first version that passes, else the last rejection. None if the model proposed nothing."""
+        stage, source, rejection = brief.stage.name, brief.source, None
+        for repairs_left in range(repairs, -1, -1):
+            if attempt.stands_alone:
+                parent = self._trials.baseline
+            if proposal := attempt.proposal:
+                source = proposal.result
+                change = Change(stage, "model", proposal.reason, proposal.knowledge)
                 try:
-                    return self._trials.keep(self._judged(stage, parent, attempt.proposal))
+                    return judge(Draft(source, (*parent.draft.changes, change)), parent)
                 except RejectedError as rejected:
                     rejection = rejected.rejection
-                self._rejections.append(f"{attempt.proposal.reason} Rejected at {rejection}")
+                self._rejections.append(f"{proposal.reason} Rejected at {rejection}")
             elif attempt.failure:
                 rejection = Rejection("compile", "no_reply", attempt.failure)
             else:
-                return None
+                break
             self._trials.refuse(stage, "model", rejection)
             if attempt.failure and not attempt.repairable:
                 self.was_cut_short = True
-                return None
+                break
             if repairs_left:
                 brief = replace(brief, rejections=tuple(self._rejections))
-                attempt = self._proposer.repair(brief, source, attempt.failure or str(rejection))
-        return None
+                attempt = self.proposer.repair(brief, source, attempt.failure or str(rejection), attempt.turn)
+                self.usage += attempt.usage
+        return rejection
 
-    def _judged(self, stage: str, parent: Candidate, proposal: Proposal[str]) -> Candidate:
-        trials, gate = self._trials, self._trials.gate
-        change = Change(stage, "model", proposal.reason, proposal.knowledge)
-        screened = gate.screen(gate.program(proposal.result))
-        # The whole battery now, while a fault can still go back for repair.
-        gate.verify(replace(screened, inherited=()))
-        candidate = trials.assess(Draft(proposal.result, (*parent.draft.changes, change)), screened, parent)
-        if not trials.is_measured:
-            certain = candidate.draft.certain and candidate.speedup > _PLAIN_GAIN * parent.speedup
-            mends_input = len(screened.inherited) < len(parent.screened.inherited)
-            return replace(candidate, draft=replace(candidate.draft, certain=certain or mends_input))
-        verdict = duel(gate, parent.screened.program, screened.program)
-        if not verdict.is_win and (better := retuned(trials, candidate, stage)):
-            candidate, verdict = better, duel(gate, parent.screened.program, better.screened.program)
-        verdict.require_win()
+    def _faster(self, leader: Candidate, draft: Draft, parent: Candidate) -> Candidate:
+        trials, incumbent = self._trials, leader.screened.program
+        candidate = vetted(trials, draft, parent)
+        if trials.is_measured:
+            verdict = duel(trials.gate, incumbent, candidate.screened.program)
+            if not verdict.is_win and (better := retuned(trials, candidate, draft.changes[-1].stage)):
+                candidate, verdict = better, duel(trials.gate, incumbent, better.screened.program)
+            verdict.require_win()
         return candidate
+
+
+def vetted(trials: Trials, draft: Draft, parent: Candidate) -> Candidate:
+    """Someone's text, timed or estimated. It meets the whole battery now, while a fault can be repaired."""
+    screened = trials.gate.screen(trials.gate.program(trials.source_of(draft)))
+    trials.gate.verify(replace(screened, inherited=()))
+    candidate = trials.assess(draft, screened, parent)
+    if trials.is_measured:
+        return candidate
+    certain = candidate.draft.certain and candidate.speedup > PLAIN_GAIN * parent.speedup
+    mends_input = len(screened.inherited) < len(parent.screened.inherited)
+    return replace(candidate, draft=replace(candidate.draft, certain=certain or mends_input))
+
+
+def brief_for(trials: Trials, stage: Stage, parent: Candidate) -> Brief:
+    gate, probe, program = trials.gate, trials.gate.probe, parent.screened.program
+    by_entry: dict[str, tuple[Draw, Trace]] = {}
+    for draw, trace in zip(probe.timed, parent.screened.traces, strict=False):
+        by_entry.setdefault(draw.call.entry, (draw, trace))
+    draws, traces = zip(*by_entry.values(), strict=True)
+    launch_ms: tuple[float, ...] = ()
+    total_ms = None
+    if trials.is_measured:
+        with contextlib.suppress(WorkerError, RejectedError):
+            launch_ms = sum((gate.lab.runner.call(PROFILE, Profile(program, draw))[0] for draw in draws), ())
+            total_ms = duel(gate, program, program).candidate_ms if len(draws) == 1 else sum(launch_ms)
+    problem = probe.problem
+    return Brief(
+        stage,
+        replace(trials.context(), traces=tuple(_with_machine_code(trace, gate.lab) for trace in traces)),
+        parent.source,
+        problem.reference.source if problem.reference else None,
+        tuple(draw.call for draw in (*probe.timed, *probe.screens)),
+        launch_ms,
+        total_ms,
+        parent.flops or None,
+        kernel=problem.name,
+        input_sha256=hashlib.sha256(problem.kernel.source.encode()).hexdigest(),
+        fenced=is_fenced(problem.kernel.source),
+    )
+
+
+def _with_machine_code(trace: Trace, lab: Lab) -> Trace:
+    """Only for the configs that were launched, since each takes Intel's offline compiler seconds."""
+    launched = [(launch.kernel, launch.config) for launch in trace.launches]
+    builds = (
+        lab.to_machine_code([build])[0] if (build.kernel, build.config) in launched else build
+        for build in trace.builds
+    )
+    return replace(trace, builds=tuple(builds))

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from xeforge.errors import UsageError, did_you_mean
 
-_SEARCHES = ("stages", "evolve")
+EVOLVE = "evolve"  # also the stage that its changes are listed under
+
+_SEARCHES = ("stages", EVOLVE)
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 

@@ -1,0 +1,112 @@
+"""Evolution of real kernels through the gate, timed by the simulated card."""
+
+import functools
+import itertools
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.model_server import MODEL, ModelServer, edits
+from tests.pipeline import samples
+from tests.pipeline.card import with_card
+from tests.pipeline.test_refining import FORGETS_RELU, RIGHT
+from xeforge import InputError, UsageError
+from xeforge.llm import ModelSettings, Proposer
+from xeforge.pipeline import porting
+from xeforge.pipeline.evolution import evolving
+from xeforge.pipeline.evolution.settings import SearchSettings
+from xeforge.pipeline.opening import open_trials
+from xeforge.pipeline.run_folder import open_folder
+from xeforge.pipeline.snapshots import revived, snapshot
+from xeforge.pipeline.stages import run_stages
+from xeforge.problem import Input, load_problem
+
+SMALL = samples.PORTABLE.replace("randn(4096, 4096)", "randn(24, 100)")
+START, END = "# EVOLVE-BLOCK-START\n", "# EVOLVE-BLOCK-END\n"
+
+
+def more_warps_are_faster(source, trace):
+    return sum(0.04 / launch.config.num_warps for launch in trace.launches)
+
+
+@pytest.fixture
+def port(run, lab, tmp_path, monkeypatch):
+    """Its clock counts generations, so a budget is a number of them."""
+
+    def ported(budget, source=SMALL, stages=(), card=None, model=None, folder=None):
+        method = evolving.Method(clock=functools.partial(next, itertools.count()))
+        monkeypatch.setattr(porting, "evolve", functools.partial(evolving.evolve, method=method))
+        search = None if budget is None else SearchSettings(budget + 1)
+        chosen = replace(
+            with_card(run, lab, card) if card else run,
+            settings=replace(run.settings, search=search),
+            stages=run.knowledge.select_stages(stages),
+            proposer=model and Proposer(model),
+        )
+        problem = load_problem(Input("k", samples.write(tmp_path / "k.py", source)))
+        return porting.port_problem(problem, chosen, chosen.lab() if card else lab, folder=folder)
+
+    return ported
+
+
+def test_it_gains_with_no_model_and_goes_on_from_its_stored_state(port, tmp_path):
+    with open_folder(tmp_path / "out") as folder:
+        path = folder.path / "search" / "k.json"
+        port(2, card=more_warps_are_faster, folder=folder)
+        before = json.loads(path.read_text())["population"]["births"]
+        outcome = port(4, card=more_warps_are_faster, folder=folder)
+        after = json.loads(path.read_text())["population"]["births"]
+        path.write_text('{"version": 2}')
+        with pytest.raises(UsageError, match="newer xeforge"):
+            port(4, folder=folder)
+    assert (len(before), len(after), after[:2]) == (2, 3, before)
+    assert (outcome.row.status, outcome.row.stages) == ("improved", ("evolve",))
+    assert outcome.row.speedup == pytest.approx(max(birth["fitness"] for birth in after))
+
+
+def test_a_lucky_candidate_does_not_replace_the_staged_result(port):
+    timed = set()
+
+    def lucky_once(source, trace):
+        is_new = source not in timed
+        timed.add(source)
+        return 0.01 * len(trace.launches) * (1 if "autotune" not in source else 0.5 if is_new else 1.2)
+
+    outcome = port(1, stages=["fusion"], card=lucky_once)
+    assert (outcome.row.stages, outcome.row.speedup) == (("fusion",), pytest.approx(2))
+    assert [(each.rule, each.kind) for each in outcome.stages[1].refusals] == [("challenge", "slower")]
+
+
+def test_a_models_failures_become_lessons_and_its_answers_replay(port, tmp_path):
+    talk, gives_up = tmp_path / "talk.jsonl", "NONE"
+    with ModelServer([FORGETS_RELU, gives_up, edits(("x * 3.0", "(x*3.0)")), RIGHT]) as server:
+        outcome = port(3, samples.PORTABLE, model=ModelSettings(MODEL, server.url, record=talk))
+    assert "1 failed with wrong_values. The latest: One launch." in server.requests[-1].section("lessons")
+    assert (outcome.row.status, outcome.row.speedup, outcome.row.model_calls) == ("ported", None, 4)
+    assert "tried 2 candidates" in outcome.row.note
+    replayed = port(3, samples.PORTABLE, model=ModelSettings.resolve(replay=talk))
+    assert (replayed.source, replayed.row.model_calls) == (outcome.source, 0)
+
+
+def test_the_stages_change_only_what_is_fenced(port):
+    head, rest = samples.PORTABLE.split("@triton.jit", 1)
+    body, tail = rest.split("def get_inputs")
+    outcome = port(None, f"{head}{START}@triton.jit{body}{END}def get_inputs{tail}", ["xpu_tuning"])
+    assert f"\n{head}{START}import os\n" in outcome.source
+    assert outcome.source.endswith(f"{END}def get_inputs{tail}")
+    fenced = samples.PORTABLE.replace("    tl.store", f"    {START}    {END}    tl.store")
+    outcome = port(0, fenced, ["fusion"])
+    assert (outcome.source, "outside the EVOLVE-BLOCKs: 1" in outcome.row.note) == (fenced, True)
+    with pytest.raises(InputError, match=r"k\.py:1: this EVOLVE-BLOCK-START has no"):
+        port(None, START + SMALL)
+
+
+def test_a_stored_plan_comes_back_as_a_plan(run, lab, tmp_path):
+    problem = load_problem(Input("k", samples.write(tmp_path / "k.py", samples.PYTORCH_ONLY)))
+    opening = open_trials(problem, run, lab)
+    trials = opening.trials
+    run_stages(run.knowledge.select_stages(["fusion"]), trials, opening.generated, None, str)
+    bold = next(each for each in trials.passed if each.draft.plan and each.draft.plan.triton_gemm)
+    trials.passed.remove(bold)
+    assert revived(trials, snapshot(bold), opening.generated).draft.plan.family == bold.draft.plan.family

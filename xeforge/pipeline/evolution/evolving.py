@@ -1,0 +1,131 @@
+"""One kernel's search, from the staged result to a finish that is never less than it."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from xeforge.gate import duel
+from xeforge.llm import Usage
+from xeforge.pipeline.candidates import Candidate, ranked
+from xeforge.pipeline.evolution.checkpoint import FORMAT_VERSION, Checkpoint, State
+from xeforge.pipeline.evolution.kernels import Kernels
+from xeforge.pipeline.evolution.population import Population
+from xeforge.pipeline.evolution.search import Landscape, generations
+from xeforge.pipeline.evolution.settings import EVOLVE
+from xeforge.pipeline.finishing import Finish, finish
+from xeforge.pipeline.opening import Opening
+from xeforge.pipeline.refining import Refiner
+from xeforge.pipeline.run import Run
+from xeforge.pipeline.run_folder import RunFolder
+from xeforge.pipeline.snapshots import Snapshot, revived, snapshot
+from xeforge.pipeline.trials import Trials
+from xeforge.problem import Problem
+
+_CHALLENGERS = 2
+
+
+@dataclass(frozen=True)
+class Method:
+    """The benchmark compares others with this one."""
+
+    islands: int = 2
+    search: Callable[[Population[Snapshot], Landscape[Snapshot], int], Iterator[None]] = generations
+    clock: Callable[[], float] = time.monotonic
+
+
+EVOLUTION = Method()
+
+
+@dataclass(frozen=True)
+class Evolved:
+    finish: Finish
+    beam: list[Candidate]  # the winner, the staged result, then the elites of other designs
+    note: str
+
+
+def open_checkpoint(problem: Problem, run: Run, folder: RunFolder | None) -> Checkpoint:
+    """The budget is no part of its key, so a larger one goes on where a smaller one stopped."""
+    search = run.settings.search and replace(run.settings.search, seconds=0.0)
+    key = replace(run, settings=replace(run.settings, search=search)).key(problem)
+    return Checkpoint(folder, problem.name, key)
+
+
+def evolve(
+    opening: Opening,
+    run: Run,
+    beam: list[Candidate],
+    refiner: Refiner | None,
+    checkpoint: Checkpoint,
+    method: Method = EVOLUTION,
+) -> Evolved:
+    trials, chosen, state = opening.trials, run.settings.search, checkpoint.state
+    assert chosen
+    if state:
+        with trials.noting(EVOLVE, "resume"):  # a model may have shaped it, and has not been asked again
+            beam = [_kept(trials, revived(trials, state.records[0], opening.generated)), *beam]
+    staged = finish(trials, list(dict.fromkeys(beam)), time_peers=False)
+    kernels = Kernels(opening, run.stages, refiner, snapshot(staged.winner))
+    if state:
+        population, spent, kernels.questions = state.population, state.seconds, state.questions
+        kernels.records += state.records[1:]
+        if refiner:
+            refiner.usage = state.usage
+    else:
+        founders = [kernels.member(each) for each in _founders(trials, staged.winner)]
+        population, spent = Population.founded(founders, method.islands), 0.0
+
+    began, steps = method.clock() - spent, method.search(population, kernels, chosen.seed)
+    is_exhausted = False
+    while True:
+        spent, usage = method.clock() - began, refiner.usage if refiner else Usage()
+        records = (kernels.records[0], *kernels.records[1:][-_CHALLENGERS:])
+        checkpoint.store(
+            State(FORMAT_VERSION, checkpoint.key, population, records, spent, kernels.questions, usage)
+        )
+        if spent >= chosen.seconds or (is_exhausted := next(steps, steps) is steps):
+            break
+
+    finished = _final(trials, kernels, staged, run.settings.time_peers)
+    others = () if trials.is_measured else (kernels.candidate(each.genome) for each in population.elites)
+    elites = [_kept(trials, each) for each in others if each]
+    note = _note(population, trials.is_measured, finished.winner is not staged.winner, is_exhausted)
+    return Evolved(finished, list(dict.fromkeys([finished.winner, staged.winner, *beam, *elites])), note)
+
+
+def _founders(trials: Trials, winner: Candidate) -> list[Candidate]:
+    """One that could have won and seemed faster than the winner has failed the finish."""
+    rest = (each for each in ranked(trials.passed) if each is not winner)
+    return [
+        winner,
+        *(each for each in rest if each.speedup <= winner.speedup or not trials.is_eligible(each)),
+    ]
+
+
+def _final(trials: Trials, kernels: Kernels, staged: Finish, time_peers: bool) -> Finish:
+    """The best of many short races is partly luck, so it must beat the staged result in a long one."""
+    incumbent = staged.winner
+    for challenger in filter(None, map(kernels.candidate, reversed(kernels.records[1:][-_CHALLENGERS:]))):
+        with trials.noting(EVOLVE, "challenge"):
+            if trials.is_measured:
+                duel(
+                    trials.gate, incumbent.screened.program, challenger.screened.program, "final"
+                ).require_win()
+            finished = finish(trials, [_kept(trials, challenger), incumbent], time_peers)
+            if finished.winner is challenger:
+                return finished
+    if trials.is_measured and time_peers:
+        finished = finish(trials, [incumbent], time_peers)
+        return finished if finished.winner is incumbent else staged
+    return staged
+
+
+def _kept(trials: Trials, candidate: Candidate) -> Candidate:
+    return candidate if candidate in trials.passed else trials.keep(candidate)
+
+
+def _note(population: Population[Snapshot], is_measured: bool, has_gained: bool, is_exhausted: bool) -> str:
+    counts = f"evolution tried {len(population.births)} candidates and holds {len(population.elites)} designs"
+    parts = [counts, "it beat the staged result" if has_gained else "the staged result stands"]
+    parts += ["nothing was left to try"] * is_exhausted
+    parts += ["without the card it ranks by estimate and leaves configs alone"] * (not is_measured)
+    return "; ".join(parts)

@@ -1,0 +1,78 @@
+"""Candidates as they are stored. One that comes back from a file passes the gate's screen again."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter
+
+from xeforge import codegen
+from xeforge.errors import UsageError
+from xeforge.facts import Config
+from xeforge.graph import GRAPH_RULES, Plan
+from xeforge.pipeline.candidates import Candidate, Draft
+from xeforge.pipeline.results import Change
+from xeforge.pipeline.trials import Trials
+
+Stored = TypeVar("Stored")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    source: str
+    changes: tuple[Change, ...]
+    speedup: float
+    certain: bool = True
+    flops: float = 0.0
+    is_algebraic: bool = False
+    idle_kernels: tuple[str, ...] = ()
+    plan_configs: dict[str, tuple[Config, ...]] | None = None  # None unless it was generated from a plan
+
+
+def snapshot(candidate: Candidate) -> Snapshot:
+    draft = candidate.draft
+    return Snapshot(
+        candidate.source,
+        draft.changes,
+        candidate.speedup,
+        draft.certain,
+        candidate.flops,
+        candidate.is_algebraic,
+        tuple(sorted(candidate.idle_kernels)),
+        dict(draft.plan.configs) if draft.plan else None,
+    )
+
+
+def revived(trials: Trials, stored: Snapshot, generated: Draft | None = None) -> Candidate:
+    """Raises RejectedError if it no longer passes. Its speedup is as stored, so for ranking alone."""
+    if known := next((each for each in trials.passed if each.source == stored.source), None):
+        return replace(known, speedup=stored.speedup) if known.speedup != stored.speedup else known
+    draft = Draft(stored.source, stored.changes, stored.certain)
+    screened = trials.gate.screen(trials.gate.program(trials.source_of(draft)))
+    if generated and generated.plan and (plan := _plan_of(stored, generated.plan, trials)):
+        draft = replace(draft, body=plan)
+    idle = frozenset(stored.idle_kernels)
+    return Candidate(draft, screened, stored.speedup, stored.flops, stored.is_algebraic, idle)
+
+
+def read_versioned(path: Path, adapter: TypeAdapter[Stored], newest: int) -> Stored | None:
+    """None if the file is missing or damaged."""
+    try:
+        plain = json.loads(path.read_bytes())
+        if plain["version"] > newest:
+            raise UsageError(f"{path}: a newer xeforge wrote it. Upgrade, or choose another --out.")
+        return adapter.validate_python(plain)
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _plan_of(stored: Snapshot, plan: Plan, trials: Trials) -> Plan | None:
+    """A plan is not stored: its rules are applied again, and must give the same text."""
+    if stored.plan_configs is None:
+        return None
+    for change in stored.changes:
+        proposals = GRAPH_RULES[change.rule](plan, trials.context()) if change.rule in GRAPH_RULES else ()
+        plan = next((each.result for each in proposals if each.reason == change.reason), plan)
+    plan = codegen.with_configs(plan, stored.plan_configs)
+    return plan if trials.source_of(Draft(plan)) == stored.source else None
