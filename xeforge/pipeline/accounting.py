@@ -15,19 +15,19 @@ from xeforge.pipeline.trials import Trials
 _NO_FACTS = ("kernel", "recipe", "compile_check")
 
 
-def account_for(trials: Trials, winner: Candidate) -> Account:
+def account_for(trials: Trials, winner: Candidate, builds: Iterable[Build]) -> Account:
     gate, target = trials.gate, trials.gate.lab.target
     device, dtype = target.device, gate.probe.timed[0].call.dtype or "float32"
     original = gate.probe.problem.kernel.source
     roof = Roof(dtype, device.peak_flops(dtype), device.bandwidth)
     return Account(
         device.title,
-        f"torch {target.machine.torch}, Triton {target.triton_version}",
+        f"torch {target.machine.torch}, {target.toolchain_name}",
         text_digest(original),
         tuple(_steps(trials, winner)),
         citations(winner.draft.changes, trials.context().knowledge),
         (),
-        tuple(map(_compiled, trials.entry_trace(winner).builds)),
+        tuple(map(_compiled, builds)),
         _work(trials, trials.baseline),
         _work(trials, winner),
         # A mean time over several shapes belongs to no one count of operations.

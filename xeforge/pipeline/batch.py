@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from xeforge.errors import InputError, UsageError
 from xeforge.gate import WrongInputError
 from xeforge.pipeline.opening import load
+from xeforge.pipeline.origin import origin_of
 from xeforge.pipeline.porting import port_problem
 from xeforge.pipeline.results import Outcome, Row
 from xeforge.pipeline.run import Run
@@ -77,11 +78,11 @@ def port_all(
 
 
 def _port_one(item: Input, run: Run, folder: RunFolder, lab: Lab, begin: Callable[[str], None]) -> Ported:
-    began, key, card_seconds = time.monotonic(), None, lab.card_seconds
+    began, key, origin, card_seconds = time.monotonic(), None, None, lab.card_seconds
     try:
         problem = load(item, run)
-        key = run.key(problem)
-        if row := folder.finished_row(item.name, key):
+        key, origin = run.key(problem), origin_of(problem, run.settings, folder.path)
+        if row := folder.finished_row(item.name, key, origin):
             return Ported(row, resumed=True)
         outcome = _outcome(problem, run, lab, begin)
     except (StoppedError, UsageError):
@@ -92,7 +93,7 @@ def _port_one(item: Input, run: Run, folder: RunFolder, lab: Lab, begin: Callabl
         failed = Row(item.name, run.target.device.name, "failed", note=note)
         outcome = Outcome(failed, is_settled=isinstance(error, WrongInputError))
     outcome = replace(outcome, row=replace(outcome.row, seconds=time.monotonic() - began))
-    folder.store(outcome, key, item.path)
+    folder.store(outcome, key, item.path, origin)
     return Ported(outcome.row, card_seconds=max(lab.card_seconds - card_seconds, 0))
 
 

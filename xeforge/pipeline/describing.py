@@ -41,8 +41,8 @@ def describe(
         uses_library=library_calls(trials.entry_trace(winner)) > 0,
         model_calls=usage.calls,
         cost_usd=usage.cost_usd,
-        note="; ".join((*notes, *_notes(trials, winner, refiner))),
-        compile_check=target.compile_check,
+        note="; ".join((*notes, *_notes(trials, winner, refiner), *finish.notes)),
+        compile_check=finish.compile_check,
         algebraic=winner.is_algebraic,
         model_tokens=usage.prompt_tokens + usage.completion_tokens,
     )
@@ -60,14 +60,16 @@ def describe(
     # A bold candidate cannot win unmeasured, but may on the real card.
     bold = [each for each in finalists if not trials.is_eligible(each)][:2]
     kept = list(dict.fromkeys([*finalists[: _KEPT_FINALISTS - len(bold)], *bold]))
+    if winner not in (*kept, trials.baseline):
+        kept.append(winner)
     names = [*(stage.name for stage in stages), *([FINAL] if trials.refusals[FINAL] else [])]
     return Outcome(
         row,
         with_header(winner.source, target.device, evidence, changes) if changes else winner.source,
         tuple(_stage_report(name, trials, winner) for name in names),
-        tuple(Finalist(each.source, each.draft.changes) for each in kept),
+        tuple(Finalist(each.source, each.draft.changes, each.flops, each.is_algebraic) for each in kept),
         is_settled=not (refiner and refiner.was_cut_short) and not _ran_short(trials),
-        account=account_for(trials, winner),
+        account=account_for(trials, winner, finish.builds),
     )
 
 

@@ -50,6 +50,8 @@ class Finalist:
 
     source: str
     changes: tuple[Change, ...]
+    flops: float = 0.0
+    is_algebraic: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import unquote_to_bytes
 
 from pydantic import TypeAdapter, ValidationError
 
 from xeforge.errors import UsageError
+from xeforge.pipeline.origin import Origin, Place
 from xeforge.pipeline.results import Outcome, Row
 from xeforge.problem.layouts import natural_order
 
@@ -29,6 +29,7 @@ class _Record:
     input_uri: str
     source_sha256: str | None
     outcome: Outcome  # without its source, which is the kernel file
+    origin: Origin | None = None
 
 
 _RECORD = TypeAdapter(_Record)
@@ -42,10 +43,12 @@ class RunFolder:
     def kernel_path(self, name: str) -> Path:
         return self.path / "kernels" / f"{name}.py"
 
-    def finished_row(self, name: str, key: str) -> Row | None:
+    def finished_row(self, name: str, key: str, origin: Origin | None = None) -> Row | None:
         """The stored row, if it was made under this key and its kernel file is still as it was written."""
         record = self._record(name)
         if record and record.key == key and record.source_sha256 == _digest(self.kernel_path(name)):
+            if origin and origin != record.origin:  # the same input has moved
+                self._write_record(replace(record, origin=origin))
             return record.outcome.row
         return None
 
@@ -65,27 +68,29 @@ class RunFolder:
         paths = (path.relative_to(records) for path in records.rglob("*.json"))
         return sorted((path.as_posix().removesuffix(".json") for path in paths), key=natural_order)
 
-    def input_path(self, name: str) -> Path:
-        """Where a stored kernel's input was when it was ported."""
-        record = self._record(name)
-        if record is None:
-            raise UsageError(f"{self._record_path(name)}: it cannot be read. Port that kernel again.")
-        return _path_of(record.input_uri)
+    def origin(self, name: str) -> Origin:
+        record = self._required(name)
+        return record.origin or Origin(Place(record.input_uri.removeprefix("file://")))
 
-    def store(self, outcome: Outcome, key: str | None, input_path: Path) -> None:
-        """The record goes last, so a kernel with a record is complete."""
-        name, source = outcome.row.kernel, outcome.source
-        content = None if source is None else source.encode()
-        digest = None if content is None else hashlib.sha256(content).hexdigest()
-        origin = input_path.resolve().as_uri()
-        with self._writing():
-            self._set_aside(name, digest, origin)
-            if content is not None:
-                self.write(self.kernel_path(name), content)
-        record = _Record(
-            FORMAT_VERSION, key if outcome.is_settled else None, origin, digest, replace(outcome, source=None)
-        )
-        self.write(self._record_path(name), _RECORD.dump_json(record, indent=1))
+    def input_path(self, name: str) -> Path:
+        """Where a stored kernel's input is now, or failing that, where it was."""
+        paths = self.origin(name).input.candidates(self.path)
+        return next(filter(Path.exists, paths), paths[-1])
+
+    def store(
+        self, outcome: Outcome, key: str | None, input_path: Path, origin: Origin | None = None
+    ) -> None:
+        self._store(outcome, key if outcome.is_settled else None, input_path.resolve().as_uri(), origin)
+
+    def supersede(self, outcome: Outcome) -> None:
+        """A better-founded result for the same port. The key stays, so that port does not undo it."""
+        record = self._required(outcome.row.kernel)
+        self._store(outcome, record.key, record.input_uri, record.origin)
+
+    def amend(self, row: Row) -> None:
+        """Change a stored row, and leave its kernel file alone."""
+        record = self._required(row.kernel)
+        self._write_record(replace(record, outcome=replace(record.outcome, row=row)))
 
     def write(self, path: Path, content: bytes | Iterable[bytes]) -> None:
         partial = self._partial / uuid.uuid4().hex
@@ -99,6 +104,27 @@ class RunFolder:
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
+
+    def _store(self, outcome: Outcome, key: str | None, input_uri: str, origin: Origin | None) -> None:
+        """The record goes last, so a kernel with a record is complete."""
+        name, source = outcome.row.kernel, outcome.source
+        content = None if source is None else source.encode()
+        digest = None if content is None else hashlib.sha256(content).hexdigest()
+        with self._writing():
+            self._set_aside(name, digest, input_uri)
+            if content is not None:
+                self.write(self.kernel_path(name), content)
+        self._write_record(
+            _Record(FORMAT_VERSION, key, input_uri, digest, replace(outcome, source=None), origin)
+        )
+
+    def _write_record(self, record: _Record) -> None:
+        self.write(self._record_path(record.outcome.row.kernel), _RECORD.dump_json(record, indent=1))
+
+    def _required(self, name: str) -> _Record:
+        if record := self._record(name):
+            return record
+        raise UsageError(f"{self._record_path(name)}: it cannot be read. Port that kernel again.")
 
     def _source(self, name: str) -> str | None:
         try:
@@ -120,10 +146,10 @@ class RunFolder:
         except (OSError, ValueError, LookupError, TypeError, ValidationError):
             return None
 
-    def _set_aside(self, name: str, new_digest: str | None, origin: str) -> None:
+    def _set_aside(self, name: str, new_digest: str | None, uri: str) -> None:
         """Only a new result for the same input overwrites an old one, and only if nobody edited that."""
         path, record = self.kernel_path(name), self._record(name)
-        replaceable = record.source_sha256 if record and new_digest and record.input_uri == origin else None
+        replaceable = record.source_sha256 if record and new_digest and record.input_uri == uri else None
         if _digest(path) not in (None, new_digest, replaceable):
             backups = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
             path.rename(next(backup for backup in backups if not backup.exists()))
@@ -161,10 +187,6 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
             ) from None
         folder.write(folder._partial / "trial", b"\n")
         yield folder
-
-
-def _path_of(uri: str) -> Path:
-    return Path(os.fsdecode(unquote_to_bytes(uri.removeprefix("file://"))))
 
 
 def _digest(path: Path) -> str | None:

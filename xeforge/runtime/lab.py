@@ -76,11 +76,11 @@ class Target:
         return "not run" if self.needs_intel_tools else "exact"
 
     @property
-    def toolchain_name(self) -> str | None:
-        if self.needs_intel_tools:
-            return self.intel_tools.name if self.intel_tools else None
-        gpu = self.machine.gpu
-        return f"Triton {self.triton_version}" + (f", driver {gpu.driver}" if gpu and self.present else "")
+    def toolchain_name(self) -> str:
+        gpu, name = self.machine.gpu, f"Triton {self.triton_version}"
+        if self.intel_tools:
+            return f"{name}; compiled with {self.intel_tools.name}"
+        return f"{name}, driver {gpu.driver}" if gpu and self.present else name
 
 
 class Lab:

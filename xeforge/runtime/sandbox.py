@@ -11,7 +11,7 @@ _PASSED = re.compile(
     r"PATH|LANG|LC_\w+|CC|CXX|CPATH|LIBRARY_PATH|LD_LIBRARY_PATH|PYTHON(PATH|HOME|USERBASE)|OPENBLAS_\w+"
     r"|(CUDA|NVIDIA|TRITON|PYTORCH|ZE|ZES|SYCL|ONEAPI|OCL|UR|IGC|CMPLR|LEVEL_ZERO)_\w+"
 )
-_SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
+SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
 _ISOLATION = (
     *("--ro-bind", "/", "/"),
     *("--dev-bind", "/dev", "/dev"),
@@ -25,7 +25,7 @@ def environment(scratch: Path, cache: Path) -> dict[str, str]:
     passed = {
         name: value
         for name, value in os.environ.items()
-        if _PASSED.fullmatch(name) and not _SECRET.search(name)
+        if _PASSED.fullmatch(name) and not SECRET_NAME.search(name)
     }
     passed.pop("TRITON_INTERPRET", None)
     # An empty entry would mean the scratch folder, and a relative one would point into it.

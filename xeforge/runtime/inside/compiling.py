@@ -20,7 +20,7 @@ from xeforge.facts import Build, Dot, Feature
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.faults import explain
 from xeforge.runtime.inside.launches import Intercepted
-from xeforge.runtime.inside.recipes import UnportableError, recipe
+from xeforge.runtime.inside.recipes import recipe
 
 _DOT = re.compile(
     r"tt\.dot [^:]*?(?:inputPrecision = (\w+))?(?: \{[^}]*\})?"
@@ -162,5 +162,5 @@ def _for_intel(kernel: Any, signature: Any, constexprs: Any, attrs: Any) -> dict
     """The fields of a build that let Intel's tools finish it later, should it come to matter."""
     try:
         return {"recipe": recipe(kernel, signature, constexprs, attrs)}
-    except UnportableError as error:
+    except Exception as error:  # whatever cannot be written down says nothing against the kernel
         return {"not_compiled": str(error)}

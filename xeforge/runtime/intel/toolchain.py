@@ -1,7 +1,7 @@
 """Where Intel's tools are, and what they are called."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from xeforge.facts import CompileCheck
@@ -30,8 +30,9 @@ class Places:
     cache: Path
 
 
-def default_folder() -> Path:
-    return _user_folder("XDG_DATA_HOME", ".local/share") / "intel"
+def usual_places() -> Places:
+    tools = _user_folder("XDG_DATA_HOME", ".local/share") / "intel"
+    return Places(tools, False, _user_folder("XDG_CACHE_HOME", ".cache") / "intel-builds")
 
 
 def places() -> Places | None:
@@ -39,9 +40,10 @@ def places() -> Places | None:
     named = os.environ.get(VARIABLE, "")
     if named.casefold() == "none":
         return None
-    tools = Path(named).expanduser().absolute() if named else default_folder()
-    return Places(tools, bool(named), _user_folder("XDG_CACHE_HOME", ".cache") / "intel-builds")
+    if named:
+        return replace(usual_places(), tools=Path(named).expanduser().absolute(), is_named=True)
+    return usual_places()
 
 
 def _user_folder(variable: str, usual: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / usual) / "xeforge"
+    return Path(os.environ.get(variable) or Path.home() / usual).absolute() / "xeforge"

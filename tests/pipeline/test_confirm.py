@@ -1,0 +1,155 @@
+"""`xeforge confirm`, on the simulated card."""
+
+import contextlib
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+from typer.testing import CliRunner
+
+from benchmarks import estimate
+from tests.pipeline import samples
+from tests.pipeline.card import with_card
+from xeforge.cli import app
+from xeforge.errors import UsageError
+from xeforge.pipeline import confirming
+from xeforge.pipeline.batch import port_all
+from xeforge.pipeline.results import Change, Finalist
+from xeforge.pipeline.run_folder import RunFolder, open_folder
+from xeforge.problem import Input
+from xeforge.runtime.messages import Gpu
+
+SMALL = samples.PORTABLE.replace("randn(4096, 4096)", "randn(24, 100)")
+
+
+def per_launch(source, trace):
+    return 0.01 * len(trace.launches)
+
+
+def fusion_loses(source, trace):
+    return 0.02 / len(trace.launches)
+
+
+def port(root, run, lab):
+    """Without the card, on the fixture's workers."""
+    stages, settings = run.knowledge.select_stages(["fusion"]), replace(run.settings, weight_cache=False)
+    estimated = replace(run, stages=stages, settings=settings, site=with_card(run, lab, None).site)
+    with open_folder(root / "out") as folder:
+        (ported,) = port_all([Input("k", root / "in" / "k.py")], estimated, folder, 1)
+    return ported
+
+
+@pytest.fixture(scope="module")
+def ported(run, lab, tmp_path_factory):
+    root = tmp_path_factory.mktemp("ported")
+    samples.write(root / "in" / "k.py", SMALL)
+    row = port(root, run, lab).row
+    assert (row.status, row.evidence) == ("ported", "estimated")
+    (root / "in" / "k.py").rename(root / "in" / "k.away")
+    return root
+
+
+@pytest.fixture
+def root(ported, tmp_path):
+    """The run folder and its input, copied together as to another machine."""
+    copy = shutil.copytree(ported, tmp_path / "copy")
+    (copy / "in" / "k.away").rename(copy / "in" / "k.py")
+    return copy
+
+
+@pytest.fixture
+def confirm(root, run, lab, monkeypatch):
+    def command(milliseconds=per_launch, on=None):
+        card = on or with_card(run, lab, milliseconds)
+        monkeypatch.setattr(confirming, "open_run", lambda settings: contextlib.nullcontext(card))
+        return CliRunner().invoke(app, ["confirm", str(root / "out")], catch_exceptions=False)
+
+    return command
+
+
+def edit_record(root, edit):
+    path = root / "out" / "records" / "k.json"
+    record = json.loads(path.read_text())
+    edit(record)
+    path.write_text(json.dumps(record))
+
+
+def test_it_keeps_the_fastest_right_finalist_and_rewrites_the_folder(root, confirm, run, lab):
+    folder = RunFolder(root / "out")
+    stored = folder.outcome("k")
+    wrong = Finalist(stored.finalists[0].source.replace("3.0", "4.0"), (Change("fusion", "model", "Wrong."),))
+    with open_folder(folder.path) as opened:
+        opened.supersede(replace(stored, finalists=(wrong, *stored.finalists)))
+    assert (
+        confirm(lambda source, trace: 0.001 if "4.0" in source else per_launch(source, trace)).exit_code == 0
+    )
+    row = samples.rows(folder.path)["k"]
+    assert (row["status"], row["evidence"], row["estimated_speedup"]) == ("improved", "measured", "")
+    assert (float(row["speedup"]), row["note"]) == (pytest.approx(2), "")
+    assert "timed on that card" in folder.kernel_path("k").read_text()
+    assert "4.0" not in folder.kernel_path("k").read_text()
+    assert [each.check for stage in folder.outcome("k").stages for each in stage.refusals] == ["numerics"]
+    assert not folder.origin("k").weight_cache
+    assert confirm(on=run).exit_code == 0  # nothing is left that needs the card
+    again = port(root, run, lab)
+    assert (again.resumed, again.row.evidence) == (True, "measured")
+
+
+def test_the_input_comes_back_if_the_estimate_was_wrong_and_an_edit_is_kept(root, confirm):
+    kernel = root / "out" / "kernels" / "k.py"
+    kernel.write_text("# mine\n")
+
+    def as_an_earlier_release_wrote_it(record):
+        del record["origin"]
+        record["input_uri"] = (root / "in" / "k.py").as_uri()
+
+    edit_record(root, as_an_earlier_release_wrote_it)
+    assert confirm(fusion_loses).exit_code == 0
+    row = samples.rows(root / "out")["k"]
+    assert (row["status"], row["evidence"], "overturned" in row["note"]) == ("unchanged", "measured", True)
+    assert (kernel.read_text(), kernel.with_name("k.py.1.bak").read_text()) == (SMALL, "# mine\n")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [(lambda path: path.unlink(), "no longer there"), (lambda path: path.write_text(SMALL + "#"), "changed")],
+)
+def test_a_moved_or_changed_input_costs_nothing(root, confirm, spoil, cause):
+    before = (root / "out" / "kernels" / "k.py").read_text()
+    spoil(root / "in" / "k.py")
+    assert [confirm().exit_code, confirm().exit_code] == [1, 1]
+    row = samples.rows(root / "out")["k"]
+    assert (row["evidence"], row["note"].count("not confirmed"), cause in row["note"]) == (
+        "estimated",
+        1,
+        True,
+    )
+    assert (root / "out" / "kernels" / "k.py").read_text() == before
+
+
+def test_porting_a_moved_input_again_tells_the_record_where_it_is(root, run, lab):
+    edit_record(root, lambda record: record["origin"].update(input={"absolute": "/gone/k.py"}))
+    assert port(root, run, lab).resumed
+    assert RunFolder(root / "out").input_path("k") == root / "in" / "k.py"
+
+
+def test_it_needs_the_card_that_the_run_was_for(confirm, run):
+    with pytest.raises(UsageError, match="ported for arc-b70, and there is no GPU here"):
+        confirm(on=run)
+    machine = replace(run.target.machine, gpu=Gpu("cuda", "NVIDIA H100", None, "12"))
+    other = replace(run.target, device=run.knowledge.device("h100"), machine=machine, present=True)
+    with pytest.raises(UsageError, match="the GPU here is NVIDIA H100"):
+        confirm(on=replace(run, target=other))
+
+
+def test_a_folder_without_results_is_a_wrong_call(tmp_path):
+    with pytest.raises(UsageError, match="holds no results"):
+        CliRunner().invoke(app, ["confirm", str(tmp_path / "none")], catch_exceptions=False)
+    assert not (tmp_path / "none").exists()
+
+
+def test_the_benchmark_counts_a_poor_choice_as_a_miss(root, run, lab):
+    card, table = with_card(run, lab, fusion_loses), root / "estimate.csv"
+    assert "for 0 of 1" in estimate.judge_all(RunFolder(root / "out"), ["k"], card, table)
+    assert table.read_text().splitlines()[1] == "k,false,0.02,0.01,"

@@ -1,0 +1,164 @@
+"""Finishes an estimated result on the real card: its finalists meet the gate and the clock."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from xeforge.errors import InputError, UsageError
+from xeforge.gate import RejectedError
+from xeforge.pipeline.candidates import Candidate, Draft, ranked
+from xeforge.pipeline.describing import describe
+from xeforge.pipeline.finishing import FINAL, Finish, finalists, finish
+from xeforge.pipeline.opening import load, open_trials
+from xeforge.pipeline.origin import Origin, Place
+from xeforge.pipeline.results import Outcome, Row, StageReport
+from xeforge.pipeline.run import Run, identify, open_run
+from xeforge.pipeline.run_folder import RunFolder
+from xeforge.pipeline.settings import Settings
+from xeforge.pipeline.trials import Trials
+from xeforge.problem import Input, Problem
+from xeforge.runtime.lab import Lab, Limits
+from xeforge.runtime.worker import StoppedError
+
+_NOT_CONFIRMED = "not confirmed: "
+
+
+@dataclass(frozen=True)
+class Rematch:
+    trials: Trials
+    finish: Finish
+    estimated_choice: Candidate | None  # None if the gate refused it on the card
+    notes: tuple[str, ...]
+
+
+def waiting(folder: RunFolder) -> list[Row]:
+    """The results that no card has timed."""
+    rows = (outcome.row for outcome in folder.outcomes())
+    return [row for row in rows if row.status != "failed" and row.evidence != "measured"]
+
+
+@contextlib.contextmanager
+def open_card(folder: RunFolder, rows: list[Row], limits: Limits) -> Iterator[Run]:
+    """A run on the card that is here. Raises UsageError unless some of the rows were ported for it."""
+    places = dict.fromkeys(place for row in rows for place in folder.origin(row.kernel).knowledge)
+    try:
+        knowledge = tuple(dict.fromkeys(_found(place, folder) for place in places))
+    except InputError as error:
+        raise UsageError(str(error)) from None
+    with open_run(Settings(knowledge=knowledge, limits=limits)) as run:
+        require_card(folder, rows, run)
+        yield run
+
+
+def require_card(folder: RunFolder, rows: list[Row], run: Run) -> None:
+    wanted, gpu = sorted({row.device for row in rows}), run.target.machine.gpu
+    if run.target.present and run.target.device.name in wanted:
+        return
+    here, mend = "there is no GPU here", "Copy the folder and its inputs to a machine with that card."
+    if gpu:
+        here = f"the GPU here is {gpu.name}"
+        mend += (
+            " Or port again here, with --device auto." if identify(run.target.machine, run.knowledge) else ""
+        )
+    raise UsageError(f"{folder.path}: it was ported for {' and '.join(wanted)}, and {here}. {mend}")
+
+
+def confirm_one(folder: RunFolder, name: str, run: Run, lab: Lab) -> Row:
+    """If it cannot be confirmed, its files stay as they are, and its note says why."""
+    stored, began = folder.outcome(name), time.monotonic()
+    assert stored
+    try:
+        outcome = _described(stored, rematch(folder, name, run, lab), run)
+    except (StoppedError, UsageError):
+        raise
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else f"a fault in xeforge: {error!r}"
+        cause = cause.encode(errors="backslashreplace").decode()  # a path need not be valid UTF-8
+        earlier = stored.row.note.partition(_NOT_CONFIRMED)[0].removesuffix("; ")
+        row = replace(stored.row, note="; ".join(filter(None, (earlier, _NOT_CONFIRMED + cause))))
+        folder.amend(row)
+        return row
+    row = replace(outcome.row, seconds=stored.row.seconds + time.monotonic() - began)
+    folder.supersede(replace(outcome, row=row))
+    return row
+
+
+def rematch(folder: RunFolder, name: str, run: Run, lab: Lab) -> Rematch:
+    """Checks and times a stored kernel's finalists against its input. It writes nothing."""
+    stored, origin = folder.outcome(name), folder.origin(name)
+    assert stored
+    run = replace(run, settings=_settings(origin, folder, run.settings))
+    problem = _problem(stored.row, origin, folder, run)
+    chosen = tuple(change for step in stored.account.steps for change in step.changes)
+    lab.start()
+    try:
+        opening = open_trials(problem, run, lab)
+        trials, baseline = opening.trials, opening.trials.baseline
+        choice = None if any(each.changes == chosen for each in stored.finalists) else baseline
+        for finalist in stored.finalists:
+            like = replace(
+                baseline, flops=finalist.flops or baseline.flops, is_algebraic=finalist.is_algebraic
+            )
+            candidate = trials.submit(Draft(finalist.source, finalist.changes), like)
+            choice = choice or (candidate if finalist.changes == chosen else None)
+        finished = finish(trials, ranked(trials.passed), origin.time_peers)
+    except RejectedError as rejected:
+        cause = f"it does not run rightly on the {run.target.device.title}: {rejected.rejection.reason}"
+        raise InputError(problem.kernel.path, cause, "Mend that, and port it again.") from None
+    return Rematch(trials, finished, choice, opening.notes)
+
+
+def _settings(origin: Origin, folder: RunFolder, settings: Settings) -> Settings:
+    return replace(
+        settings,
+        spec=_found(origin.spec, folder) if origin.spec else None,
+        driver=_found(origin.driver, folder) if origin.driver else None,
+        variant=origin.variant,
+        use_reference=origin.use_reference,
+        precision=origin.precision,
+        weight_cache=origin.weight_cache,
+    )
+
+
+def _problem(row: Row, origin: Origin, folder: RunFolder, run: Run) -> Problem:
+    path = _found(origin.input, folder)
+    if row.device != run.target.device.name:
+        raise InputError(path, f"it was ported for {row.device}", "Confirm it on that card.")
+    problem = load(Input(row.kernel, path), run)
+    if origin.digest not in (None, problem.digest):
+        cause = "it, or a file that it was read with, has changed or gone since it was ported"
+        raise InputError(path, cause, "Put that back, or port it again.")
+    return problem
+
+
+def _found(place: Place, folder: RunFolder) -> Path:
+    paths = place.candidates(folder.path)
+    for path in filter(Path.exists, paths):
+        return path
+    mend = f"Put it back there{f' or at {paths[-1]}' * (len(paths) > 1)}, or port it again."
+    raise InputError(paths[0], "it is no longer there", mend)
+
+
+def _described(stored: Outcome, match: Rematch, run: Run) -> Outcome:
+    trials, names = match.trials, {stage.name for stage in stored.stages}
+    stages = [stage for stage in run.stages if stage.name in names]
+    notes = list(match.notes)
+    if stored.account.steps and match.estimated_choice is not match.finish.winner:
+        notes.append("the card overturned the estimate's choice")
+    outcome = describe(trials, match.finish, finalists(trials, []), stages, None, notes)
+    row = replace(
+        outcome.row,
+        model_calls=stored.row.model_calls,
+        model_tokens=stored.row.model_tokens,
+        cost_usd=stored.row.cost_usd,
+    )
+    earlier = {stage.name: stage.refusals for stage in stored.stages if stage.name != FINAL}
+
+    def with_earlier_refusals(stage: StageReport) -> StageReport:
+        return replace(stage, refusals=(*earlier.get(stage.name, ()), *stage.refusals))
+
+    return replace(
+        outcome, row=row, stages=tuple(map(with_earlier_refusals, outcome.stages)), finalists=stored.finalists
+    )
