@@ -76,8 +76,8 @@ def means(rows: Sequence[Row]) -> list[Mean]:
 
 
 def ratio(value: float, evidence: Evidence | None) -> str:
-    """An estimate has its own mark, and one digit fewer."""
-    return f"{value:.2f}x" if evidence == "measured" else f"~{value:.1f}x"
+    """An estimate has its own mark."""
+    return f"{value:.2f}x" if evidence == "measured" else f"~{three_digits(value)}x"
 
 
 def three_digits(value: float) -> str:

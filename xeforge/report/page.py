@@ -108,4 +108,5 @@ def _amount(value: float, unit: str) -> str:
 
 def _bar(speedup: float, greatest: float) -> str:
     """A bar's width. The scale is logarithmic, and 1x has none."""
-    return f"{min(abs(math.log(speedup)) / math.log(max(greatest, 2)), 1):.1%}"
+    share = min(abs(math.log(speedup)) / math.log(max(greatest, 2)), 1)
+    return f"{share if share > 0.04 else 0:.0%}"  # a sliver would read as punctuation

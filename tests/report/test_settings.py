@@ -1,0 +1,121 @@
+"""Flags, then the environment, then [tool.xeforge]."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.pipeline.samples import write
+from tests.support import ROOT
+
+
+@pytest.fixture
+def port(command, tmp_path, monkeypatch):
+    """What `xeforge port` would run with, from a folder below the project's."""
+    chosen = []
+    monkeypatch.setattr("xeforge.cli.batch.port_paths", lambda *both: chosen.extend(both) or True)
+    (tmp_path / "below").mkdir()
+    monkeypatch.chdir(tmp_path / "below")
+
+    def run(table="", flags="", **variables):
+        write(tmp_path / "pyproject.toml", f"[tool.xeforge]\n{table}")
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        status, _, errors = command(f"port k.py {flags}")
+        return (*chosen[-2:], errors) if status == 0 else (status, errors)
+
+    return run
+
+
+def test_flags_beat_the_environment_which_beats_the_file(port):
+    table = 'device = "h100"\njobs = 2\nprecision = "bf16"'
+    batch, settings, errors = port(table, "--jobs 4", XEFORGE_JOBS="3", XEFORGE_DEVICE="arc-b580")
+    assert (batch.jobs, settings.device, settings.precision, errors) == (4, "arc-b580", "bf16", "")
+
+
+@pytest.mark.parametrize(
+    ("table", "flags", "variables", "uses"),
+    [
+        ("no-reference = true", "", {}, False),
+        ("no_reference = true", "--reference", {}, True),
+        ("reference = false", "", {}, False),
+        ("reference = false", "", {"XEFORGE_NO_REFERENCE": "0"}, True),
+        ("", "", {"XEFORGE_REFERENCE": "no"}, False),
+    ],
+)
+def test_a_switch_can_be_set_and_undone(port, table, flags, variables, uses):
+    assert port(table, flags, **variables)[1].use_reference == uses
+
+
+def test_lists_and_paths_are_read_from_the_projects_folder(port, tmp_path):
+    batch, settings, _ = port('stages = ["fusion", "dtype"]\nknowledge = ["a", "b"]\nout = "build"')
+    assert (settings.stages, batch.out) == (("fusion", "dtype"), tmp_path / "build")
+    assert settings.knowledge == (tmp_path / "a", tmp_path / "b")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'model = "openai/other"',
+        'api-base = "http://127.0.0.1:1/v1"',
+        'ray = "127.0.0.1:1"',
+        "max-cost = 1000",
+        "best-of = 50",
+        'record = "here.jsonl"',
+        'out = "../elsewhere"',
+    ],
+)
+def test_a_checked_out_file_cannot_send_spend_or_write_elsewhere(port, line):
+    *usual, _ = port(flags="--model openai/mine")
+    *chosen, errors = port(line, XEFORGE_MODEL="openai/mine")
+    assert chosen == usual
+    assert "is ignored" in errors
+
+
+def test_a_server_in_the_environment_needs_no_model(port):
+    assert port(XEFORGE_API_BASE="http://127.0.0.1:1/v1")[1].model is None
+
+
+@pytest.mark.parametrize(
+    ("table", "variables", "message"),
+    [
+        ('devcie = "h100"', {}, "Did you mean 'device'?"),
+        ("jobs = 0", {}, "pyproject.toml: jobs"),
+        ('patch = "perhaps"', {}, "pyproject.toml: patch"),
+        ("device = []", {}, "single value"),
+        ("device = ", {}, "not valid TOML"),
+        ("", {"XEFORGE_JOBS": "many"}, "XEFORGE_JOBS"),
+    ],
+)
+def test_a_wrong_setting_names_its_place(port, table, variables, message):
+    status, errors = port(table, **variables)
+    assert (status, message in errors) == (2, True), errors
+
+
+def test_only_a_near_miss_in_the_environment_is_remarked_on(port):
+    errors = port(XEFORGE_DEVCIE="h100", XEFORGE_API_KEY="k", XEFORGE_MAX_TOKENS="9")[2]
+    assert errors == "xeforge: XEFORGE_DEVCIE is ignored. Did you mean XEFORGE_DEVICE?\n"
+
+
+def test_a_flag_for_more_words_beats_a_default_for_fewer(port):
+    assert port("quiet = true", "-v")[0].voice == "verbose"
+    assert port("verbose = true", "-q")[0].voice == "quiet"
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [("port --device max", ["max-1100", "max-1550"]), ("port --stages dtype,fu", ["dtype,fusion"])],
+)
+def test_the_shell_is_offered_values(command, monkeypatch, words, offered):
+    monkeypatch.setenv("_XEFORGE_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", f"xeforge {words}")
+    monkeypatch.setenv("COMP_CWORD", "3")
+    assert sorted(command("")[1].split()) == offered
+
+
+def test_help_imports_nothing_slow():
+    line = [sys.executable, "-X", "importtime", "-m", "xeforge", "--help"]
+    log = subprocess.run(line, capture_output=True, text=True, check=True, cwd=ROOT).stderr
+    loaded = {each.rpartition("|")[2].strip() for each in log.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"rich", "jinja2", "pydantic", "libcst", "yaml", "pandas", "numpy"}
