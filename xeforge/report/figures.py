@@ -42,7 +42,7 @@ class Column:
 _COLUMNS = (
     Column("speedup", "Speedup"),
     Column("speedup_vs_eager", "Over eager"),
-    Column("speedup_vs_compile", "Over compile"),
+    Column("speedup_vs_compile", "Over torch.compile"),
     Column("original_ms", "Input, ms"),
     Column("ported_ms", "Result, ms"),
     Column("estimated_speedup", "Estimate"),
