@@ -17,7 +17,7 @@ _PREFIX = "XEFORGE_"
 # nor what is spent, so an option is barred from it until it is listed here.
 _PROJECT_KEYS = {
     *("device", "precision", "stages", "variant", "reference", "weight-cache", "peers", "speed", "seed"),
-    *("jobs", "timeout", "fail-under", "patch", "quiet", "verbose"),
+    *("jobs", "timeout", "fail-under", "patch", "quiet", "verbose", "format", "notes"),
 }
 _PROJECT_PATHS = {"out", "spec", "driver", "knowledge"}  # and only inside the project
 # ModelSettings reads these itself, since a server may be named where no model is.
@@ -35,12 +35,29 @@ def apply_defaults(context: typer.Context) -> None:
     """`context` is that of `xeforge` itself, just before a command's flags are read."""
     group: Any = context.command
     name = context.invoked_subcommand or ""
-    options = _options(group.commands[name])
-    known = {key for command in group.commands.values() for key in _options(command)}
-    defaults = {}
-    for setting in (*_from_project(known, options), *_from_environment(known, options)):
-        defaults[options[setting.key].name] = _checked(setting, options[setting.key], context)
-    context.default_map = {name: defaults}
+    options = _all_options(group.commands[name])
+    known = {key for command in group.commands.values() for key in _all_options(command)}
+    settings = [*_from_project(known, options), *_from_environment(known, options)]
+    context.default_map = {name: _defaults(group.commands[name], settings, context)}
+
+
+def _defaults(command: Any, settings: list[_Setting], context: typer.Context) -> dict[str, Any]:
+    """A later setting takes the place of an earlier one."""
+    options = _options(command)
+    return {name: _defaults(each, settings, context) for name, each in _subcommands(command).items()} | {
+        options[each.key].name: _checked(each, options[each.key], context)
+        for each in settings
+        if each.key in options
+    }
+
+
+def _subcommands(command: Any) -> dict[str, Any]:
+    return getattr(command, "commands", {})
+
+
+def _all_options(command: Any) -> dict[str, Any]:
+    below = (pair for each in _subcommands(command).values() for pair in _all_options(each).items())
+    return _options(command) | dict(below)
 
 
 def _options(command: Any) -> dict[str, Any]:
