@@ -10,15 +10,16 @@ from xeforge.facts import Build, Config, Dot, Scalar, item_bytes
 from xeforge.knowledge.device import Device, Scope
 from xeforge.knowledge.record import Name, Record, Text
 
-Kind = Literal["gemm", "conv", "elementwise", "row"]
+Kind = Literal["gemm", "conv", "attention", "elementwise", "row"]
 
 ROLES: Mapping[Kind, tuple[str, ...]] = {
     "gemm": ("m", "n", "k", "group"),
     "conv": ("m", "n", "k"),
+    "attention": ("m", "n", "head"),  # a seed is for heads up to that size
     "elementwise": ("block",),
     "row": ("block",),
 }
-MOST_CONFIGS: Mapping[Kind, int] = {"gemm": 8, "conv": 4, "elementwise": 4, "row": 4}
+MOST_CONFIGS: Mapping[Kind, int] = {"gemm": 8, "conv": 4, "attention": 6, "elementwise": 4, "row": 4}
 SMALLEST_TILE = 16
 SMALLEST_K_BYTES = 32
 TALLEST_CONV_TILE = 256  # so that it still fits in shared memory when a model has more channels
@@ -72,6 +73,10 @@ class Prior(Record):
             builds = [self._conv(seed, sizes, dtype) for seed in self.seeds]
             least = min(_padded_depth(build.dots[0], sizes) for build in builds)
             builds = [build for build in builds if _padded_depth(build.dots[0], sizes) <= least + 1]
+        elif self.kind == "attention":
+            heads = [seed.tiles["head"] for seed in self.seeds]
+            head = min((each for each in heads if each >= sizes["head"]), default=max(heads))
+            builds = [self._attention(s, sizes, dtype) for s in self.seeds if s.tiles["head"] == head]
         elif self.kind == "elementwise":
             builds = [self._elementwise(seed, sizes["elements"]) for seed in self.seeds]
             builds.sort(key=lambda build: -min(sizes["elements"] / build.largest_block, device.cores))
@@ -99,6 +104,15 @@ class Prior(Record):
         stages = seed.stages and min(seed.stages, max(math.ceil(sizes["k"] / k), 2))
         config = Config({"m": m, "n": n, "k": k}, self._warps(seed, m * n / area), stages, dict(seed.options))
         return Build(self.id, config, (Dot(m, n, k, dtype, "ieee"),), max(m * n, m * k, k * n))
+
+    def _attention(self, seed: Seed, sizes: Mapping[str, int], dtype: str) -> Build:
+        m, n = _fit(seed.tiles["m"], sizes["m"]), _fit(seed.tiles["n"], sizes["n"])
+        head = _fit(seed.tiles["head"], sizes["head"])
+        config = Config(
+            {"m": m, "n": n}, self._warps(seed, m / seed.tiles["m"]), seed.stages, dict(seed.options)
+        )
+        dots = Dot(m, n, head, dtype, "ieee"), Dot(m, head, n, dtype, "ieee")
+        return Build(self.id, config, dots, max(m * n, m * head, n * head))
 
     def _elementwise(self, seed: Seed, elements: int) -> Build:
         block = _fit(seed.tiles["block"], elements)
