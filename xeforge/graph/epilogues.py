@@ -48,8 +48,9 @@ def choose_epilogues(plan: Plan, stored: set[Node]) -> list[Gemm]:
     needed = {
         *map(base, plan.outputs),
         *(base(arg) for n in users if is_opaque(n) for arg in n.args),
+        *(node for node in users if node.ends_segment),
     }
-    for linear in plan.linears:
+    for linear in plan.triton_linears:
         ends = _sole_survivors(linear, users, needed) if plan.fused and linear.splits == 1 else []
         gemm = next(filter(None, (_gemm(linear, end, stored - {linear}) for end in [*ends[::-1], linear])))
         stored.discard(linear)

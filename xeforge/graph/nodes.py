@@ -13,6 +13,7 @@ class Node:
     args: tuple["Node", ...] = ()
     dtype: str = "float32"  # in memory; kernels compute in float32 whatever it is
     label: str = ""  # the reference's operator whose result this is, if any
+    ends_segment: bool = False  # it goes to memory even where it could stay in registers
 
     @property
     def size(self) -> Size:
@@ -101,6 +102,7 @@ class Linear(Node):
     """`x @ w.T + bias`, for args (x, w) or (x, w, bias)."""
 
     splits: int = 1  # above one, a new first dimension holds the products over each share of K
+    in_library: bool = False  # even where the plan's other products are in Triton
 
     @property
     def sizes(self) -> tuple[Size, Size, Size]:

@@ -42,6 +42,10 @@ class Plan:
         return [node for node in self.nodes if isinstance(node, Linear)]
 
     @property
+    def triton_linears(self) -> list[Linear]:
+        return [node for node in self.linears if self.triton_gemm and not node.in_library]
+
+    @property
     def convs(self) -> list[Conv]:
         return [node for node in self.nodes if isinstance(node, Conv)]
 
@@ -54,6 +58,8 @@ class Plan:
             return parts + ", recomputed" * self.recomputes + ", Triton GEMM" * self.triton_gemm
         if not self.linears:
             return "no GEMM"
+        if self.triton_gemm and self.triton_linears != self.linears:
+            return "Triton and library GEMMs"
         return ("Triton GEMM" if self.triton_gemm else "library GEMM") + ", folded weights" * self.folded
 
     @property

@@ -38,9 +38,9 @@ def schedule(plan: Plan) -> tuple[Plan, list[Step]]:
         plan = with_partials(_with_biases_apart(plan))
     plan = plan.rewritten(lambda node, _: split_long_fold(node, plan))
     if plan.triton_gemm and plan.fused:
-        gemms = {gemm.root: gemm for gemm in choose_epilogues(plan, _must_store(plan))}
+        gemms = {gemm.root: gemm for gemm in choose_epilogues(plan, must_store(plan))}
         plan = plan.rewritten(lambda node, old: fold_by_tiles(node, old, gemms, plan))
-    stored = _must_store(plan)
+    stored = must_store(plan)
     gemms = {gemm.root: gemm for gemm in choose_epilogues(plan, stored)} if plan.triton_gemm else {}
     while True:
         try:
@@ -58,7 +58,7 @@ def worth_keeping(plan: Plan, step: Step) -> bool:
     return large and step.root not in map(base, exposed)
 
 
-def _must_store(plan: Plan) -> set[Node]:
+def must_store(plan: Plan) -> set[Node]:
     stored = set(map(base, plan.outputs))
     users = consumers(plan.nodes)
     for node in users:
@@ -71,7 +71,7 @@ def _must_store(plan: Plan) -> set[Node]:
             image = node.args[0].args[0]
             if plan.triton_conv and not plan.recomputes and len(users[image]) > 1:
                 stored.add(image)
-        elif node.label and not plan.fused and node.shape:
+        elif node.ends_segment or (node.label and not plan.fused and node.shape):
             stored.add(node)
     return stored
 

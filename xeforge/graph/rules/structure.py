@@ -123,7 +123,7 @@ def _transposed_weights(plan: Plan, context: Context) -> list[Proposal[Plan]]:
         return []
 
     def rule(node: Node, old: Node) -> Node | None:
-        if not isinstance(node, Linear):
+        if not isinstance(node, Linear) or node.in_library:
             return None
         x, w, *bias = node.args
         if not (isinstance(w, Leaf) and w.is_weight and w.size.hint > SMALL_TERM):
@@ -148,7 +148,7 @@ def loop_over_tiles(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     if (
         plan.persistent
         or not plan.triton_gemm
-        or all(_tiles(n) <= context.device.cores for n in plan.linears)
+        or all(_tiles(n) <= context.device.cores for n in plan.triton_linears)
     ):
         return []
     reason = "Made each program loop over tiles, so that one tile's loads overlap the last one's epilogue."
@@ -159,7 +159,7 @@ def split_k(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     """Shares are summed in a fixed order by the next kernel, so results stay reproducible."""
 
     def rule(node: Node, old: Node) -> Node | None:
-        if not isinstance(node, Linear) or node.splits > 1:
+        if not isinstance(node, Linear) or node.splits > 1 or node.in_library:
             return None
         splits = min(context.device.cores // _tiles(node), node.sizes[2].hint // SHORTEST_SHARE, MOST_SPLITS)
         if splits < 2:
