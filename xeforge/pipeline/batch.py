@@ -84,7 +84,7 @@ def _port_one(item: Input, run: Run, folder: RunFolder, lab: Lab, begin: Callabl
         key, origin = run.key(problem), origin_of(problem, run.settings, folder.path)
         if row := folder.finished_row(item.name, key, origin):
             return Ported(row, resumed=True)
-        outcome = _outcome(problem, run, lab, begin)
+        outcome = _outcome(problem, run, lab, begin, folder)
     except (StoppedError, UsageError):
         raise
     except Exception as error:
@@ -97,11 +97,13 @@ def _port_one(item: Input, run: Run, folder: RunFolder, lab: Lab, begin: Callabl
     return Ported(outcome.row, card_seconds=max(lab.card_seconds - card_seconds, 0))
 
 
-def _outcome(problem: Problem, run: Run, lab: Lab, begin: Callable[[str], None]) -> Outcome:
+def _outcome(
+    problem: Problem, run: Run, lab: Lab, begin: Callable[[str], None], folder: RunFolder
+) -> Outcome:
     for _ in range(_TRIES):
         with contextlib.suppress(LostError):
             lab.start()
-            return port_problem(problem, run, lab, begin)
+            return port_problem(problem, run, lab, begin, folder)
         lab.close()
     cause = f"the cluster lost its workers {_TRIES} times"
     raise InputError(problem.kernel.path, cause, "Look at Ray's logs; the same command tries it again.")

@@ -7,6 +7,7 @@ from typing import Any
 from xeforge.graph import GRAPH_RULES
 from xeforge.knowledge import Stage
 from xeforge.pipeline.candidates import Candidate, Draft, carried
+from xeforge.pipeline.fusion import search_boundaries
 from xeforge.pipeline.refining import Refiner
 from xeforge.pipeline.results import Change
 from xeforge.pipeline.tasks import REWRITE
@@ -52,6 +53,8 @@ def run_stages(
         if stage.number >= _FUSION:
             unchecked.clear()
         beam = _carried(stage, trials, [*beam, *found])
+        if stage.number == _FUSION:
+            beam = _carried(stage, trials, [*beam, *search_boundaries(trials, beam, stage.name)])
         if stage.name in _TUNERS:
             beam = _carried(stage, trials, [*beam, *_by_tuning(stage, trials, beam)])
         if refiner:
