@@ -17,11 +17,11 @@ def screen(is_terminal):
 def test_the_time_left_follows_the_kernels_that_were_really_ported():
     now = [0.0]
     board = Board(6, ["probe", "fusion"], lambda: now[0])
-    board.finish("a", resumed=True)
+    board.finish("a", sets_pace=False)
     board.begin("b", "probe")
     assert board.seconds_left() is None
     now[0] = 30
-    board.finish("b", resumed=False)
+    board.finish("b", sets_pace=True)
     board.begin("[red]c", "fusion")
     now[0] = 40
     assert board.seconds_left() == pytest.approx(4 * 30 - 10)

@@ -126,7 +126,7 @@ def _watched(
         contextlib.closing(port_all(inputs, run, folder, jobs, watch)) as results,
     ):
         for place, ported in enumerate(results, start=1):
-            board.finish(ported.row.kernel, ported.resumed)
+            board.finish(ported.row.kernel, sets_pace=not ported.resumed and ported.row.evidence is not None)
             yield ported
             out.print(terminal.progress(ported.row, place, len(inputs), ported.resumed))
             if is_verbose and (outcome := folder.outcome(ported.row.kernel)):

@@ -28,7 +28,7 @@ class Board:
     def __init__(self, count: int, steps: Sequence[str], clock: Callable[[], float] = time.monotonic) -> None:
         self._count, self._steps, self._clock = count, steps, clock
         self._running: dict[str, _Running] = {}
-        self._ported = self._resumed = 0
+        self._ported = self._skipped = 0
         self._began = clock()
         self._finish_at: float | None = None
         self._lock = threading.Lock()
@@ -39,23 +39,23 @@ class Board:
             share = self._steps.index(step) / len(self._steps) if step in self._steps else last.share
             self._running[kernel] = _Running(step, share, last.began)
 
-    def finish(self, kernel: str, resumed: bool) -> None:
-        """Steps differ too much in length to forecast from, so only a finished kernel sets the pace."""
+    def finish(self, kernel: str, sets_pace: bool) -> None:
+        """Steps differ too much in length to forecast from, and a resumed or failed kernel takes no time."""
         with self._lock:
             self._running.pop(kernel, None)
-            self._resumed += resumed
-            self._ported += not resumed
+            self._ported += sets_pace
+            self._skipped += not sets_pace
             if self._ported:
                 done = self._ported + sum(each.share for each in self._running.values())
                 pace = (self._clock() - self._began) / done
-                self._finish_at = self._began + pace * (self._count - self._resumed)
+                self._finish_at = self._began + pace * (self._count - self._skipped)
 
     def seconds_left(self) -> float | None:
         return None if self._finish_at is None else max(self._finish_at - self._clock(), 0)
 
     def __rich__(self) -> Group:
         with self._lock:
-            running, finished = dict(self._running), self._ported + self._resumed
+            running, finished = dict(self._running), self._ported + self._skipped
         now, left = self._clock(), self.seconds_left()
         grid = Table.grid(padding=(0, 2))
         grid.add_column(no_wrap=True, max_width=32)
@@ -66,7 +66,7 @@ class Board:
             step = Text(printable(each.step), "cyan")
             grid.add_row(Text(printable(kernel)), _bar(each.share), _span(now - each.began), step)
         done = finished + sum(each.share for each in running.values())
-        forecast = "" if left is None else f"about {_span(left)} left" if left >= 1 else "nearly done"
+        forecast = f"about {_span(left)} left" if left and left >= 1 else ""
         total = Text(f"{finished} of {self._count} done", "bold")
         grid.add_row(total, _bar(done / max(self._count, 1)), _span(now - self._began), forecast)
         return Group("", grid)
