@@ -9,6 +9,7 @@ constraints:
       severity: error
       when: {num_warps: {power_of_two: false}}
       cause: num_warps is $num_warps, which is no power of two.
+    lint: error
     source: triton-lang/triton, third_party/nvidia/backend/compiler.py; intel/intel-xpu-backend-for-triton, third_party/intel/backend/compiler.py
 
   - id: warp-limit
@@ -19,6 +20,7 @@ constraints:
       severity: error
       when: {num_warps: {above: max_warps}}
       cause: num_warps is $num_warps, and the device allows $max_warps.
+    lint: error
     source: intel/intel-xpu-backend-for-triton, third_party/intel/backend/compiler.py and python/triton/compiler/compiler.py
 
   - id: work-group-limit
@@ -32,6 +34,7 @@ constraints:
       severity: error
       when: {work_items: {above: max_work_items}}
       cause: its warps make $work_items work-items, and the device allows $max_work_items.
+    lint: error
     source: intel/intel-xpu-backend-for-triton, python/triton/compiler/compiler.py and third_party/intel/lib/TritonAnnotateModule/TritonAnnotateModule.cpp
 
   - id: sub-group-width
@@ -43,6 +46,7 @@ constraints:
       severity: error
       when: {warp_size: {none_of: [16, 32]}}
       cause: warp_size is $warp_size, which the device lacks.
+    lint: error
     source: https://github.com/intel/torch-xpu-ops/issues/5193 and https://github.com/intel/torch-xpu-ops/issues/3888
 
   - id: grf-mode-values
@@ -57,6 +61,7 @@ constraints:
       severity: error
       when: {grf_mode: {none_of: ["128", "256", auto, default]}}
       cause: grf_mode is $grf_mode, which this Triton refuses for this device.
+    lint: error
     source: intel/intel-xpu-backend-for-triton, third_party/intel/backend/compiler.py and driver.c; https://github.com/linkedin/Liger-Kernel/pull/1016
 
   - id: grf-mode-values-before-3-6
@@ -81,6 +86,7 @@ constraints:
       severity: error
       when: {grf_mode: {one_of: ["256", large]}, num_warps: {above: 32}}
       cause: grf_mode $grf_mode cannot serve $num_warps warps.
+    lint: error
     source: intel/intel-xpu-backend-for-triton, third_party/intel/backend/compiler.py
 
   - id: pin-small-grf-at-64-warps
@@ -92,6 +98,7 @@ constraints:
       severity: error
       when: {num_warps: {above: 32}, grf_mode: {one_of: [default, auto]}}
       cause: it has $num_warps warps and grf_mode $grf_mode, so a spill would make it unlaunchable.
+    lint: error
     source: https://github.com/intel/intel-xpu-backend-for-triton/issues/7450
 
   - id: foreign-options-on-xpu
@@ -105,6 +112,7 @@ constraints:
         option:
           one_of: [maxnreg, launch_pdl, ptx_version, ptx_options, threads_per_warp, waves_per_eu, matrix_instr_nonkdim, kpack]
       cause: it is launched with $option, which Intel's back end does not know.
+    lint: error
     source: intel/intel-xpu-backend-for-triton, python/triton/runtime/jit.py and third_party/intel/backend/compiler.py
 
   - id: foreign-options-on-cuda
@@ -116,6 +124,7 @@ constraints:
       severity: error
       when: {option: {one_of: [grf_mode, threads_per_warp, waves_per_eu, matrix_instr_nonkdim, kpack]}}
       cause: it is launched with $option, which NVIDIA's back end does not know.
+    lint: error
     source: triton-lang/triton, python/triton/runtime/jit.py and third_party/nvidia/backend/compiler.py
 
   - id: single-cta
@@ -127,6 +136,7 @@ constraints:
       severity: error
       when: {num_ctas: {above: 1}}
       cause: num_ctas is $num_ctas, and Intel's back end supports only 1.
+    lint: error
     source: intel/intel-xpu-backend-for-triton, third_party/intel/backend/driver.c and lib/TritonIntelGPUToLLVM/LoadStoreOpToLLVM.cpp
 
   - id: stages-prefetch-dot-operands

@@ -9,6 +9,7 @@ constraints:
       severity: error
       when: {dot_side: {power_of_two: false}}
       cause: a dot has a side of $dot_side, which is no power of two.
+    lint: error
     source: triton-lang/triton, python/triton/_utils.py
 
   - id: dot-minimum-n
@@ -20,6 +21,7 @@ constraints:
       severity: error
       when: {dot_n: {below: min_dot_n}}
       cause: a dot has N = $dot_n, and the device needs $min_dot_n.
+    lint: error
     source: intel/intel-xpu-backend-for-triton, third_party/intel/backend/compiler.py; https://github.com/vllm-project/vllm/pull/49327
 
   - id: dot-minimum-k
@@ -30,6 +32,7 @@ constraints:
       severity: error
       when: {dot_k_bytes: {below: 32}}
       cause: a dot's K spans $dot_k_bytes bytes, and the matrix units need 32.
+    lint: error
     source: intel/intel-xpu-backend-for-triton, third_party/intel/include/Analysis/DPAS.tpp; triton-lang/triton, third_party/nvidia/backend/compiler.py
 
   - id: dot-minimum-k-on-cuda-3-6
@@ -64,6 +67,7 @@ constraints:
       severity: warning
       when: {vector_dot_dtype: {one_of: [float32, float64]}}
       cause: a full-precision dot in $vector_dot_dtype takes DPAS away from the whole kernel.
+    lint: warning
     source: intel/intel-xpu-backend-for-triton, third_party/intel/lib/TritonIntelGPUTransforms/AccelerateMatmul.cpp; https://github.com/intel/intel-xpu-backend-for-triton/issues/6910
 
   - id: dots-without-dpas
@@ -75,6 +79,7 @@ constraints:
       severity: warning
       when: {dot_count: {above: 0}, num_warps: {below: 8}}
       cause: its dots are unrolled over only $num_warps warps, which risks overflowing scratch memory.
+    lint: warning
     source: https://github.com/intel/intel-xpu-backend-for-triton/issues/3449
 
   - id: fp8-dots-are-widened

@@ -9,25 +9,41 @@ constraints:
       severity: warning
       when: {feature: {one_of: [masked_load_without_fill]}}
       cause: a masked load gives no fill value, so its masked lanes are undefined.
+    lint: warning
     source: https://github.com/intel/intel-xpu-backend-for-triton/issues/1125
 
   - id: mask-every-store
     topics: [memory]
     text: The last block is partial at most sizes, for side outputs as well.
     mend: Round grids up with triton.cdiv, and mask every store.
+    lint: warning
     source: https://github.com/bitsandbytes-foundation/bitsandbytes/issues/2042
 
   - id: offsets-wrap-at-32-bits
     topics: [memory]
     text: Program ids and small integer arguments are int32, so their product wraps at 2^31 elements.
     mend: Widen the index with .to(tl.int64) before multiplying it by a stride.
+    lint: warning
     source: https://github.com/fla-org/flash-linear-attention/pull/1082
+
+  - id: narrow-offsets
+    text: An offset made from a program id and a stride is int32, and wraps once a tensor has 2^31 elements.
+    mend: If tensors can be that large, widen the program id with .to(tl.int64).
+    lint: note
+    source: https://github.com/fla-org/flash-linear-attention/pull/1082
+
+  - id: strides-are-assumed
+    text: A kernel that is given no strides misreads a view, such as every second row of a tensor.
+    mend: Pass the strides, call .contiguous(), or assert is_contiguous().
+    lint: note
+    source: https://github.com/bitsandbytes-foundation/bitsandbytes/pull/1902
 
   - id: addresses-are-unsigned
     topics: [memory]
     devices: {vendor: xpu}
     text: Device addresses can exceed 2^63.
     mend: Keep tables of data_ptr() values in uint64.
+    lint: error
     source: https://github.com/sgl-project/sglang/issues/35047
 
   - id: tiles-on-first-grid-axis
@@ -47,6 +63,7 @@ constraints:
       severity: error
       when: {descriptor_pitch: {not_multiple_of: 16}}
       cause: a descriptor's rows are $descriptor_pitch bytes apart, which is no multiple of 16.
+    lint: warning
     source: https://github.com/intel/intel-xpu-backend-for-triton/issues/8154; triton-lang/triton, python/triton/tools/tensor_descriptor.py
 
   - id: descriptor-pitch-range
@@ -79,6 +96,7 @@ constraints:
     mend: >-
       Write the last stride as the literal 1. For a transposed operand, describe the real layout and
       transpose the loaded tile.
+    lint: warning
     source: intel/intel-xpu-backend-for-triton, python/triton/language/semantic.py and .github/README.md
 
   - id: one-matrix-a-descriptor
@@ -87,6 +105,7 @@ constraints:
       A descriptor flattened over batches lets a ragged last tile reach into the next batch (derived), and a
       3D one with constant padded strides has given wrong results on XPU.
     mend: Make a 2D descriptor, with the batch's offset added to its base.
+    lint: warning
     source: https://github.com/intel/intel-xpu-backend-for-triton/issues/7464
 
   - id: descriptors-need-scratch

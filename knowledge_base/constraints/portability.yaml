@@ -10,6 +10,7 @@ constraints:
       severity: error
       when: {feature: {one_of: [inline_ptx]}}
       cause: it contains inline PTX, which an Intel GPU cannot run.
+    lint: error
     source: https://github.com/intel/intel-xpu-backend-for-triton/issues/5580
 
   - id: no-cuda-libdevice
@@ -21,7 +22,42 @@ constraints:
       severity: error
       when: {feature: {one_of: [cuda_libdevice]}}
       cause: it calls CUDA's libdevice, which does not link on an Intel GPU.
+    lint: error
     source: https://github.com/intel/intel-xpu-backend-for-triton/issues/6659
+
+  - id: libdevice-gaps
+    devices: {vendor: xpu}
+    text: It lacks fast_tanf, rsqrt_rn, rcp64h and the four fma functions that name a rounding.
+    mend: Use tan, tl.rsqrt or tl.fma, which rounds to nearest.
+    lint: error
+    source: intel/intel-xpu-backend-for-triton, third_party/intel/language/intel/libdevice.py
+
+  - id: no-cuda-extras
+    devices: {vendor: xpu}
+    text: What triton.language.extra.cuda offers beside libdevice runs on NVIDIA's GPUs alone.
+    mend: >-
+      Call it under `if tl.target_info.is_cuda():`. triton.language.extra.intel has globaltimer, smid,
+      num_warps and num_threads.
+    lint: error
+    source: intel/intel-xpu-backend-for-triton, third_party/intel/language/intel/
+
+  - id: moved-maths
+    text: Triton 3 has no tl.libdevice, and tl.math keeps only the commonest functions.
+    mend: Use triton.language's own function, or import libdevice from triton.language.extra.
+    lint: error
+    source: triton-lang/triton 3.6 and 3.9, python/triton/language/math.py
+
+  - id: removed-triton-api
+    text: The file was written for an older Triton, and fails on 3.6 and later.
+    mend: Use what has replaced it, or remove it.
+    lint: error
+    source: triton-lang/triton 3.6 and 3.9, python/triton
+
+  - id: kernel-globals-are-constexpr
+    text: The compiler refuses it, even with a tl.constexpr annotation.
+    mend: Define it as NAME = tl.constexpr(value), or pass it as an argument.
+    lint: error
+    source: triton-lang/triton 3.6, python/triton/compiler/code_generator.py
 
   - id: interpreter-limits
     topics: [portability]
@@ -40,6 +76,7 @@ constraints:
       severity: error
       when: {feature: {one_of: [fp64]}}
       cause: it computes in fp64, which the device lacks.
+    lint: error
     source: https://github.com/pytorch/pytorch/issues/180664
 
   - id: block-pointers-removed
@@ -51,6 +88,7 @@ constraints:
       severity: error
       when: {feature: {one_of: [block_pointer]}}
       cause: it uses block pointers, which this Triton has dropped.
+    lint: error
     source: running Triton 3.9; https://github.com/intel/intel-xpu-backend-for-triton/issues/7557
 
   - id: block-pointers-deprecated
@@ -73,6 +111,7 @@ constraints:
       severity: warning
       when: {feature: {one_of: [warp_specialize]}}
       cause: it asks for warp specialisation, which Intel's compiler does not do.
+    lint: warning
     source: intel/intel-xpu-backend-for-triton, third_party/intel/backend/compiler.py
 
   - id: no-16-bit-bitwise-atomics
@@ -86,4 +125,5 @@ constraints:
       severity: error
       when: {feature: {one_of: [atomic_16bit_bitwise]}}
       cause: it has a bitwise atomic on 16-bit data, which Intel's back end cannot emulate.
+    lint: error
     source: intel/intel-xpu-backend-for-triton, third_party/intel/lib/TritonIntelGPUToLLVM/LoadStoreOpToLLVM.cpp

@@ -55,6 +55,7 @@ constraints:
       severity: error
       when: {largest_block: {above: 1048576}}
       cause: it has a block of $largest_block elements, and Triton allows 1048576.
+    lint: error
     source: triton-lang/triton, python/triton/_utils.py
 
   - id: oversized-row-block
@@ -66,7 +67,15 @@ constraints:
       severity: error
       when: {largest_block: {above: 131071}, dot_count: {below: 1}}
       cause: its block of $largest_block elements is of a size that overflows the device's scratch memory.
+    lint: error
     source: https://github.com/intel/intel-xpu-backend-for-triton/issues/3777 and https://github.com/intel/intel-xpu-backend-for-triton/issues/6872
+
+  - id: uncapped-row-block
+    devices: {vendor: xpu}
+    text: A block that grows with the row overflows scratch memory once rows are as long as a vocabulary.
+    mend: Cap the block and loop over the row, or refuse long rows.
+    lint: note
+    source: https://github.com/intel/intel-xpu-backend-for-triton/issues/3777
 
   - id: block-fits-registers
     topics: [fusion]

@@ -1,5 +1,45 @@
 """`xeforge lint`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from xeforge.cli import options
+from xeforge.cli.options import completing, option
+from xeforge.errors import UsageError, did_you_mean
+
 commands = typer.Typer()
+
+_FORMATS = ("text", "json", "sarif")
+_USUAL_DEVICE = "arc-b70"
+
+
+@commands.command()
+def lint(
+    paths: Annotated[list[Path], typer.Argument(help="Python files, or folders of them.")],
+    device: Annotated[str, completing(option("--device", "The target."), options.devices)] = _USUAL_DEVICE,
+    fix: Annotated[bool, option("--fix/--no-fix", "Apply the safe fixes to the files.")] = False,
+    notes: Annotated[bool, option("--notes/--no-notes", "Add what is a hazard only at some sizes.")] = False,
+    form: Annotated[str, completing(option("--format", "text, json or sarif."), lambda: _FORMATS)] = "text",
+    as_json: Annotated[bool, option("--json/--no-json", "Short for --format json.")] = False,
+    knowledge: options.Folders = None,
+) -> None:
+    """Find what would fail on the target, without running anything. Exits with 1 on an error."""
+    from xeforge.knowledge import load_knowledge
+    from xeforge.lint import files, formats
+
+    if form not in _FORMATS:
+        raise UsageError(f"There is no format '{form}'. {did_you_mean(form, _FORMATS)}")
+    if as_json and form == "sarif":
+        raise UsageError("--json and --format sarif ask for different output. Give one.")
+    if device == "auto":
+        typer.echo(f"xeforge: lint looks for no GPU, so auto stands for {_USUAL_DEVICE}.", err=True)
+    known = load_knowledge(knowledge or ())
+    target = known.device(_USUAL_DEVICE if device == "auto" else device)
+    reports = [files.lint_file(path, target, known, fix, notes) for path in files.python_files(paths)]
+    if form == "sarif":
+        typer.echo(formats.as_sarif(reports, known))
+    else:
+        typer.echo((formats.as_json if as_json or form == "json" else formats.as_text)(reports, target))
+    raise typer.Exit(int(any(each.severity == "error" for report in reports for each in report.findings)))

@@ -12,6 +12,7 @@ from xeforge.knowledge.measures import LIMITS, MEASURES
 from xeforge.knowledge.record import Record, Text, require_known
 
 Severity = Literal["error", "warning"]  # an error fails or is wrong on the device; a warning is slow or risky
+Level = Literal[Severity, "note"]  # a note is a hazard at some sizes, which the text does not show
 
 
 @dataclass(frozen=True)

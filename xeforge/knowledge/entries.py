@@ -7,7 +7,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from xeforge.errors import UsageError
-from xeforge.knowledge.checks import Check
+from xeforge.knowledge.checks import Check, Level
 from xeforge.knowledge.device import Device, Scope
 from xeforge.knowledge.record import Name, Record, Text
 
@@ -25,7 +25,7 @@ class Stage(Record):
 
 class Entry(Record):
     id: Name
-    topics: tuple[Name, ...] = Field(min_length=1)
+    topics: tuple[Name, ...] = ()
     devices: Scope = Scope()
     triton: str = ">=3.6"
     text: Text
@@ -52,10 +52,17 @@ class Entry(Record):
 
 
 class Constraint(Entry):
-    """Something that a kernel must respect. Without a check it is for the prompt alone."""
+    """Something that a kernel must respect. The prompt, the gate and lint each use it if it says so."""
 
     mend: Text
     check: Check | None = None
+    lint: Level | None = None  # how `xeforge lint` reports it
+
+    @model_validator(mode="after")
+    def _validate_use(self) -> Self:
+        if not (self.topics or self.check or self.lint):
+            raise ValueError("nothing would use it. Give it topics, a check or a lint level.")
+        return self
 
     def as_prompt(self) -> str:
         return f"{super().as_prompt()} {self.mend}"
@@ -64,6 +71,7 @@ class Constraint(Entry):
 class Pattern(Entry):
     """A change that tends to pay."""
 
+    topics: tuple[Name, ...] = Field(min_length=1)
     favoured_on: Scope | None = None  # where it is worth taking without a measurement
     inputs: tuple[tuple[PositiveInt, ...], ...]  # shapes of the tensors that the example's `run` takes
     dtype: Name = "float32"

@@ -1,28 +1,92 @@
-"""The least change after which a file written for one vendor runs on the device of its inputs."""
+"""The least change after which a file written for one vendor and an older Triton runs on any GPU.
+
+Each finder yields hazards, most with a mend. `xeforge lint` lists the same hazards.
+"""
+
+from collections.abc import Callable, Iterator
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.portable.devices import follow_inputs, name_the_drivers_device, translate_vendor_calls
-from xeforge.rewrites.portable.guards import drop_vendor_demands, widen_vendor_branches
-from xeforge.rewrites.portable.libraries import drop_extension_import, use_portable_maths
-from xeforge.rewrites.portable.options import guard_launch_options
-from xeforge.source.edits import until_settled
-
-_STEPS = (
-    (name_the_drivers_device, "Triton's driver is not asked for the device"),
-    (drop_vendor_demands, "checks for one vendor are gone"),
-    (widen_vendor_branches, "branches that choose the kernel accept any GPU"),
-    (translate_vendor_calls, "device calls go to the back end in use"),
-    (follow_inputs, "tensors follow the inputs' device"),
-    (guard_launch_options, "a vendor's launch options are passed on that vendor alone"),
-    (use_portable_maths, "maths functions no longer depend on the vendor"),
-    (drop_extension_import, "Intel's retired PyTorch extension is not imported"),
+from xeforge.rewrites.portable import (
+    addresses,
+    calls,
+    constants,
+    devices,
+    doubles,
+    fills,
+    guards,
+    libraries,
+    options,
+    properties,
+    ptx,
+    removed,
 )
+from xeforge.rewrites.portable.hazard import Hazard
+from xeforge.rewrites.portable.leftovers import clear_leftovers
+from xeforge.source.edits import Edits
+from xeforge.source.file import SourceFile
+
+Finder = Callable[[SourceFile], Iterator[Hazard]]
+
+# In the order of mending, each with what its mends achieve.
+FINDERS: dict[Finder, str] = {
+    options.dropped_options: "launch options that Triton has dropped are gone",
+    options.renamed_options: "launch options have their present names",
+    removed.removed_names: "names that Triton has dropped are replaced",
+    removed.removed_imports: "modules that no longer exist are not imported",
+    removed.removed_keywords: "keywords that Triton has dropped are replaced",
+    constants.plain_globals: "globals that kernels read are constexprs",
+    guards.vendor_demands: "checks for one vendor are gone",
+    guards.nvidia_or_amd: "Intel GPUs take NVIDIA's settings, not AMD's",
+    guards.vendor_branches: "branches that choose the kernel accept any GPU",
+    properties.device_properties: "the device's properties are read under each vendor's names",
+    properties.architecture_checks: "other vendors' GPUs count as architecture 80",
+    properties.driver_questions: "the interpreter is not asked for a driver",
+    calls.vendor_calls: "device calls go to the back end in use",
+    calls.vendor_autocast: "autocast applies to the device in use",
+    devices.fixed_devices: "tensors follow the inputs' device",
+    options.foreign_options: "a vendor's launch options are passed on that vendor alone",
+    options.warp_specialisation: "warps are specialised on NVIDIA alone",
+    libraries.maths_imports: "libdevice is imported for every vendor",
+    libraries.maths_functions: "maths functions no longer depend on the vendor",
+    libraries.nvidia_extras: "",
+    ptx.inline_ptx: "inline PTX is written in Triton",
+    fills.unfilled_loads: "masked loads state their fill",
+    addresses.signed_address_tables: "tables of addresses are unsigned",
+    doubles.doubles: "fp64 scalars are narrowed to fp32, as the device has no fp64",
+}
+_AGE_RULES = ("removed-triton-api", "moved-maths", "kernel-globals-are-constexpr", "no-ipex")
+_MOST_ROUNDS = 8  # a mend can uncover a hazard, or write over the mend of one inside it
 
 
 def make_portable(source: str, context: Context) -> Proposal[str] | None:
+    binding = {
+        each.id for each in context.knowledge.constraints if each.applies(context.device, context.triton_version)
+    }
+    result, done = mended(source, lambda _, hazard: hazard.keeps_results or hazard.rule in binding)
+    effects = "; ".join(dict.fromkeys(FINDERS[finder] for finder, _ in done))
+    rules = tuple(dict.fromkeys(rule for _, rule in done))
+    return Proposal(result, f"Runs on any device: {effects}.", rules) if done else None
+
+
+def modernise(source: str) -> str:
+    """Changed only as far as today's Triton needs to load and build it, on the GPU that it was written for."""
+    return mended(source, lambda _, hazard: hazard.rule in _AGE_RULES and not hazard.works_on)[0]
+
+
+def mended(source: str, wanted: Callable[[SourceFile, Hazard], bool]) -> tuple[str, list[tuple[Finder, str]]]:
+    """The source with the wanted hazards mended, and the finder and rule of each."""
+    original = file = SourceFile(source)
     done = []
-    for step, effect in _STEPS:
-        before, source = source, until_settled(source, step)
-        if source != before:
-            done.append(effect)
-    return Proposal(source, f"Runs on any device: {'; '.join(done)}.") if done else None
+    for finder in FINDERS:
+        for _ in range(_MOST_ROUNDS):
+            hazards = [each for each in finder(file) if each.mend and wanted(file, each)]
+            edits = Edits(file)
+            for mend in dict.fromkeys(filter(None, (each.mend for each in hazards))):
+                mend(edits)
+            if not edits or (changed := edits.apply()) == file.source:
+                break
+            file = SourceFile(changed)
+            done += [(finder, each.rule) for each in hazards]
+    while file is not original and (edits := clear_leftovers(original, file)):
+        file = SourceFile(edits.apply())
+    return file.source, done

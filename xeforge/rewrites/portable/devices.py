@@ -1,86 +1,88 @@
-"""Devices named in the text become the inputs' device, and `torch.cuda` calls go to its back end."""
+"""Devices named in the text become the inputs' device."""
+
+import functools
+from collections.abc import Iterator
 
 import libcst as cst
 
 from xeforge.rewrites.portable import vendors
-from xeforge.rewrites.portable.helpers import BACKEND
+from xeforge.rewrites.portable.branches import is_shared
+from xeforge.rewrites.portable.conditions import names_own_device
+from xeforge.rewrites.portable.hazard import Hazard, replacing, shown
+from xeforge.rewrites.portable.inputs import device_at
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
-from xeforge.source.snippets import CORE_COUNT
 
-_CORE_PROPERTIES = ("multi_processor_count", "gpu_subslice_count")
-
-
-def name_the_drivers_device(file: SourceFile) -> Edits:
-    """Asking Triton's driver raises where there is no GPU. As a named device, the next steps mend it."""
-    edits = Edits(file)
-    for call in file.nodes:
-        if isinstance(call, cst.Call) and (file.qualified(call) or "").endswith(
-            ".active.get_active_torch_device"
-        ):
-            edits.replace(call, f'{edits.spell("torch.device")}("cuda")')
-    return edits
+_RULE = "vendor-device"
+_TAKE_A_TYPE = ("autocast", "device", "GradScaler", "is_autocast_enabled", "get_autocast_dtype")
+_CANDIDATES = (cst.SimpleString, cst.FormattedString, cst.Call, cst.IfExp, cst.Name, cst.Attribute)
 
 
-def follow_inputs(file: SourceFile) -> Edits:
-    edits = Edits(file)
+def fixed_devices(file: SourceFile) -> Iterator[Hazard]:
     settled: set[cst.CSTNode] = set()
-    definitions = []
     for node in file.nodes:
-        if node in settled or not isinstance(node, cst.BaseExpression):
+        if node in settled or not isinstance(node, _CANDIDATES):
             continue
-        if _is_move(file, node) and not vendors.is_deliberate(file, node):
-            _move(edits, node)
+        if isinstance(node, cst.Call) and (vendor := _moves_to(file, node)):
+            if is_shared(file, node):
+                cause = f"`.{vendor}()` moves a tensor to one vendor's GPU."
+                yield Hazard(_RULE, node, cause, functools.partial(_move, call=node), [vendor])
         elif _may_be_device(file, node) and vendors.is_fixed_device(file, node):
             settled.update(syntax.walk(node))
-            if vendors.is_deliberate(file, node):
-                continue
-            if syntax.assignment(statement := file.statement_of(node)) and file.parent(node) is syntax.simple(
-                statement
-            ):
-                definitions.append((statement, node))
-            else:
-                edits.replace(node, _stand_in(edits, node))
-    for statement, value in definitions:
-        uses = file.uses_of(syntax.find(statement, cst.Name)[0])
-        reads = [use for use, written in uses if not written]
-        in_class = isinstance(file.scope_of(uses[0][0]), cst.ClassDef)
-        if reads and len(uses) == len(reads) + 1 and settled.issuperset(reads) and not in_class:
-            edits.remove(statement)
-        else:
-            edits.replace(value, _stand_in(edits, value))
-    return edits
+            if is_shared(file, node):
+                # A constant is reported where it is defined, and not at each use.
+                defined = isinstance(node, cst.Name)
+                own = [each for each in vendors.VENDORS if defined or names_own_device(file, node, each)]
+                mend = replacing(node, functools.partial(_stand_in, node=node))
+                yield Hazard(_RULE, node, f"{shown(node)} names one vendor's GPU.", mend, own)
 
 
 def _may_be_device(file: SourceFile, node: cst.BaseExpression) -> bool:
     """Whether it stands where a device could. A constant is replaced only where an input is at hand."""
     parent = file.parent(node)
     if isinstance(node, cst.Name):
-        is_global = (
-            isinstance(parent, cst.Arg) and parent.value is node and file.scope_of(node) is file.module
-        )
-        return is_global and _takes_device(file, node) and file.enclosing(node, cst.FunctionDef) is not None
-    if isinstance(parent, cst.Arg):
-        call = file.parent(parent)
-        own = isinstance(call, cst.Call) and bool(file.writes(syntax.dotted(call.func) or ""))
-        named = parent.keyword is not None and parent.keyword.value == "device_type"
-        return own or named or _takes_device(file, node) or _torch_name(file, call) in ("autocast", "device")
+        given = isinstance(parent, cst.Arg) and parent.value is node and takes_device(file, node)
+        return given and file.scope_of(node) is file.module and device_at(Edits(file), node).endswith(".device")
+    match parent:
+        case cst.Arg(keyword=keyword):
+            call = file.parent(parent)
+            if not isinstance(call, cst.Call) or vendors.vendor_member(file, call):
+                return False
+            own = isinstance(call.func, cst.Name) and bool(file.writes(call.func.value))
+            named = keyword is not None and keyword.value == "device_type"
+            return own or named or takes_device(file, node) or _torch_name(file, call) in _TAKE_A_TYPE
+        case cst.DictElement(key=key):
+            return node is not key and syntax.literal(key) in ("device", "device_type")
+        case cst.Element():
+            return _lists_devices(file, file.parent(parent))
+        case cst.BooleanOperation(operator=cst.Or()) | cst.IfExp():
+            return node is not getattr(parent, "test", None) and _may_be_device(file, parent)
     return isinstance(parent, cst.Assign | cst.AnnAssign | cst.Param | cst.Return)
 
 
-def _torch_name(file: SourceFile, node: cst.CSTNode | None) -> str | None:
-    name = (node and file.qualified(node)) or ""
+def _lists_devices(file: SourceFile, items: cst.CSTNode | None) -> bool:
+    """Whether it is what a test or a loop goes through, and has no second vendor."""
+    holder = items and file.parent(items)
+    call = file.parent(holder) if isinstance(holder, cst.Arg) else None
+    looped = isinstance(holder, cst.For) or (call and file.qualified(call) == "pytest.mark.parametrize")
+    return bool(looped and items and len(vendors.mentioned(items)) == 1)
+
+
+def _torch_name(file: SourceFile, node: cst.CSTNode) -> str | None:
+    name = file.qualified(node) or ""
     return name.rpartition(".")[2] if name.startswith("torch.") else None
 
 
-def _takes_device(file: SourceFile, node: cst.CSTNode) -> bool:
+def takes_device(file: SourceFile, node: cst.CSTNode) -> bool:
+    """Whether it is an argument for which a device is as good as its name."""
     given = file.parent(node)
     if not isinstance(given, cst.Arg):
         return False
-    if given.keyword:
-        return given.keyword.value in ("device", "map_location")
     call = file.parent(given)
+    if given.keyword:
+        own = isinstance(call, cst.Call) and isinstance(call.func, cst.Name) and not file.qualified(call)
+        return given.keyword.value in ("device", "map_location") and not own
     called = (
         call.func.attr.value if isinstance(call, cst.Call) and isinstance(call.func, cst.Attribute) else ""
     )
@@ -89,91 +91,52 @@ def _takes_device(file: SourceFile, node: cst.CSTNode) -> bool:
 
 def _stand_in(edits: Edits, node: cst.BaseExpression) -> str:
     """The inputs' device, or its name where the text had a name and other code may count on that."""
-    value = edits.file.value_of(node)
+    file = edits.file
+    value = file.value_of(node)
     while isinstance(value, cst.IfExp):
-        value = edits.file.value_of(value.body)
-    device = vendors.device_at(edits, node)
-    return device if isinstance(value, cst.Call) or _takes_device(edits.file, node) else f"{device}.type"
+        value = file.value_of(value.body)
+    device, number = device_at(edits, node), _card_number(file, value)
+    as_device = isinstance(value, cst.Call) or takes_device(file, node)
+    if number is None:
+        return device if as_device else f"{device}.type"
+    card = f"{edits.spell('torch.device')}({device}.type, {number})"
+    return card if as_device else f"str({card})"
 
 
-def _is_move(file: SourceFile, node: cst.CSTNode) -> bool:
-    match node:
-        case cst.Call(func=cst.Attribute(attr=cst.Name("cuda" | "xpu"))):
-            return file.qualified(node) is None
-    return False
+def _card_number(file: SourceFile, device: cst.BaseExpression) -> str | None:
+    """Code for the card that a device picks. The first and the current card stand for any."""
+    match device:
+        case cst.SimpleString(raw_value=text):
+            return text.partition(":")[2].lstrip("0") or None
+        case cst.FormattedString(parts=[_, cst.FormattedStringExpression(expression=number)]):
+            return _chosen(file, number)
+        case cst.Call(args=[first, *rest]):
+            return _chosen(file, rest[0].value) if rest else _card_number(file, first.value)
+    return None
 
 
-def _move(edits: Edits, call: cst.BaseExpression) -> None:
-    assert isinstance(call, cst.Call)
-    kept = [each for each in call.args if each.keyword and each.keyword.value != "device"]
+def _chosen(file: SourceFile, number: cst.BaseExpression) -> str | None:
+    value = file.value_of(number)
+    current = isinstance(value, cst.Call) and "current_device" in {name.value for name in syntax.find(value, cst.Name)}
+    return None if current or syntax.literal(number) == 0 else syntax.code(number)
+
+
+def _moves_to(file: SourceFile, call: cst.Call) -> str | None:
+    match call.func:
+        case cst.Attribute(attr=cst.Name("cuda" | "xpu" as vendor)) if file.qualified(call) is None:
+            return str(vendor)
+    return None
+
+
+def _move(edits: Edits, call: cst.Call) -> None:
+    """`to` takes a device, a name or a card's number as `cuda` does."""
     given = syntax.argument(call, 0, "device")
-    is_device = isinstance(given, cst.Attribute) and given.attr.value == "device"
-    device = given if given and is_device else syntax.expression(vendors.device_at(edits, call))
-    edits.update(
-        call,
-        lambda new: new.with_changes(
-            func=new.func.with_changes(attr=cst.Name("to")), args=[cst.Arg(device), *kept]
-        ),
-    )
+    chosen = given is not None and syntax.literal(given, "code") not in (0, None)
+    device = None if chosen else cst.Arg(syntax.expression(device_at(edits, call)))
 
+    def change(new: cst.Call) -> cst.Call:
+        kept = [each for each in new.args if each.keyword and each.keyword.value != "device"]
+        arguments = [device, *kept] if device else new.args
+        return new.with_changes(func=new.func.with_changes(attr=cst.Name("to")), args=arguments)
 
-def translate_vendor_calls(file: SourceFile) -> Edits:
-    edits = Edits(file)
-    settled: set[cst.CSTNode] = set()
-    for call in file.nodes:
-        if call in settled or not isinstance(call, cst.Call):
-            continue
-        member = vendors.vendor_member(file, call)
-        if member is None or vendors.is_deliberate(file, call):
-            continue
-        if member in ("manual_seed", "manual_seed_all"):
-            edits.replace(call.func, edits.spell("torch.manual_seed"))
-        elif member in ("device", "device_of"):
-            index = f"{_device_asked(edits, call, member == 'device_of')}.index"
-            edits.replace(call, f"{edits.spell('torch.accelerator.device_index')}({index})")
-        elif member == "current_device" and _takes_device(file, call):
-            edits.replace(call, vendors.device_at(edits, call))
-        elif member == "get_device_properties" and _count_cores(edits, call):
-            pass
-        elif member in (*vendors.SHARED_CALLS, *vendors.SHARED_CALLS_ON_STREAMS):
-            edits.replace(call.func, f"{edits.need(BACKEND)}({_device_asked(edits, call)}).{member}")
-            for given in call.args:
-                if vendors.is_fixed_device(file, given.value):
-                    edits.replace(given.value, vendors.device_at(edits, call))
-            continue
-        else:
-            continue
-        settled.update(syntax.walk(call))
-    return edits
-
-
-def _device_asked(edits: Edits, call: cst.Call, of_tensor: bool = False) -> str:
-    """The tensor's device that a call is given, else the inputs' device."""
-    given = syntax.argument(call, 0, "device")
-    if given is not None and of_tensor:
-        return f"{syntax.code(given)}.device"
-    for part in syntax.find(given, cst.Attribute) if given else ():
-        if (
-            part.attr.value == "device"
-            and edits.file.qualified(part) is None
-            and syntax.dotted(part) != "self.device"
-        ):
-            return syntax.code(part)
-    return vendors.device_at(edits, call)
-
-
-def _count_cores(edits: Edits, call: cst.Call) -> bool:
-    """Rewrite a query whose only use is the number of cores, which each vendor names differently."""
-    file, statement = edits.file, edits.file.statement_of(call)
-    named = (found := syntax.assignment(statement)) is not None and found[1] is call
-    uses: list[cst.CSTNode] = [call]
-    if named:
-        uses = [use for use, written in file.uses_of(syntax.find(statement, cst.Name)[0]) if not written]
-    readers = [file.parent(use) for use in uses]
-    if not all(isinstance(each, cst.Attribute) and each.attr.value in _CORE_PROPERTIES for each in readers):
-        return False
-    for reader in filter(None, readers):
-        edits.replace(reader, f"{edits.need(CORE_COUNT)}({_device_asked(edits, call)})")
-    if named:
-        edits.remove(statement)
-    return True
+    edits.update(call, change)

@@ -1,39 +1,48 @@
 """Tests for one vendor's GPU: demands are dropped, and branches that choose the kernel are widened."""
 
+import functools
+from collections.abc import Iterator
+
 import libcst as cst
 
 from xeforge.rewrites.portable import vendors
+from xeforge.rewrites.portable.branches import ends_with, is_shared, means_any_gpu
+from xeforge.rewrites.portable.conditions import on_nvidia_alone, truth
+from xeforge.rewrites.portable.hazard import Hazard, replacing, shown
 from xeforge.rewrites.portable.helpers import CAN_LAUNCH
+from xeforge.rewrites.portable.inputs import device_at
+from xeforge.rewrites.portable.options import names_amd_option
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
 
+_RULE = "vendor-guard"
+_SKIPS = ("pytest.mark.skipif", "unittest.skipIf", "unittest.skipUnless")
 
-def drop_vendor_demands(file: SourceFile) -> Edits:
+
+def vendor_demands(file: SourceFile) -> Iterator[Hazard]:
     """Triton itself refuses a tensor that its kernels cannot reach, so nothing is lost."""
-    edits = Edits(file)
     for node in file.nodes:
-        match node:
-            case cst.Assert(test=test):
-                harmless = True
-            case cst.If(test=test, body=body) if isinstance(
-                syntax.simple(body.body[-1]) or body.body[-1], cst.Raise
-            ):
-                harmless = False
-            case _:
-                continue
-        rest = _on_the_wanted_gpu(file, test)
-        if rest is test or rest is (not harmless):
+        if not (isinstance(node, cst.Assert) or (isinstance(node, cst.If) and ends_with(node.body, cst.Raise))):
             continue
-        if not isinstance(rest, bool):
-            edits.replace(test, rest)
-        elif isinstance(file.parent(node), cst.If) or getattr(node, "orelse", None):
-            _skip_branch(edits, node)
-        elif syntax.simple(statement := file.statement_of(node)) or statement is node:
-            edits.remove(statement)
-        else:
-            edits.replace(node, cst.Pass())
-    return edits
+        fails = isinstance(node, cst.If)  # the value of the test that raises
+        rest = _on_the_wanted_gpu(file, node.test)
+        if rest is not node.test and rest is not fails and is_shared(file, node):
+            passing = [vendor for vendor in vendors.VENDORS if truth(file, node.test, vendor) is not fails]
+            mend = functools.partial(_drop_demand, node=node, rest=rest)
+            yield Hazard(_RULE, node, f"{shown(node.test)} demands one vendor's GPU.", mend, passing)
+
+
+def _drop_demand(edits: Edits, node: cst.Assert | cst.If, rest: cst.BaseExpression | bool) -> None:
+    file = edits.file
+    if not isinstance(rest, bool):
+        edits.replace(node.test, rest)
+    elif isinstance(file.parent(node), cst.If) or getattr(node, "orelse", None):
+        _skip_branch(edits, node)
+    elif syntax.simple(statement := file.statement_of(node)) or statement is node:
+        edits.remove(statement)
+    else:
+        edits.replace(node, cst.Pass())
 
 
 def _skip_branch(edits: Edits, branch: cst.CSTNode) -> None:
@@ -56,6 +65,8 @@ def _on_the_wanted_gpu(file: SourceFile, test: cst.BaseExpression) -> cst.BaseEx
     """What is left of a condition once its vendor tests are taken as met."""
     if known := vendors.vendor_test(file, test):
         return known[0]
+    if (there := on_nvidia_alone(file, test)) is not None:
+        return there
     match test:
         case cst.UnaryOperation(operator=cst.Not(), expression=inner):
             rest = _on_the_wanted_gpu(file, inner)
@@ -82,34 +93,51 @@ def _on_the_wanted_gpu(file: SourceFile, test: cst.BaseExpression) -> cst.BaseEx
     return test
 
 
-def widen_vendor_branches(file: SourceFile) -> Edits:
+def vendor_branches(file: SourceFile) -> Iterator[Hazard]:
     """Otherwise another vendor's GPU would quietly take the branch that was meant for the CPU."""
-    edits = Edits(file)
-    for branch in file.nodes:
-        if not isinstance(branch, cst.If):
+    for node in file.nodes:
+        if isinstance(node, cst.If) and means_any_gpu(file, node):
+            test = node.test
+        elif isinstance(node, cst.Call) and file.qualified(node) in _SKIPS and node.args:
+            test = node.args[0].value
+        elif isinstance(node, cst.Assign) and _is_gpu_switch(file, node):
+            test = node.value
+        else:
             continue
-        tests = {
-            part: known for part in syntax.walk(branch.test) if (known := vendors.vendor_test(file, part))
-        }
-        if not tests or vendors.is_deliberate(file, branch) or not _chooses_the_kernel(file, branch):
-            continue
-        for part, (holds, device) in tests.items():
-            if isinstance(part, cst.Call) and syntax.dotted(part.func) == "hasattr":
-                continue  # every supported PyTorch has both vendors' modules
-            asked = f"{edits.need(CAN_LAUNCH)}({device or vendors.device_at(edits, part)})"
-            edits.replace(part, asked if holds else f"not {asked}")
-    return edits
+        parts = [part for part in syntax.walk(test) if vendors.vendor_test(file, part)]
+        if parts and is_shared(file, node):
+            cause = f"{shown(test)} treats other vendors' GPUs as no GPU."
+            mend = functools.partial(_accept_any_gpu, parts=parts)
+            yield Hazard(_RULE, test, cause, mend, vendors.mentioned(test) or vendors.VENDORS)
 
 
-def _chooses_the_kernel(file: SourceFile, branch: cst.If) -> bool:
-    """Whether its arms launch, leave, move tensors or wait, as opposed to picking a setting."""
-    launchers = {site.function.name.value for site in file.sites if site.function} | set(file.kernels)
-    arms = [branch.body, *([branch.orelse] if branch.orelse else [])]
-    for node in (node for arm in arms for node in syntax.walk(arm)):
-        if isinstance(node, cst.Raise) or vendors.named_vendor(node) or vendors.vendor_member(file, node):
-            return True
-        if isinstance(node, cst.Return) and node.value is not None and syntax.literal(node.value) is None:
-            return True
-        if isinstance(node, cst.Name) and node.value in (*launchers, *vendors.VENDORS, "to"):
-            return True
-    return False
+def _is_gpu_switch(file: SourceFile, assign: cst.Assign) -> bool:
+    """Whether it is like `HAS_GPU = torch.cuda.is_available()`, in a file that knows no other vendor."""
+    member = vendors.vendor_member(file, assign.value) if isinstance(assign.value, cst.Call) else None
+    if member is None or member[1] != "is_available":
+        return False
+    others = (vendors.vendor_member(file, node) for node in file.nodes if isinstance(node, cst.Call))
+    return all(each[0] == member[0] and "." not in each[1] for each in others if each)
+
+
+def _accept_any_gpu(edits: Edits, parts: list[cst.CSTNode]) -> None:
+    for part in parts:
+        if isinstance(part, cst.Call) and syntax.dotted(part.func) == "hasattr":
+            continue  # every supported PyTorch has both vendors' modules
+        holds, device = vendors.vendor_test(edits.file, part) or (True, None)
+        asked = f"{edits.need(CAN_LAUNCH)}({device or device_at(edits, part)})"
+        edits.replace(part, asked if holds else f"not {asked}")
+
+
+def nvidia_or_amd(file: SourceFile) -> Iterator[Hazard]:
+    """Where the choice is between those two, an Intel GPU is better served by NVIDIA's arm."""
+    for node in file.nodes:
+        if isinstance(node, cst.If | cst.IfExp) and node.orelse and on_nvidia_alone(file, node.test):
+            rest = node.orelse
+            while isinstance(rest, cst.If) and truth(file, rest.test, "xpu") is False:
+                rest = rest.orelse
+            refused = rest is None or (isinstance(rest, cst.Else) and ends_with(rest.body, cst.Raise))
+            if (refused or names_amd_option(file, rest)) and is_shared(file, node):
+                cause = f"{shown(node.test)} leaves an Intel GPU with " + ("no branch." if refused else "AMD's settings.")
+                mend = replacing(node.test, lambda edits: f"not {edits.spell('torch.version.hip')}")
+                yield Hazard(_RULE, node.test, cause, mend, ["cuda"])

@@ -1,0 +1,142 @@
+"""Stores past the end, offsets that wrap, and descriptors that Intel's block loads get wrong."""
+
+import math
+from collections.abc import Iterator
+
+import libcst as cst
+
+from xeforge.lint.host import host_code
+from xeforge.lint.numbers import number
+from xeforge.rewrites.portable.flows import flow_of, outermost
+from xeforge.rewrites.portable.hazard import Hazard, shown
+from xeforge.source import syntax
+from xeforge.source.dataflow import Access, Dataflow
+from xeforge.source.file import Kernel, SourceFile
+from xeforge.source.symbolic import Lane, Poly, ProgramId, Symbol, conjuncts
+
+_MAKERS = ("empty", "zeros", "ones", "rand", "randn")
+_WRAP = 2**31
+
+
+def unmasked_stores(file: SourceFile) -> Iterator[Hazard]:
+    for kernel in outermost(file):
+        stores = file.tl_calls(kernel.node.body, "store")
+        if all(syntax.argument(call, 2, "mask") for call in stores):
+            continue
+        flow = flow_of(file, kernel)
+        for store in flow.writes:
+            bare = store.kind == "store" and store.direct and store.mask is None and not store.conditions
+            if bare and store.pointer and (sign := _may_be_partial(file, flow, store)):
+                yield Hazard("mask-every-store", store.call, f"This store has no mask, though {sign}.")
+
+
+def _may_be_partial(file: SourceFile, flow: Dataflow, store: Access) -> str | None:
+    """The sign that the last block of a store can reach past the end."""
+    lanes = [atom for atom in store.address.atoms if isinstance(atom, Lane)]
+    tiled = {
+        atom
+        for lane in lanes
+        for atom in store.address.divide(lane.size)[0].atoms
+        if isinstance(atom, ProgramId)
+    }
+    bounds = [part for each in flow.accesses for part in conjuncts(each.mask) if part.arguments_of("positive")]
+    for lane in lanes:
+        padded = bool(store.address.divide(lane.size)[0]) and not tiled  # its rows are a whole block long
+        for bound in bounds:
+            same = any(lane.size == other.size for other in bound.lanes)
+            grid = {atom for atom in bound.all_atoms if isinstance(atom, ProgramId)}
+            if (tiled & grid and bound.lanes) or (same and not padded and not tiled and _starts_rows(store, bound)):
+                return "another access over the same range has one"
+    axes = {each.axis for each in tiled}
+    for site in file.sites_of(flow.kernel):
+        grid_code = file.value_of(site.grid)
+        sizes = getattr(grid_code.body if isinstance(grid_code, cst.Lambda) else grid_code, "elements", ())
+        rounded = any(file.qualified(file.value_of(sizes[axis].value)) == "triton.cdiv" for axis in axes if axis < len(sizes))
+        if rounded and not _checks_divisibility(file, flow.kernel):
+            return "its grid is rounded up"
+    return None
+
+
+def _starts_rows(store: Access, bound: Poly) -> bool:
+    """Whether the store's rows lie a run-time length apart, and the bound is one on its columns."""
+    return any(isinstance(atom, ProgramId) for atom in store.address.all_atoms) and not any(
+        isinstance(atom, ProgramId) for atom in bound.all_atoms
+    )
+
+
+def _checks_divisibility(file: SourceFile, kernel: Kernel) -> bool:
+    return any(isinstance(node, cst.Modulo) for code in host_code(file, kernel) for node in syntax.walk(code))
+
+
+def narrow_offsets(file: SourceFile) -> Iterator[Hazard]:
+    """Nearly every kernel has these, so it is a warning only where the file shows that they wrap."""
+    for kernel in outermost(file):
+        flow = flow_of(file, kernel)
+        for call in syntax.find(kernel.node.body, cst.Call):
+            match call:
+                case cst.Call(func=cst.Attribute(value=inner, attr=cst.Name("to")), args=[dtype]):
+                    value = flow.values.get(inner)
+                    if file.tl(dtype.value) == "int64" and value and _may_wrap(kernel, value):
+                        cause = f"{shown(call)} is widened after the product, which may have wrapped by then."
+                        yield Hazard("offsets-wrap-at-32-bits", call, cause)
+        narrow = (each for each in flow.accesses if each.direct and each.pointer and _may_wrap(kernel, each.offset) and not each.address.wide)
+        if (access := next(narrow, None)) and _largest_tensor(file) >= _WRAP:
+            cause = f"The file makes a tensor of {_largest_tensor(file)} elements, and this offset is int32."
+            yield Hazard("offsets-wrap-at-32-bits", access.call, cause)
+        elif access:
+            yield Hazard("narrow-offsets", access.call, f"`{kernel.name}` computes its offsets in 32 bits.")
+
+
+def _may_wrap(kernel: Kernel, value: Poly) -> bool:
+    """Whether it is int32, and multiplies a program id by a size."""
+    return not value.wide and any(
+        any(isinstance(atom, ProgramId) for atom in term.all_atoms)
+        and any(isinstance(atom, Symbol) and atom.name in kernel.parameters for atom in term.atoms)
+        for term in value.summands()
+    )
+
+
+def _largest_tensor(file: SourceFile) -> int:
+    sizes = [0]
+    for call in file.nodes:
+        if isinstance(call, cst.Call) and (file.qualified(call) or "").removeprefix("torch.") in _MAKERS:
+            given = [file.value_of(each.value) for each in call.args if not each.keyword]
+            sides = [each.value for each in getattr(given[0], "elements", ())] or given if given else []
+            known = [side for each in sides if isinstance(side := number(file, each, {}), int)]
+            sizes.append(math.prod(known))
+    return max(sizes)
+
+
+def risky_descriptors(file: SourceFile) -> Iterator[Hazard]:
+    for kernel in outermost(file):
+        annotations = {each.name.value: each.annotation for each in kernel.node.params.params}
+        for call in file.tl_calls(kernel.node.body, "make_tensor_descriptor"):
+            given = syntax.argument(call, 2, "strides")
+            strides = [each.value for each in getattr(given and file.value_of(given), "elements", ())]
+            if not strides:
+                continue
+            annotation = annotations.get(syntax.dotted(strides[-1]) or "")
+            if annotation and file.tl(annotation.annotation) in ("int32", "int64"):
+                cause = f"The last stride, {shown(strides[-1])}, is annotated, so it is never known to be 1."
+                yield Hazard("descriptor-layout", call, cause)
+            if len(strides) > 2 and _is_padded_constant(file, kernel, strides[-2], call):
+                yield Hazard("one-matrix-a-descriptor", call, "This one has 3 or more axes and constant strides.")
+            if len(strides) > 1 and not _is_pitch_checked(file, kernel, call, strides[-2]):
+                cause = f"Nothing on the host checks the pitch {shown(strides[-2])}."
+                yield Hazard("descriptor-pitch-alignment", call, cause)
+
+
+def _is_padded_constant(file: SourceFile, kernel: Kernel, pitch: cst.BaseExpression, call: cst.Call) -> bool:
+    shape = syntax.argument(call, 1, "shape")
+    extents = getattr(shape and file.value_of(shape), "elements", ())
+    constant = syntax.names_read(pitch) <= kernel.constexprs
+    return constant and bool(extents) and not syntax.same(extents[-1].value, pitch)
+
+
+def _is_pitch_checked(file: SourceFile, kernel: Kernel, call: cst.Call, pitch: cst.BaseExpression) -> bool:
+    """32 elements of any type of 2 bytes or more are a legal pitch."""
+    if isinstance(elements := number(file, pitch, {}), int):
+        return elements >= 32 and elements % 8 == 0
+    asserted = any(syntax.find(each, cst.Modulo) for each in file.tl_calls(kernel.node.body, "static_assert"))
+    switched = file.enclosing(call, cst.If) is not None and not file.sites_of(kernel)
+    return asserted or switched or _checks_divisibility(file, kernel)

@@ -1,0 +1,59 @@
+"""Plain globals that a kernel reads. Triton 3 admits only those made with `tl.constexpr(...)`."""
+
+import functools
+from collections.abc import Iterator
+
+import libcst as cst
+
+from xeforge.rewrites.portable.hazard import Hazard
+from xeforge.source import syntax
+from xeforge.source.edits import Edits
+from xeforge.source.file import SourceFile
+
+
+def plain_globals(file: SourceFile) -> Iterator[Hazard]:
+    bodies = {kernel.node.body for kernel in file.kernels.values()}
+    for statement in file.module.body:
+        name, value = syntax.assignment(statement) or ("", None)
+        if value is None or not _is_plain(file, value):
+            continue
+        uses = file.uses_of(syntax.find(statement, cst.Name)[0])
+        inside = [use for use, written in uses if not written and not bodies.isdisjoint(file.ancestors(use))]
+        if inside:
+            fixed = sum(written for _, written in uses) == 1 and name not in file.shared_names
+            alone = len(inside) == len(uses) - 1
+            mend = functools.partial(_make_constexpr, value=value, reads=inside, alone=alone) if fixed else None
+            cause = f"A kernel reads `{name}`, which is a plain global."
+            yield Hazard("kernel-globals-are-constexpr", statement, cause, mend)
+
+
+def _is_plain(file: SourceFile, node: cst.BaseExpression, depth: int = 0) -> bool:
+    """Whether it is certainly a Python number, truth value or string."""
+    match node:
+        case _ if depth > 8:
+            return False
+        case cst.BaseNumber() | cst.SimpleString() | cst.Name(value="True" | "False"):
+            return True
+        case cst.UnaryOperation(expression=inner):
+            return _is_plain(file, inner, depth + 1)
+        case cst.BinaryOperation(left=left, right=right):
+            return _is_plain(file, left, depth + 1) and _is_plain(file, right, depth + 1)
+        case cst.Name() if value := file.definition(node):
+            return _is_plain(file, value, depth + 1)
+        case cst.Call(func=cst.Name("int" | "float" | "bool")):
+            return True
+        case cst.Attribute(value=cst.Call() as call):
+            return file.qualified(call) in ("torch.finfo", "torch.iinfo")
+    return (file.qualified(node) or "").startswith("math.")
+
+
+def _make_constexpr(edits: Edits, value: cst.BaseExpression, reads: list[cst.Name], alone: bool) -> None:
+    """Host code that reads it too keeps its plain number, and the kernels get a twin."""
+    constexpr, name = edits.spell("triton.language.constexpr"), reads[0].value
+    if alone:
+        edits.replace(value, f"{constexpr}({syntax.code(value)})")
+        return
+    twin = syntax.fresh_name(f"{name}_CONSTEXPR", edits.file.names)
+    edits.insert_after(edits.file.statement_of(value), f"{twin} = {constexpr}({name})")
+    for read in reads:
+        edits.replace(read, read.with_changes(value=twin))

@@ -1,0 +1,143 @@
+"""Names, modules and keywords that Triton or PyTorch once had."""
+
+import functools
+from collections.abc import Iterator
+
+import libcst as cst
+
+from xeforge.rewrites.portable import vendors
+from xeforge.rewrites.portable.hazard import Hazard, replacing, shown
+from xeforge.rewrites.portable.leftovers import drop_unused
+from xeforge.rewrites.portable.libraries import origins
+from xeforge.rewrites.portable.versions import is_for_older_releases
+from xeforge.source import syntax
+from xeforge.source.edits import Edits
+from xeforge.source.file import SourceFile
+
+_RULE = "removed-triton-api"
+_DRIVER = "triton.runtime.driver.active"
+_SUCCESSORS = {
+    "triton.runtime.jit.get_cuda_stream": f"{_DRIVER}.get_current_stream",
+    "triton.runtime.jit.get_current_device": f"{_DRIVER}.get_current_device",
+    "triton.runtime.driver.get_current_device": f"{_DRIVER}.get_current_device",
+    "triton.runtime.driver.get_current_target": f"{_DRIVER}.get_current_target",
+    "triton.runtime.driver.utils.get_device_properties": f"{_DRIVER}.utils.get_device_properties",
+    "triton.language.float8e4": "triton.language.float8e4nv",
+    "triton.language.printf": "triton.language.device_print",
+    "triton.language.reduction": "triton.language.reduce",
+    "triton.language._experimental_make_tensor_descriptor": "triton.language.make_tensor_descriptor",
+}
+_RAW_STREAM = "torch._C._cuda_getCurrentRawStream"
+_GONE = (
+    "triton.ops",
+    "triton.common",
+    "triton.tools.experimental_descriptor",
+    "triton.language._experimental_descriptor_load",
+    "triton.language._experimental_descriptor_store",
+    "triton.language._experimental_reinterpret_tensor_descriptor",
+    "triton.language.async_task",
+)
+_EXTENSION = "intel_extension_for_pytorch"
+_DROPPED_KEYWORDS = {
+    "triton.jit": ("interpret",),
+    "triton.testing.do_bench": ("fast_flush", "device_type"),
+}
+
+
+def _is_under(origin: str, *roots: str) -> bool:
+    return any(f"{origin}.".startswith(f"{root}.") for root in roots)
+
+
+def _is_gone(origin: str) -> bool:
+    return origin in _SUCCESSORS or _is_under(origin, *_GONE, _EXTENSION, _RAW_STREAM)
+
+
+def removed_names(file: SourceFile) -> Iterator[Hazard]:
+    for node, origin in vendors.imported_names(file):
+        if not _is_gone(origin) or any(is_for_older_releases(file, each) for each in (node, _import_of(file, node))):
+            continue
+        if successor := _SUCCESSORS.get(origin):
+            mend = replacing(node, functools.partial(Edits.spell, qualified=successor))
+            yield Hazard(_RULE, node, f"`{origin}` no longer exists.", mend)
+        elif origin == _RAW_STREAM:
+            mend = replacing(node, functools.partial(Edits.spell, qualified=f"{_DRIVER}.get_current_stream"))
+            yield Hazard("vendor-call", node, f"`{origin}` exists in CUDA builds alone.", mend, ["cuda"])
+        elif _is_under(origin, *_GONE):
+            yield _lost(file, node, origin)
+        else:
+            yield Hazard("no-ipex", node, f"{shown(node)} needs the extension.")
+
+
+def _import_of(file: SourceFile, node: cst.CSTNode) -> cst.CSTNode:
+    return file.writes((syntax.dotted(node) or "").partition(".")[0])[0]
+
+
+def _lost(file: SourceFile, node: cst.CSTNode, origin: str) -> Hazard:
+    """Triton's performance model only shortened the autotuner's search, so a kernel can do without it."""
+    given = next((each for each in file.ancestors(node) if isinstance(each, cst.Arg) and each.keyword), None)
+    call = given and file.parent(given)
+    mend = None
+    if isinstance(call, cst.Call) and given and syntax.argument(call, None, "prune_configs_by") is given.value:
+        mend = functools.partial(_drop_keywords, call=call, names=("prune_configs_by",))
+    return Hazard(_RULE, node, f"`{origin}` is no longer part of Triton.", mend)
+
+
+def removed_imports(file: SourceFile) -> Iterator[Hazard]:
+    """An import of what is gone fails even if nothing uses it."""
+    for node in file.nodes:
+        if not isinstance(node, cst.Import | cst.ImportFrom):
+            continue
+        for alias, origin in origins(node):
+            local = syntax.find(alias.asname or alias, cst.Name)[0].value
+            if _is_gone(origin) and not file.reads(local) and not is_for_older_releases(file, node):
+                mend = functools.partial(drop_unused, names={local})
+                rule = "no-ipex" if _is_under(origin, _EXTENSION) else _RULE
+                works_on = ["cuda"] if origin == _RAW_STREAM else []
+                yield Hazard(rule, node, f"Importing `{origin}` fails, and nothing uses it.", mend, works_on)
+
+
+def removed_keywords(file: SourceFile) -> Iterator[Hazard]:
+    for call in (node for node in file.nodes if isinstance(node, cst.Call)):
+        name = file.qualified(call) or ""
+        if given := [each for each in _DROPPED_KEYWORDS.get(name, ()) if syntax.argument(call, None, each)]:
+            mend = functools.partial(_drop_keywords, call=call, names=given)
+            yield Hazard(_RULE, call, f"`{name}` no longer takes `{given[0]}`.", mend)
+        elif name == "triton.language.dot" and _is_old_dot(call):
+            cause = "`tl.dot` no longer takes `trans_a`, `trans_b`, or `allow_tf32` in third place."
+            yield Hazard(_RULE, call, cause, functools.partial(_renew_dot, call=call))
+    for kernel in file.kernels.values():
+        if options := kernel.node.params.star_kwarg:
+            cause = f"A kernel can no longer take `**{options.name.value}`; it needs a constexpr for each item."
+            yield Hazard(_RULE, options, cause)
+
+
+def _drop_keywords(edits: Edits, call: cst.Call, names: list[str] | tuple[str, ...]) -> None:
+    def change(node: cst.Call) -> cst.Call:
+        kept = [each for each in node.args if not (each.keyword and each.keyword.value in names)]
+        return syntax.with_arguments(node, kept)
+
+    edits.update(call, change)
+
+
+def _is_old_dot(call: cst.Call) -> bool:
+    transposes = any(syntax.argument(call, None, name) for name in ("trans_a", "trans_b"))
+    return transposes or isinstance(syntax.literal(syntax.argument(call, 2, "")), bool)
+
+
+def _renew_dot(edits: Edits, call: cst.Call) -> None:
+    trans = edits.spell("triton.language.trans")
+
+    def change(node: cst.Call) -> cst.Call:
+        arguments = list(node.args)
+        for place, flag in enumerate(syntax.argument(node, None, name) for name in ("trans_a", "trans_b")):
+            if flag is not None and (known := syntax.literal(flag)) is not False:
+                operand = syntax.code(syntax.operand(arguments[place].value))
+                choice = "" if known else f" if {syntax.code(flag)} else {operand}"
+                turned = f"{trans}({syntax.code(arguments[place].value)}){choice}"
+                arguments[place] = arguments[place].with_changes(value=syntax.expression(turned))
+        if isinstance(syntax.literal(third := syntax.argument(node, 2, "")), bool) and third:
+            arguments[2] = syntax.keyword("allow_tf32", third).with_changes(comma=arguments[2].comma)
+        return node.with_changes(args=arguments)
+
+    edits.update(call, change)
+    _drop_keywords(edits, call, ("trans_a", "trans_b"))
