@@ -43,7 +43,11 @@ def _under(folder: Path) -> Iterator[Path]:
         folders[:] = sorted(
             name
             for name in folders
-            if not (name.startswith(".") or name in _OTHERS_CODE or os.path.lexists(Path(parent, name, "pyvenv.cfg")))
+            if not (
+                name.startswith(".")
+                or name in _OTHERS_CODE
+                or os.path.lexists(Path(parent, name, "pyvenv.cfg"))
+            )
         )
         yield from (Path(parent, name) for name in sorted(names) if name.endswith(".py") and name[0] != ".")
 

@@ -48,7 +48,9 @@ class Finding:
         return f"line {self.line}: {self.reason} {self.fix} [{self.rule}]"
 
 
-def lint_source(source: str, device: Device, knowledge: Knowledge, notes: bool = False) -> tuple[Finding, ...]:
+def lint_source(
+    source: str, device: Device, knowledge: Knowledge, notes: bool = False
+) -> tuple[Finding, ...]:
     """In the order of the text. `notes` adds what is a hazard only at some sizes."""
     if failure := _syntax_error(source):
         return (invalid(knowledge, *failure),)
@@ -63,7 +65,9 @@ def lint_source(source: str, device: Device, knowledge: Knowledge, notes: bool =
     except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError) as error:
         cause = "It is nested too deeply." if isinstance(error, RecursionError) else "LibCST cannot parse it."
         return (invalid(knowledge, cause, getattr(error, "raw_line", 1)),)
-    return tuple(sorted({(each.line, each.column, each.rule, each.reason): each for each in findings}.values()))
+    return tuple(
+        sorted({(each.line, each.column, each.rule, each.reason): each for each in findings}.values())
+    )
 
 
 def fix_source(source: str, device: Device, knowledge: Knowledge) -> str:

@@ -22,7 +22,9 @@ def as_text(reports: Sequence[Report], device: Device) -> str:
         explained = set()
         for each in report.findings:
             mark = " [*]" if each.fixable else ""
-            lines.append(f"{report.path}:{each.line}:{each.column}: {each.severity} {each.rule}{mark}: {each.reason}")
+            lines.append(
+                f"{report.path}:{each.line}:{each.column}: {each.severity} {each.rule}{mark}: {each.reason}"
+            )
             lines += [] if each.rule in explained else [f"    fix: {each.fix}"]
             explained.add(each.rule)
     findings = [each for report in reports for each in report.findings]
@@ -50,7 +52,9 @@ def as_json(reports: Sequence[Report], device: Device) -> str:
         "files": len(reports),
         "fixed": [str(report.path) for report in reports if report.fixed],
         "findings": [
-            {"path": str(report.path), **dataclasses.asdict(each)} for report in reports for each in report.findings
+            {"path": str(report.path), **dataclasses.asdict(each)}
+            for report in reports
+            for each in report.findings
         ],
     }
     return json.dumps(document, indent=2)
@@ -88,7 +92,11 @@ def as_sarif(reports: Sequence[Report], knowledge: Knowledge) -> str:
         for report in reports
         for each in report.findings
     ]
-    run = {"tool": {"driver": {"name": "xeforge", "rules": rules}}, "columnKind": "unicodeCodePoints", "results": results}
+    run = {
+        "tool": {"driver": {"name": "xeforge", "rules": rules}},
+        "columnKind": "unicodeCodePoints",
+        "results": results,
+    }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
 

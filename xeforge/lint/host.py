@@ -17,18 +17,28 @@ def host_code(file: SourceFile, kernel: Kernel) -> list[cst.CSTNode]:
     found: list[cst.CSTNode] = [*kernel.node.decorators]
     found += dict.fromkeys(site.function or site.statement for site in file.sites_of(kernel))
     for code in found:
-        writes = (write for name in syntax.names_read(code) - file.kernels.keys() for write in file.writes(name))
-        found += [each for each in map(file.parent, writes) if isinstance(each, cst.FunctionDef) and each not in found]
+        writes = (
+            write for name in syntax.names_read(code) - file.kernels.keys() for write in file.writes(name)
+        )
+        found += [
+            each
+            for each in map(file.parent, writes)
+            if isinstance(each, cst.FunctionDef) and each not in found
+        ]
     return found
 
 
 def process_settings(file: SourceFile) -> Iterator[Hazard]:
     for node in file.nodes:
         match node:
-            case cst.AssignTarget(target=cst.Subscript(slice=[only])) if "ZE_AFFINITY_MASK" not in file.source:
+            case cst.AssignTarget(target=cst.Subscript(slice=[only])) if (
+                "ZE_AFFINITY_MASK" not in file.source
+            ):
                 if syntax.literal(getattr(only.slice, "value", None)) == "CUDA_VISIBLE_DEVICES":
                     yield Hazard("visible-devices", node, "CUDA_VISIBLE_DEVICES chooses the card.")
-            case cst.Call(func=cst.Attribute(attr=cst.Name(value=name)), args=[first, *_]) if name in _STARTERS:
+            case cst.Call(func=cst.Attribute(attr=cst.Name(value=name)), args=[first, *_]) if (
+                name in _STARTERS
+            ):
                 if syntax.literal(first.value) == "fork":
                     yield Hazard("no-fork-after-start", node, 'The start method is "fork".')
 
@@ -45,21 +55,34 @@ def uncapped_blocks(file: SourceFile) -> Iterator[Hazard]:
 
 def _is_limited(site: Site, block: cst.BaseExpression) -> bool:
     """Whether an assertion, or a test that raises, mentions the block or the size that it is made from."""
-    names = syntax.names_read(block, *(each for each in site.arguments.values() if each is block)) - {"triton"}
-    names |= {each.value for name, each in site.arguments.items() if name in site.kernel.constexprs and isinstance(each, cst.Name)}
+    names = syntax.names_read(block, *(each for each in site.arguments.values() if each is block)) - {
+        "triton"
+    }
+    names |= {
+        each.value
+        for name, each in site.arguments.items()
+        if name in site.kernel.constexprs and isinstance(each, cst.Name)
+    }
     checks = [
         node.test
         for node in syntax.walk(site.function or site.statement)
         if isinstance(node, cst.Assert) or (isinstance(node, cst.If) and syntax.find(node.body, cst.Raise))
     ]
     orderings = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
-    return any(names & syntax.names_read(test) and any(isinstance(part, orderings) for part in syntax.walk(test)) for test in checks)
+    return any(
+        names & syntax.names_read(test) and any(isinstance(part, orderings) for part in syntax.walk(test))
+        for test in checks
+    )
 
 
 def assumed_strides(file: SourceFile) -> Iterator[Hazard]:
     for site in (each for each in file.sites if each.function and not each.function.decorators):
         words = {name.value for code in host_code(file, site.kernel) for name in syntax.find(code, cst.Name)}
-        given = [value for value in site.arguments.values() if isinstance(value, cst.Name) and _is_callers_tensor(file, value)]
+        given = [
+            value
+            for value in site.arguments.values()
+            if isinstance(value, cst.Name) and _is_callers_tensor(file, value)
+        ]
         if given and not words & _LAYOUT_WORDS:
             yield Hazard("strides-are-assumed", site.call, f"`{given[0].value}` is taken to be contiguous.")
 

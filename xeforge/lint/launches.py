@@ -34,7 +34,11 @@ def broken_limits(file: SourceFile, device: Device, rules: Sequence[Constraint])
             for bound in choices(file, place):
                 build = _build(file, kernel, settings, bound)
                 for rule in rules:
-                    if rule.check and (cause := rule.check.breach(build, device)) and (rule.id, cause) not in said:
+                    if (
+                        rule.check
+                        and (cause := rule.check.breach(build, device))
+                        and (rule.id, cause) not in said
+                    ):
                         said.add((rule.id, cause))
                         yield Hazard(rule.id, place, f"`{kernel.name}`: {cause}")
 
@@ -96,14 +100,20 @@ def _build(file: SourceFile, kernel: Kernel, settings: Settings, bound: Mapping[
     intels = {name: values[name] for name in ("grf_mode", "warp_size") if name in values}
     unsure = _UNSEEN in settings or None in intels.values()
     warps = number(file, settings.get("num_warps", _DEFAULT_WARPS), bound)
-    intels = {name: options.present_spelling(name, value) for name, value in intels.items() if value is not None}
+    intels = {
+        name: options.present_spelling(name, value) for name, value in intels.items() if value is not None
+    }
     config = Config({}, warps if isinstance(warps, int) and not unsure else _HARMLESS_WARPS, None, intels)
-    known = {name: value for name, value in values.items() if name in kernel.constexprs and type(value) is int}
+    known = {
+        name: value for name, value in values.items() if name in kernel.constexprs and type(value) is int
+    }
     flow = flow_of(file, kernel)
     sizes = {**flow.constants, **known}
 
     def side(lanes: Sequence[Lane], axis: int) -> int:
-        return next((lane.size.evaluate(sizes) for lane in lanes if lane.axis == axis), None) or _HARMLESS_SIDE
+        return (
+            next((lane.size.evaluate(sizes) for lane in lanes if lane.axis == axis), None) or _HARMLESS_SIDE
+        )
 
     dots = [
         Dot(side(left.lanes, -2), side(right.lanes, -1), side(left.lanes, -1), "float32")

@@ -39,19 +39,27 @@ def _may_be_partial(file: SourceFile, flow: Dataflow, store: Access) -> str | No
         for atom in store.address.divide(lane.size)[0].atoms
         if isinstance(atom, ProgramId)
     }
-    bounds = [part for each in flow.accesses for part in conjuncts(each.mask) if part.arguments_of("positive")]
+    bounds = [
+        part for each in flow.accesses for part in conjuncts(each.mask) if part.arguments_of("positive")
+    ]
     for lane in lanes:
         padded = bool(store.address.divide(lane.size)[0]) and not tiled  # its rows are a whole block long
         for bound in bounds:
             same = any(lane.size == other.size for other in bound.lanes)
             grid = {atom for atom in bound.all_atoms if isinstance(atom, ProgramId)}
-            if (tiled & grid and bound.lanes) or (same and not padded and not tiled and _starts_rows(store, bound)):
+            if (tiled & grid and bound.lanes) or (
+                same and not padded and not tiled and _starts_rows(store, bound)
+            ):
                 return "another access over the same range has one"
     axes = {each.axis for each in tiled}
     for site in file.sites_of(flow.kernel):
         grid_code = file.value_of(site.grid)
         sizes = getattr(grid_code.body if isinstance(grid_code, cst.Lambda) else grid_code, "elements", ())
-        rounded = any(file.qualified(file.value_of(sizes[axis].value)) == "triton.cdiv" for axis in axes if axis < len(sizes))
+        rounded = any(
+            file.qualified(file.value_of(sizes[axis].value)) == "triton.cdiv"
+            for axis in axes
+            if axis < len(sizes)
+        )
         if rounded and not _checks_divisibility(file, flow.kernel):
             return "its grid is rounded up"
     return None
@@ -79,7 +87,11 @@ def narrow_offsets(file: SourceFile) -> Iterator[Hazard]:
                     if file.tl(dtype.value) == "int64" and value and _may_wrap(kernel, value):
                         cause = f"{shown(call)} is widened after the product, which may have wrapped by then."
                         yield Hazard("offsets-wrap-at-32-bits", call, cause)
-        narrow = (each for each in flow.accesses if each.direct and each.pointer and _may_wrap(kernel, each.offset) and not each.address.wide)
+        narrow = (
+            each
+            for each in flow.accesses
+            if each.direct and each.pointer and _may_wrap(kernel, each.offset) and not each.address.wide
+        )
         if (access := next(narrow, None)) and _largest_tensor(file) >= _WRAP:
             cause = f"The file makes a tensor of {_largest_tensor(file)} elements, and this offset is int32."
             yield Hazard("offsets-wrap-at-32-bits", access.call, cause)
@@ -120,7 +132,9 @@ def risky_descriptors(file: SourceFile) -> Iterator[Hazard]:
                 cause = f"The last stride, {shown(strides[-1])}, is annotated, so it is never known to be 1."
                 yield Hazard("descriptor-layout", call, cause)
             if len(strides) > 2 and _is_padded_constant(file, kernel, strides[-2], call):
-                yield Hazard("one-matrix-a-descriptor", call, "This one has 3 or more axes and constant strides.")
+                yield Hazard(
+                    "one-matrix-a-descriptor", call, "This one has 3 or more axes and constant strides."
+                )
             if len(strides) > 1 and not _is_pitch_checked(file, kernel, call, strides[-2]):
                 cause = f"Nothing on the host checks the pitch {shown(strides[-2])}."
                 yield Hazard("descriptor-pitch-alignment", call, cause)

@@ -38,9 +38,13 @@ def number(file: SourceFile, node: cst.BaseExpression, bound: Mapping[str, Scala
             return bound[name]
         case cst.Name() if definition := file.definition(node):
             return number(file, definition, bound, depth + 1)
-        case cst.BinaryOperation() if type(node.operator) in _OPERATORS and (pair := integers(node.left, node.right)):
+        case cst.BinaryOperation() if type(node.operator) in _OPERATORS and (
+            pair := integers(node.left, node.right)
+        ):
             return _OPERATORS[type(node.operator)](*pair)
-        case cst.Call(func=cst.Name("min" | "max" as which)) if given := integers(*(each.value for each in node.args)):
+        case cst.Call(func=cst.Name("min" | "max" as which)) if given := integers(
+            *(each.value for each in node.args)
+        ):
             return min(given) if which == "min" else max(given)
         case cst.Call(args=[only]) if file.qualified(node) == "triton.next_power_of_2":
             return next((1 << (size - 1).bit_length() for size in integers(only.value) if size > 0), None)
@@ -54,7 +58,8 @@ def choices(file: SourceFile, node: cst.CSTNode) -> Iterator[dict[str, Scalar]]:
     ranges = {
         loop.target.value: [number(file, each.value, {}) for each in items.elements]
         for loop in loops
-        if isinstance(loop.target, cst.Name) and isinstance(items := file.value_of(loop.iter), cst.List | cst.Tuple)
+        if isinstance(loop.target, cst.Name)
+        and isinstance(items := file.value_of(loop.iter), cst.List | cst.Tuple)
     }
     if any(loop.ifs for loop in loops):
         ranges = {}

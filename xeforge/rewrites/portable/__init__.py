@@ -60,7 +60,9 @@ _MOST_ROUNDS = 8  # a mend can uncover a hazard, or write over the mend of one i
 
 def make_portable(source: str, context: Context) -> Proposal[str] | None:
     binding = {
-        each.id for each in context.knowledge.constraints if each.applies(context.device, context.triton_version)
+        each.id
+        for each in context.knowledge.constraints
+        if each.applies(context.device, context.triton_version)
     }
     result, done = mended(source, lambda _, hazard: hazard.keeps_results or hazard.rule in binding)
     effects = "; ".join(dict.fromkeys(FINDERS[finder] for finder, _ in done))

@@ -49,14 +49,18 @@ def _is_address(file: SourceFile, call: cst.Call) -> bool:
 def _is_only_launched(file: SourceFile, table: cst.BaseExpression) -> bool:
     """PyTorch can move a uint64 tensor, but do little else with it."""
     match parent := file.parent(table):
-        case cst.Attribute(attr=cst.Name("to" | "cuda" | "xpu")) if isinstance(moved := file.parent(parent), cst.Call):
+        case cst.Attribute(attr=cst.Name("to" | "cuda" | "xpu")) if isinstance(
+            moved := file.parent(parent), cst.Call
+        ):
             retyped = any(file.qualified(each.value) in ("torch.int64", "torch.long") for each in moved.args)
             return not retyped and _is_only_launched(file, moved)
         case cst.Arg():
             return isinstance(getattr(file.parent(parent), "func", None), cst.Subscript)
         case cst.Assign(targets=[cst.AssignTarget(target=cst.Name() as name)]) if file.definition(name):
             reads = [use for use, written in file.uses_of(name) if not written]
-            return bool(reads) and all(isinstance(file.parent(read), cst.Arg) and _is_only_launched(file, read) for read in reads)
+            return bool(reads) and all(
+                isinstance(file.parent(read), cst.Arg) and _is_only_launched(file, read) for read in reads
+            )
     return False
 
 
@@ -65,4 +69,6 @@ def _make_unsigned(edits: Edits, call: cst.Call) -> None:
     if dtype := syntax.argument(call, None, "dtype"):
         edits.replace(dtype, unsigned)
     else:
-        edits.update(call, lambda node: syntax.with_arguments(node, [*node.args, syntax.keyword("dtype", unsigned)]))
+        edits.update(
+            call, lambda node: syntax.with_arguments(node, [*node.args, syntax.keyword("dtype", unsigned)])
+        )

@@ -111,7 +111,9 @@ def _launchers(file: SourceFile) -> set[str]:
     for name in pending:
         for read in file.reads(name):
             statement = file.statement_of(read)
-            users = [each for each in file.ancestors(read) if isinstance(each, cst.FunctionDef | cst.ClassDef)]
+            users = [
+                each for each in file.ancestors(read) if isinstance(each, cst.FunctionDef | cst.ClassDef)
+            ]
             user = users[-1].name.value if users else (syntax.assignment(statement) or ("",))[0]
             if user and user not in found:
                 found.add(user)

@@ -43,7 +43,12 @@ def vendor_calls(file: SourceFile) -> Iterator[Hazard]:
         call = _call_of(file, node)
         is_tensor_type = member.endswith("Tensor")
         in_use = call or member == "default_generators" or (is_tensor_type and _is_argument(file, node))
-        if in_use and not member.startswith("amp.") and member not in _FOUND_ELSEWHERE and is_shared(file, node):
+        if (
+            in_use
+            and not member.startswith("amp.")
+            and member not in _FOUND_ELSEWHERE
+            and is_shared(file, node)
+        ):
             mend = _translation(file, node, call, member)
             cause = f"`torch.{vendor}.{member}` serves one vendor's GPUs"
             cause += "." if mend else ", and has no counterpart of that name."
@@ -72,7 +77,9 @@ def _is_argument(file: SourceFile, node: cst.CSTNode) -> bool:
 
 def _translation(file: SourceFile, node: cst.CSTNode, call: cst.Call | None, member: str) -> Mend | None:
     if call is None:
-        mend = replacing(node, lambda edits: f"{edits.need(helpers.BACKEND)}({device_at(edits, node)}).{member}")
+        mend = replacing(
+            node, lambda edits: f"{edits.need(helpers.BACKEND)}({device_at(edits, node)}).{member}"
+        )
         return mend if member in _SAME_NAMES else None
     if member in ("manual_seed", "manual_seed_all"):
         return replacing(node, lambda edits: edits.spell("torch.manual_seed"))
@@ -130,5 +137,8 @@ def _name_the_type(edits: Edits, node: cst.BaseExpression, name: str) -> None:
     given = [syntax.code(each.with_changes(comma=cst.MaybeSentinel.DEFAULT)).strip() for each in call.args]
     if name == "autocast":  # the general one takes them in another order
         plain = [not (each.keyword or each.star) for each in call.args]
-        given = [f"{_AUTOCAST_PARAMETERS[place]}={text}" if plain[place] else text for place, text in enumerate(given)]
+        given = [
+            f"{_AUTOCAST_PARAMETERS[place]}={text}" if plain[place] else text
+            for place, text in enumerate(given)
+        ]
     edits.replace(call, f"{general}({', '.join([*given, kind] if keyword else [kind, *given])})")

@@ -75,11 +75,16 @@ class _Evaluator:
         return _UNKNOWN
 
     def _compare(self, left: cst.BaseExpression, target: cst.ComparisonTarget) -> Any:
-        if not isinstance(target.operator, cst.Equal | cst.NotEqual | cst.Is | cst.IsNot | cst.In | cst.NotIn):
+        if not isinstance(
+            target.operator, cst.Equal | cst.NotEqual | cst.Is | cst.IsNot | cst.In | cst.NotIn
+        ):
             return _UNKNOWN
         if (second := self.value(target.comparator)) is _UNKNOWN or (first := self.value(left)) is _UNKNOWN:
             return _UNKNOWN
-        plain = all(syntax.literal(self.file.value_of(each), _UNKNOWN) is not _UNKNOWN for each in (left, target.comparator))
+        plain = all(
+            syntax.literal(self.file.value_of(each), _UNKNOWN) is not _UNKNOWN
+            for each in (left, target.comparator)
+        )
         if plain or "cpu" in (first, second):  # a switch that someone may turn; a tensor that may be anywhere
             return _UNKNOWN
         member = isinstance(target.operator, cst.In | cst.NotIn) and isinstance(second, list)

@@ -22,7 +22,9 @@ def plain_globals(file: SourceFile) -> Iterator[Hazard]:
         if inside:
             fixed = sum(written for _, written in uses) == 1 and name not in file.shared_names
             alone = len(inside) == len(uses) - 1
-            mend = functools.partial(_make_constexpr, value=value, reads=inside, alone=alone) if fixed else None
+            mend = (
+                functools.partial(_make_constexpr, value=value, reads=inside, alone=alone) if fixed else None
+            )
             cause = f"A kernel reads `{name}`, which is a plain global."
             yield Hazard("kernel-globals-are-constexpr", statement, cause, mend)
 

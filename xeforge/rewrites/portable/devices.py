@@ -43,7 +43,9 @@ def _may_be_device(file: SourceFile, node: cst.BaseExpression) -> bool:
     parent = file.parent(node)
     if isinstance(node, cst.Name):
         given = isinstance(parent, cst.Arg) and parent.value is node and takes_device(file, node)
-        return given and file.scope_of(node) is file.module and device_at(Edits(file), node).endswith(".device")
+        return (
+            given and file.scope_of(node) is file.module and device_at(Edits(file), node).endswith(".device")
+        )
     match parent:
         case cst.Arg(keyword=keyword):
             call = file.parent(parent)
@@ -117,7 +119,9 @@ def _card_number(file: SourceFile, device: cst.BaseExpression) -> str | None:
 
 def _chosen(file: SourceFile, number: cst.BaseExpression) -> str | None:
     value = file.value_of(number)
-    current = isinstance(value, cst.Call) and "current_device" in {name.value for name in syntax.find(value, cst.Name)}
+    current = isinstance(value, cst.Call) and "current_device" in {
+        name.value for name in syntax.find(value, cst.Name)
+    }
     return None if current or syntax.literal(number) == 0 else syntax.code(number)
 
 

@@ -19,7 +19,11 @@ def doubles(file: SourceFile) -> Iterator[Hazard]:
             continue
         if origin != _WIDE:
             call = file.enclosing(node, cst.Call)
-            if call and syntax.argument(call, None, "dtype") is node and syntax.argument(call, None, "device"):
+            if (
+                call
+                and syntax.argument(call, None, "dtype") is node
+                and syntax.argument(call, None, "device")
+            ):
                 yield Hazard("no-fp64", node, f"{shown(call.func)} makes fp64 data on the device.")
         elif _is_scalar(file, node):
             mend = replacing(node, lambda edits: edits.spell(_NARROW))
@@ -30,7 +34,9 @@ def doubles(file: SourceFile) -> Iterator[Hazard]:
 
 def _depends_on_a_type(file: SourceFile, node: cst.CSTNode) -> bool:
     """Whether it is only compared, or is chosen by a condition."""
-    return any(isinstance(above, cst.Comparison | cst.If | cst.IfExp | cst.Dict) for above in file.ancestors(node))
+    return any(
+        isinstance(above, cst.Comparison | cst.If | cst.IfExp | cst.Dict) for above in file.ancestors(node)
+    )
 
 
 def _is_scalar(file: SourceFile, node: cst.CSTNode) -> bool:
@@ -41,5 +47,9 @@ def _is_scalar(file: SourceFile, node: cst.CSTNode) -> bool:
     if isinstance(file.parent(node), cst.Annotation):
         return True
     cast = file.enclosing(node, cst.Call)
-    value = flow_of(file, kernel).values.get(cast) if cast and not syntax.argument(cast, None, "bitcast") else None
+    value = (
+        flow_of(file, kernel).values.get(cast)
+        if cast and not syntax.argument(cast, None, "bitcast")
+        else None
+    )
     return value is not None and value.arguments_of("cast") is not None and value.uniform

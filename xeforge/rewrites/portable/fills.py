@@ -14,7 +14,9 @@ from xeforge.source.expressions import REDUCTIONS
 from xeforge.source.file import SourceFile
 from xeforge.source.symbolic import ZERO, Apply, Atom, Operation, Poly, Result, conjuncts
 
-Sizes = frozenset[Poly]  # of the axes along which lanes are undefined; unlike places, sizes survive a transpose
+Sizes = frozenset[
+    Poly
+]  # of the axes along which lanes are undefined; unlike places, sizes survive a transpose
 
 _WHOLE = ZERO  # stands for a mask that is one truth value
 _MIXING = (*REDUCTIONS, "reduce", "cumsum", "cumprod", "associative_scan", "softmax", "sort", "histogram")
@@ -38,7 +40,9 @@ def unfilled_loads(file: SourceFile) -> Iterator[Hazard]:
             if load.call in suspects and load.mask and (sink := _Undefined(flow, load).sink()):
                 suspects.remove(load.call)
                 cause = f"The masked lanes of this load reach {sink}."
-                yield Hazard("masked-load-needs-fill", load.call, cause, functools.partial(_fill, call=load.call))
+                yield Hazard(
+                    "masked-load-needs-fill", load.call, cause, functools.partial(_fill, call=load.call)
+                )
 
 
 def _fill(edits: Edits, call: cst.Call) -> None:
@@ -48,7 +52,9 @@ def _fill(edits: Edits, call: cst.Call) -> None:
 
 
 def _sizes(mask: Poly) -> Sizes:
-    return frozenset(size for part in conjuncts(mask) for size in [lane.size for lane in part.lanes] or [_WHOLE])
+    return frozenset(
+        size for part in conjuncts(mask) for size in [lane.size for lane in part.lanes] or [_WHOLE]
+    )
 
 
 class _Undefined:
@@ -81,7 +87,9 @@ class _Undefined:
 
     def _cleared(self, mask: Poly) -> Sizes:
         """A mask of the same extent is taken to be the same mask."""
-        parts = [part for part in conjuncts(mask) if isinstance(part.atom, Apply | Result) and not self._of(part)]
+        parts = [
+            part for part in conjuncts(mask) if isinstance(part.atom, Apply | Result) and not self._of(part)
+        ]
         return frozenset([_WHOLE] if parts else []).union(*map(_sizes, parts))
 
     def _of(self, *values: Poly) -> Sizes:

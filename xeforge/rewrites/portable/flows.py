@@ -18,5 +18,6 @@ def outermost(file: SourceFile) -> list[Kernel]:
     return [
         kernel
         for name, kernel in file.kernels.items()
-        if kernel in file.launched or all(bodies.isdisjoint(file.ancestors(read)) for read in file.reads(name))
+        if kernel in file.launched
+        or all(bodies.isdisjoint(file.ancestors(read)) for read in file.reads(name))
     ]

@@ -23,7 +23,9 @@ _SKIPS = ("pytest.mark.skipif", "unittest.skipIf", "unittest.skipUnless")
 def vendor_demands(file: SourceFile) -> Iterator[Hazard]:
     """Triton itself refuses a tensor that its kernels cannot reach, so nothing is lost."""
     for node in file.nodes:
-        if not (isinstance(node, cst.Assert) or (isinstance(node, cst.If) and ends_with(node.body, cst.Raise))):
+        if not (
+            isinstance(node, cst.Assert) or (isinstance(node, cst.If) and ends_with(node.body, cst.Raise))
+        ):
             continue
         fails = isinstance(node, cst.If)  # the value of the test that raises
         rest = _on_the_wanted_gpu(file, node.test)
@@ -138,6 +140,8 @@ def nvidia_or_amd(file: SourceFile) -> Iterator[Hazard]:
                 rest = rest.orelse
             refused = rest is None or (isinstance(rest, cst.Else) and ends_with(rest.body, cst.Raise))
             if (refused or names_amd_option(file, rest)) and is_shared(file, node):
-                cause = f"{shown(node.test)} leaves an Intel GPU with " + ("no branch." if refused else "AMD's settings.")
+                cause = f"{shown(node.test)} leaves an Intel GPU with " + (
+                    "no branch." if refused else "AMD's settings."
+                )
                 mend = replacing(node.test, lambda edits: f"not {edits.spell('torch.version.hip')}")
                 yield Hazard(_RULE, node.test, cause, mend, ["cuda"])

@@ -17,7 +17,9 @@ class Hazard:
     cause: str  # a sentence about this place; the constraint says why it matters
     mend: Mend | None = None  # hazards may share one, which then runs once
     works_on: Collection[str] = ()  # the vendors on whose GPUs the code is right as it stands
-    keeps_results: bool = True  # False for a mend that only a verified port may make, on a device that needs it
+    keeps_results: bool = (
+        True  # False for a mend that only a verified port may make, on a device that needs it
+    )
 
 
 def shown(node: cst.CSTNode) -> str:

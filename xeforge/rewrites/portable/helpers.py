@@ -131,7 +131,9 @@ def _property(name: str, purpose: str, on_xpu: str, on_cuda: str, elsewhere: str
 
 
 DEVICE_NAME = _property("_device_name", "The name that its driver gives.", "name", "name", "device.type")
-MEMORY_BYTES = _property("_memory_bytes", "All of the device's memory.", "total_memory", "total_memory", "2**33")
+MEMORY_BYTES = _property(
+    "_memory_bytes", "All of the device's memory.", "total_memory", "total_memory", "2**33"
+)
 CACHE_BYTES = _property(
     "_cache_bytes", "The size of the last cache.", "last_level_cache_size", "L2_cache_size", "2**24"
 )
@@ -157,7 +159,11 @@ CORE_SHARED_BYTES = _property(
     "2**16",
 )
 SUPPORTS_BF16 = _query(
-    "_supports_bf16", "Whether the device computes in bfloat16.", "is_bf16_supported()", "is_bf16_supported()", "True"
+    "_supports_bf16",
+    "Whether the device computes in bfloat16.",
+    "is_bf16_supported()",
+    "is_bf16_supported()",
+    "True",
 )
 
 NAMES = frozenset(each.name for each in (CORE_COUNT, *globals().values()) if isinstance(each, Snippet))

@@ -61,7 +61,10 @@ def _input_tensor(file: SourceFile, function: cst.FunctionDef) -> tuple[str, boo
     for parameter in required:
         name = parameter.name.value
         reads = file.reads(name, function)
-        deleted = any(isinstance(syntax.simple(file.statement_of(each)), cst.Del) for each in file.writes(name, function))
+        deleted = any(
+            isinstance(syntax.simple(file.statement_of(each)), cst.Del)
+            for each in file.writes(name, function)
+        )
         if deleted or any(isinstance(file.parent(read), cst.Comparison) for read in reads):
             continue  # it may be None
         declared = parameter.annotation and file.qualified(parameter.annotation.annotation) == "torch.Tensor"

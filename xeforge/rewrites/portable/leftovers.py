@@ -11,7 +11,13 @@ from xeforge.source.file import SourceFile
 from xeforge.source.purity import is_pure
 
 # They change nothing, but fail where the vendor or the release is another.
-_QUESTIONS = ("get_cuda_stream", "_cuda_getCurrentRawStream", "get_current_stream", "current_stream", "current_device")
+_QUESTIONS = (
+    "get_cuda_stream",
+    "_cuda_getCurrentRawStream",
+    "get_current_stream",
+    "current_stream",
+    "current_device",
+)
 
 
 def clear_leftovers(before: SourceFile, after: SourceFile) -> Edits:
@@ -28,7 +34,9 @@ def clear_leftovers(before: SourceFile, after: SourceFile) -> Edits:
             if found and own and not after.reads(name, after.scope_of(write)) and _only_asks(after, found[1]):
                 edits.remove(statement)
     unused = {name for _, name in lost if not after.reads(name)}
-    drop_unused(edits, {name for name in unused if after.imports.get(name, "").startswith(("torch.", "triton."))})
+    drop_unused(
+        edits, {name for name in unused if after.imports.get(name, "").startswith(("torch.", "triton."))}
+    )
     return edits
 
 

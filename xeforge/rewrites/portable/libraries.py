@@ -89,7 +89,9 @@ def _reimport(edits: Edits, node: cst.Import | cst.ImportFrom, libraries: dict[c
         if isinstance(node, cst.Import) and alias not in libraries:
             package, name, local = "", origin, alias.evaluated_alias or origin
         by_package.setdefault(package, []).append(name if name == local else f"{name} as {local}")
-    lines = [f"{package and f'from {package} '}import {', '.join(names)}" for package, names in by_package.items()]
+    lines = [
+        f"{package and f'from {package} '}import {', '.join(names)}" for package, names in by_package.items()
+    ]
     if syntax.simple(statement := edits.file.statement_of(node)):
         edits.replace(statement, "\n".join(lines))
     elif len(lines) == 1:

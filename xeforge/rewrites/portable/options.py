@@ -58,9 +58,13 @@ def foreign_options(file: SourceFile) -> Iterator[Hazard]:
 def _guard(edits: Edits, holder: Holder, names: frozenset[str]) -> None:
     guards = []
     for owner in (*vendors.VENDORS, "hip"):
-        owned = {name: item for name, item in items(holder).items() if name in names and _OWNERS[name] == owner}
+        owned = {
+            name: item for name, item in items(holder).items() if name in names and _OWNERS[name] == owner
+        }
         if options := ", ".join(f"{name}={syntax.code(item.value)}" for name, item in owned.items()):
-            start = f"{edits.need(ONLY_ON_AMD)}(" if owner == "hip" else f"{edits.need(ONLY_ON)}(torch.{owner}, "
+            start = (
+                f"{edits.need(ONLY_ON_AMD)}(" if owner == "hip" else f"{edits.need(ONLY_ON)}(torch.{owner}, "
+            )
             guards.append(syntax.expression(f"{start}{options})"))
     if isinstance(holder, cst.Assign):
         options = syntax.code(holder.targets[0].target.value)  # type: ignore[attr-defined]
@@ -78,19 +82,32 @@ def _rebuilt(holder: Any, without: frozenset[str], added: Sequence[cst.BaseExpre
     # Each place keeps the comma, and so the line break, that it had.
     commas = [each.comma for each in holder.elements[: len(elements) - 1]]
     commas += [cst.MaybeSentinel.DEFAULT] * (len(elements) - 1 - len(commas)) + [holder.elements[-1].comma]
-    return holder.with_changes(elements=[each.with_changes(comma=comma) for each, comma in zip(elements, commas, strict=False)])
+    return holder.with_changes(
+        elements=[each.with_changes(comma=comma) for each, comma in zip(elements, commas, strict=False)]
+    )
 
 
 def renamed_options(file: SourceFile) -> Iterator[Hazard]:
-    guarded = (node for node in file.nodes if isinstance(node, cst.Call) and syntax.dotted(node.func) == ONLY_ON.name)
+    guarded = (
+        node for node in file.nodes if isinstance(node, cst.Call) and syntax.dotted(node.func) == ONLY_ON.name
+    )
     for holder in (*holders(file), *guarded):
         for name, item in items(holder).items():
             value = file.value_of(item.value) if name == "grf_mode" else None
             mode = syntax.literal(value)
-            if value and isinstance(mode, str | int) and mode in _RENAMED_MODES and not is_for_older_releases(file, value):
+            if (
+                value
+                and isinstance(mode, str | int)
+                and mode in _RENAMED_MODES
+                and not is_for_older_releases(file, value)
+            ):
                 cause = f"grf_mode is {mode!r}, which Triton 3.6 and later spell '{_RENAMED_MODES[mode]}'."
                 yield Hazard("grf-mode-values", value, cause, replacing(value, f'"{_RENAMED_MODES[mode]}"'))
-            elif name in _RENAMED_OPTIONS and name not in holders(file).get(holder, ()) and not is_for_older_releases(file, item):
+            elif (
+                name in _RENAMED_OPTIONS
+                and name not in holders(file).get(holder, ())
+                and not is_for_older_releases(file, item)
+            ):
                 key, new = _key(item), _RENAMED_OPTIONS[name]
                 mend = replacing(key, new if isinstance(key, cst.Name) else f'"{new}"')
                 yield Hazard("removed-triton-api", item, f"`{name}` has been `{new}` since Triton 3.6.", mend)
@@ -186,7 +203,9 @@ def tuned_for(file: SourceFile, config: cst.Call) -> set[str]:
 
 def _dictionaries(file: SourceFile, node: cst.BaseExpression, depth: int = 0) -> Iterator[Holder]:
     """The places where the items of a dictionary are written."""
-    inner: Callable[[cst.BaseExpression], Iterator[Holder]] = functools.partial(_dictionaries, file, depth=depth + 1)
+    inner: Callable[[cst.BaseExpression], Iterator[Holder]] = functools.partial(
+        _dictionaries, file, depth=depth + 1
+    )
     match node:
         case _ if depth > 4:
             pass
@@ -201,14 +220,20 @@ def _dictionaries(file: SourceFile, node: cst.BaseExpression, depth: int = 0) ->
                 match small := syntax.simple(file.statement_of(use)):
                     case cst.Assign(targets=[cst.AssignTarget(target=target)]) if target is use:
                         yield from inner(small.value)
-                    case cst.Assign(targets=[cst.AssignTarget(target=cst.Subscript(value=owner))]) if owner is use:
+                    case cst.Assign(targets=[cst.AssignTarget(target=cst.Subscript(value=owner))]) if (
+                        owner is use
+                    ):
                         yield small
 
 
 def items(holder: Holder) -> dict[str, Any]:
     """By name: each has the option's `value`."""
     parts: Sequence[Any] = (
-        [holder] if isinstance(holder, cst.Assign) else holder.args if isinstance(holder, cst.Call) else holder.elements
+        [holder]
+        if isinstance(holder, cst.Assign)
+        else holder.args
+        if isinstance(holder, cst.Call)
+        else holder.elements
     )
     return {name: part for part in parts if (name := _name(part))}
 

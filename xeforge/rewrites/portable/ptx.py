@@ -56,7 +56,13 @@ _ON_BITS = {
     "mov": "{0}",
 }
 _EXACTNESS = ("approx", "ftz", "full", "rn")
-_FLOAT_TYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16", "f16x2": "float16", "bf16x2": "bfloat16"}
+_FLOAT_TYPES = {
+    "f32": "float32",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f16x2": "float16",
+    "bf16x2": "bfloat16",
+}
 
 
 class _UnknownError(Exception):
@@ -121,7 +127,9 @@ def _translate(file: SourceFile, call: cst.Call, names: _Names) -> str:
     if not steps or not (on_bits or result in _FLOAT_TYPES.values()):
         raise _UnknownError(f"its result is of type {syntax.code(dtype)}" if steps else "it is empty")
     tl = names.tl
-    entering = f".to({tl}.uint32, bitcast=True)" if on_bits else "" if result == "float32" else f".to({tl}.float32)"
+    entering = (
+        f".to({tl}.uint32, bitcast=True)" if on_bits else "" if result == "float32" else f".to({tl}.float32)"
+    )
     registers = {
         f"${number}": syntax.code(syntax.operand(each.value)) + entering
         for number, each in enumerate(given.elements, 1)
@@ -157,7 +165,9 @@ def _on_floats(opcode: str, result: str, lanes: object) -> str:
     words = opcode.split(".")
     types = [word for word in words if word in _FLOAT_TYPES or (word == "b32" and words[0] == "mov")]
     name = ".".join(word for word in words if word not in (*types, *_EXACTNESS))
-    fits = all(_FLOAT_TYPES.get(each, "float32") == result and lanes == 1 + each.endswith("x2") for each in types)
+    fits = all(
+        _FLOAT_TYPES.get(each, "float32") == result and lanes == 1 + each.endswith("x2") for each in types
+    )
     if name not in _ON_FLOATS or not types or not fits:
         raise _UnknownError(f"`{opcode}` has no known equivalent that gives {result}")
     return _ROUNDED_TO_NEAREST.get(name, _ON_FLOATS[name]) if "rn" in words else _ON_FLOATS[name]

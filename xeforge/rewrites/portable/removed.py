@@ -54,7 +54,9 @@ def _is_gone(origin: str) -> bool:
 
 def removed_names(file: SourceFile) -> Iterator[Hazard]:
     for node, origin in vendors.imported_names(file):
-        if not _is_gone(origin) or any(is_for_older_releases(file, each) for each in (node, _import_of(file, node))):
+        if not _is_gone(origin) or any(
+            is_for_older_releases(file, each) for each in (node, _import_of(file, node))
+        ):
             continue
         if successor := _SUCCESSORS.get(origin):
             mend = replacing(node, functools.partial(Edits.spell, qualified=successor))
@@ -77,7 +79,11 @@ def _lost(file: SourceFile, node: cst.CSTNode, origin: str) -> Hazard:
     given = next((each for each in file.ancestors(node) if isinstance(each, cst.Arg) and each.keyword), None)
     call = given and file.parent(given)
     mend = None
-    if isinstance(call, cst.Call) and given and syntax.argument(call, None, "prune_configs_by") is given.value:
+    if (
+        isinstance(call, cst.Call)
+        and given
+        and syntax.argument(call, None, "prune_configs_by") is given.value
+    ):
         mend = functools.partial(_drop_keywords, call=call, names=("prune_configs_by",))
     return Hazard(_RULE, node, f"`{origin}` is no longer part of Triton.", mend)
 
@@ -107,7 +113,9 @@ def removed_keywords(file: SourceFile) -> Iterator[Hazard]:
             yield Hazard(_RULE, call, cause, functools.partial(_renew_dot, call=call))
     for kernel in file.kernels.values():
         if options := kernel.node.params.star_kwarg:
-            cause = f"A kernel can no longer take `**{options.name.value}`; it needs a constexpr for each item."
+            cause = (
+                f"A kernel can no longer take `**{options.name.value}`; it needs a constexpr for each item."
+            )
             yield Hazard(_RULE, options, cause)
 
 
