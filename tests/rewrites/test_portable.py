@@ -61,10 +61,8 @@ def test_the_change_is_the_least():
     run = (
         "assert x.is_cuda and x.dim() == 1  # a vector\n\n# The result.\ny = torch.empty(37, device=DEVICE)\n"
     )
-    source = program('\nDEVICE = "cuda"\n', flat(), run=[run, LAUNCH, "return y"], parameters="x")
-    expected = (
-        source.replace('\nDEVICE = "cuda"\n', "").replace("x.is_cuda and ", "").replace("DEVICE", "x.device")
-    )
+    source = program(flat(), run=[run.replace("DEVICE", '"cuda"'), LAUNCH, "return y"], parameters="x")
+    expected = source.replace("x.is_cuda and ", "").replace('"cuda"', "x.device")
     assert portable(source) == expected
 
 

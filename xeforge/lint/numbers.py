@@ -52,7 +52,7 @@ def number(file: SourceFile, node: cst.BaseExpression, bound: Mapping[str, Scala
 
 
 def choices(file: SourceFile, node: cst.CSTNode) -> Iterator[dict[str, Scalar]]:
-    """The values of the variables of the comprehension that a node stands in. Under a filter, none is sure."""
+    """The values that a comprehension round a node gives its variables. Under a filter, none is sure."""
     comprehension = file.enclosing(node, cst.ListComp)
     loops = syntax.find(comprehension.for_in, cst.CompFor) if comprehension else []
     ranges = {

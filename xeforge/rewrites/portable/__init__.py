@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from xeforge.proposal import Context, Proposal
 from xeforge.rewrites.portable import (
     addresses,
+    blocks,
     calls,
     constants,
     devices,
@@ -35,12 +36,13 @@ FINDERS: dict[Finder, str] = {
     removed.removed_imports: "modules that no longer exist are not imported",
     removed.removed_keywords: "keywords that Triton has dropped are replaced",
     constants.plain_globals: "globals that kernels read are constexprs",
+    blocks.block_pointers: "block pointers are masked pointers",
     guards.vendor_demands: "checks for one vendor are gone",
     guards.nvidia_or_amd: "Intel GPUs take NVIDIA's settings, not AMD's",
     guards.vendor_branches: "branches that choose the kernel accept any GPU",
     properties.device_properties: "the device's properties are read under each vendor's names",
-    properties.architecture_checks: "other vendors' GPUs count as architecture 80",
     properties.driver_questions: "the interpreter is not asked for a driver",
+    properties.architecture_checks: "other vendors' GPUs count as architecture 80",
     calls.vendor_calls: "device calls go to the back end in use",
     calls.vendor_autocast: "autocast applies to the device in use",
     devices.fixed_devices: "tensors follow the inputs' device",
@@ -71,7 +73,7 @@ def make_portable(source: str, context: Context) -> Proposal[str] | None:
 
 
 def modernise(source: str) -> str:
-    """Changed only as far as today's Triton needs to load and build it, on the GPU that it was written for."""
+    """With only the names and keywords changed that today's Triton no longer knows."""
     return mended(source, lambda _, hazard: hazard.rule in _AGE_RULES and not hazard.works_on)[0]
 
 

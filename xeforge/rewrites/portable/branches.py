@@ -62,7 +62,7 @@ def ends_with(block: cst.BaseSuite, kind: type[cst.BaseSmallStatement]) -> bool:
 
 @functools.lru_cache(maxsize=512)
 def means_any_gpu(file: SourceFile, branch: cst.If) -> bool:
-    """Whether a test for one vendor chooses between the GPU and the CPU, and not a setting for that vendor."""
+    """Whether a test for one vendor chooses between the GPU and the CPU, rather than a setting."""
     if not any(vendors.vendor_test(file, part) for part in syntax.walk(branch.test)):
         return False
     if _tells_vendors_apart(file, branch):

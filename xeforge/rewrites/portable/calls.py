@@ -29,6 +29,7 @@ _QUERIES = {
     "CUDAGraph": helpers.NEW_GRAPH,
     "XPUGraph": helpers.NEW_GRAPH,
 }
+_INDUCTORS_ALLOCATOR = "torch._C._dynamo.guards._empty_strided_cuda"
 _QUEUES = {"cuda_stream": "cuda", "sycl_queue": "xpu"}
 # With no device type given, these answer for CUDA.
 _AUTOCAST_QUERIES = {
@@ -53,10 +54,27 @@ def vendor_calls(file: SourceFile) -> Iterator[Hazard]:
             cause = f"`torch.{vendor}.{member}` serves one vendor's GPUs"
             cause += "." if mend else ", and has no counterpart of that name."
             yield Hazard("vendor-call", node, cause, mend, [vendor])
+    for node, origin in vendors.imported_names(file):
+        is_named = isinstance(file.parent(node), cst.Assign)
+        if origin in ("torch.cuda", "torch.xpu") and is_named and is_shared(file, node):
+            mend = replacing(node, functools.partial(_backend_at, node=node))
+            yield Hazard("vendor-call", node, f"`{origin}` serves one vendor's GPUs.", mend, [origin[6:]])
+        elif origin == _INDUCTORS_ALLOCATOR and is_shared(file, node):
+            mend = replacing(node, functools.partial(_allocator, node=node))
+            yield Hazard("vendor-call", node, f"{shown(node)} allocates on CUDA.", mend, ["cuda"])
     for node in file.nodes:
         if isinstance(node, cst.Attribute) and node.attr.value in _QUEUES and is_shared(file, node):
             cause = f"{shown(node)} is one vendor's handle: NVIDIA has `cuda_stream`, Intel `sycl_queue`."
             yield Hazard("vendor-call", node, cause, None, [_QUEUES[node.attr.value]])
+
+
+def _backend_at(edits: Edits, node: cst.CSTNode) -> str:
+    return f"{edits.need(helpers.BACKEND)}({device_at(edits, node)})"
+
+
+def _allocator(edits: Edits, node: cst.CSTNode) -> str:
+    allocation = f"{edits.spell('torch.empty_strided')}(size, stride, dtype=dtype, device={device_at(edits, node)})"
+    return f"(lambda size, stride, dtype: {allocation})"
 
 
 def _members(file: SourceFile) -> Iterator[tuple[cst.BaseExpression, str, str]]:
@@ -78,7 +96,7 @@ def _is_argument(file: SourceFile, node: cst.CSTNode) -> bool:
 def _translation(file: SourceFile, node: cst.CSTNode, call: cst.Call | None, member: str) -> Mend | None:
     if call is None:
         mend = replacing(
-            node, lambda edits: f"{edits.need(helpers.BACKEND)}({device_at(edits, node)}).{member}"
+            node, lambda edits: f"{_backend_at(edits, node)}.{member}"
         )
         return mend if member in _SAME_NAMES else None
     if member in ("manual_seed", "manual_seed_all"):

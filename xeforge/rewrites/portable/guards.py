@@ -17,22 +17,27 @@ from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
 
 _RULE = "vendor-guard"
+_POLITE_ENDS = {"SkipTest", "SystemExit"}  # still wanted where there is no GPU at all
 _SKIPS = ("pytest.mark.skipif", "unittest.skipIf", "unittest.skipUnless")
 
 
 def vendor_demands(file: SourceFile) -> Iterator[Hazard]:
     """Triton itself refuses a tensor that its kernels cannot reach, so nothing is lost."""
     for node in file.nodes:
-        if not (
-            isinstance(node, cst.Assert) or (isinstance(node, cst.If) and ends_with(node.body, cst.Raise))
-        ):
-            continue
-        fails = isinstance(node, cst.If)  # the value of the test that raises
-        rest = _on_the_wanted_gpu(file, node.test)
-        if rest is not node.test and rest is not fails and is_shared(file, node):
+        if isinstance(node, cst.Assert | cst.If) and _is_demand(file, node) and is_shared(file, node):
+            fails = isinstance(node, cst.If)  # the value of the test that raises
             passing = [vendor for vendor in vendors.VENDORS if truth(file, node.test, vendor) is not fails]
-            mend = functools.partial(_drop_demand, node=node, rest=rest)
+            mend = functools.partial(_drop_demand, node=node, rest=_on_the_wanted_gpu(file, node.test))
             yield Hazard(_RULE, node, f"{shown(node.test)} demands one vendor's GPU.", mend, passing)
+
+
+def _is_demand(file: SourceFile, node: cst.Assert | cst.If) -> bool:
+    if isinstance(node, cst.If) and not ends_with(node.body, cst.Raise):
+        return False
+    if isinstance(node, cst.If) and _POLITE_ENDS & {name.value for name in syntax.find(node.body, cst.Name)}:
+        return False
+    rest = _on_the_wanted_gpu(file, node.test)
+    return rest is not node.test and rest is not isinstance(node, cst.If)
 
 
 def _drop_demand(edits: Edits, node: cst.Assert | cst.If, rest: cst.BaseExpression | bool) -> None:
@@ -98,7 +103,7 @@ def _on_the_wanted_gpu(file: SourceFile, test: cst.BaseExpression) -> cst.BaseEx
 def vendor_branches(file: SourceFile) -> Iterator[Hazard]:
     """Otherwise another vendor's GPU would quietly take the branch that was meant for the CPU."""
     for node in file.nodes:
-        if isinstance(node, cst.If) and means_any_gpu(file, node):
+        if isinstance(node, cst.If) and means_any_gpu(file, node) and not _is_demand(file, node):
             test = node.test
         elif isinstance(node, cst.Call) and file.qualified(node) in _SKIPS and node.args:
             test = node.args[0].value

@@ -175,7 +175,10 @@ def holders(file: SourceFile) -> dict[Holder, frozenset[str]]:
     found: dict[Holder, frozenset[str]] = {}
     for call in (node for node in file.nodes if isinstance(node, cst.Call)):
         sources = [each.value for each in call.args if each.star == "**"]
-        if isinstance(call.func, cst.Subscript):
+        runs = isinstance(call.func, cst.Attribute) and call.func.attr.value in ("run", "warmup")
+        if runs and (kernel := file.kernels.get(syntax.dotted(call.func.value) or "")):  # type: ignore[attr-defined]
+            found[call] = own = frozenset(kernel.parameters)
+        elif isinstance(call.func, cst.Subscript):
             found[call] = own = parameters.get(call, frozenset())
         elif _is_config(file, call) and not tuned_for(file, call):
             found[call], own = frozenset(), declared
@@ -195,8 +198,8 @@ def tuned_for(file: SourceFile, config: cst.Call) -> set[str]:
     """The vendor that a result keeps this config to, if any."""
     below: cst.CSTNode = config
     for above in file.ancestors(config):
-        if isinstance(above, cst.Call) and syntax.dotted(above.func) == TUNED_FOR.name:
-            return vendors.mentioned(above.args[0]) if below is above.args[1] else set()
+        if isinstance(above, cst.Call) and syntax.dotted(above.func) in (TUNED_FOR.name, "_tuned_beside"):
+            return vendors.mentioned(above.args[0]) if below in above.args[1:2] else set()
         below = above
     return set()
 

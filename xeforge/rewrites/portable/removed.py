@@ -36,6 +36,8 @@ _GONE = (
     "triton.language._experimental_descriptor_store",
     "triton.language._experimental_reinterpret_tensor_descriptor",
     "triton.language.async_task",
+    "torch._inductor.triton_heuristics",
+    "torch._inductor.runtime.triton_heuristics.grid",
 )
 _EXTENSION = "intel_extension_for_pytorch"
 _DROPPED_KEYWORDS = {
@@ -85,7 +87,7 @@ def _lost(file: SourceFile, node: cst.CSTNode, origin: str) -> Hazard:
         and syntax.argument(call, None, "prune_configs_by") is given.value
     ):
         mend = functools.partial(_drop_keywords, call=call, names=("prune_configs_by",))
-    return Hazard(_RULE, node, f"`{origin}` is no longer part of Triton.", mend)
+    return Hazard(_RULE, node, f"`{origin}` no longer exists.", mend)
 
 
 def removed_imports(file: SourceFile) -> Iterator[Hazard]:
@@ -95,11 +97,15 @@ def removed_imports(file: SourceFile) -> Iterator[Hazard]:
             continue
         for alias, origin in origins(node):
             local = syntax.find(alias.asname or alias, cst.Name)[0].value
-            if _is_gone(origin) and not file.reads(local) and not is_for_older_releases(file, node):
+            if _is_gone(origin) and not _is_used(file, local) and not is_for_older_releases(file, node):
                 mend = functools.partial(drop_unused, names={local})
                 rule = "no-ipex" if _is_under(origin, _EXTENSION) else _RULE
                 works_on = ["cuda"] if origin == _RAW_STREAM else []
                 yield Hazard(rule, node, f"Importing `{origin}` fails, and nothing uses it.", mend, works_on)
+
+
+def _is_used(file: SourceFile, local: str) -> bool:
+    return any(file.scope_of(read) is file.module for read in file.reads(local)) or bool(vendors.reads_of_import(file, local))
 
 
 def removed_keywords(file: SourceFile) -> Iterator[Hazard]:

@@ -34,11 +34,21 @@ def vendor_member(file: SourceFile, node: cst.CSTNode) -> tuple[str, str] | None
 
 def imported_names(file: SourceFile) -> Iterator[tuple[cst.Name | cst.Attribute, str]]:
     """Each use of something imported, taken whole, with its full name: `tl.math.exp`, but not `tl.math`."""
-    for root in (read for local in file.imports for read in file.reads(local)):
+    for root in (read for local in file.imports for read in reads_of_import(file, local)):
         node: cst.Name | cst.Attribute = root
         while isinstance(above := file.parent(node), cst.Attribute):
             node = above
         yield node, file.qualified(node) or ""
+
+
+def reads_of_import(file: SourceFile, local: str) -> list[cst.Name]:
+    """Without those in a scope that gives the name another meaning."""
+    rebound = {
+        file.own_scope(write)
+        for write in file.writes(local)
+        if not isinstance(file.parent(write), cst.ImportAlias | cst.AsName | cst.Attribute)
+    }
+    return [read for read in file.reads(local) if not rebound or file.scope_of(read) not in rebound]
 
 
 def mentioned(*nodes: cst.CSTNode) -> set[str]:
