@@ -110,7 +110,7 @@ def test_tanh_is_accurate_without_a_vendors_library(spelling):
     imports = "from triton.language.extra.cuda import libdevice\n"
     result = rewritten(make_portable, program(imports, flat(f"y = {spelling}(x)"), run=PLAIN, parameters="x"))
     x = torch.cat([torch.logspace(-8, 1.5, 32), -torch.logspace(-3, 3, 32)])
-    assert "libdevice" not in result
+    assert "cuda" not in result and "libdevice.tanh" not in result
     torch.testing.assert_close(load_source(result).run(x), x.tanh(), rtol=2e-6, atol=0)
 
 

@@ -97,7 +97,7 @@ def _settings(file: SourceFile, call: cst.Call, vendor: str) -> dict[str, cst.Ba
 
 def _build(file: SourceFile, kernel: Kernel, settings: Settings, bound: Mapping[str, Scalar]) -> Build:
     values = {name: number(file, node, bound) for name, node in settings.items()}
-    intels = {name: values[name] for name in ("grf_mode", "warp_size") if name in values}
+    intels: dict[str, Scalar] = {name: values[name] for name in ("grf_mode", "warp_size") if name in values}
     unsure = _UNSEEN in settings or None in intels.values()
     warps = number(file, settings.get("num_warps", _DEFAULT_WARPS), bound)
     intels = {

@@ -142,7 +142,7 @@ def risky_descriptors(file: SourceFile) -> Iterator[Hazard]:
 
 def _is_padded_constant(file: SourceFile, kernel: Kernel, pitch: cst.BaseExpression, call: cst.Call) -> bool:
     shape = syntax.argument(call, 1, "shape")
-    extents = getattr(shape and file.value_of(shape), "elements", ())
+    extents = getattr(shape and file.value_of(shape), "elements", [])
     constant = syntax.names_read(pitch) <= kernel.constexprs
     return constant and bool(extents) and not syntax.same(extents[-1].value, pitch)
 

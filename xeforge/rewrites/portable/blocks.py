@@ -22,7 +22,10 @@ def block_pointers(file: SourceFile) -> Iterator[Hazard]:
     def migrate(edits: Edits) -> None:
         edits.replace(file.module, cst.parse_module(migrate_block_pointers(file.source).source))
 
-    made = {file.enclosing(call, cst.FunctionDef): call for call in file.tl_calls(file.module, "make_block_ptr")[::-1]}
+    made = {
+        file.enclosing(call, cst.FunctionDef): call
+        for call in file.tl_calls(file.module, "make_block_ptr")[::-1]
+    }
     for call in made.values():
         if flow.migrates(call):
             yield Hazard(_RULE, call, "This function makes block pointers.", migrate)

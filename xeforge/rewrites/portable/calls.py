@@ -54,6 +54,11 @@ def vendor_calls(file: SourceFile) -> Iterator[Hazard]:
             cause = f"`torch.{vendor}.{member}` serves one vendor's GPUs"
             cause += "." if mend else ", and has no counterpart of that name."
             yield Hazard("vendor-call", node, cause, mend, [vendor])
+    yield from _handles(file)
+
+
+def _handles(file: SourceFile) -> Iterator[Hazard]:
+    """A vendor's module under another name, Inductor's allocator, and a stream's raw handle."""
     for node, origin in vendors.imported_names(file):
         is_named = isinstance(file.parent(node), cst.Assign)
         if origin in ("torch.cuda", "torch.xpu") and is_named and is_shared(file, node):
@@ -62,10 +67,10 @@ def vendor_calls(file: SourceFile) -> Iterator[Hazard]:
         elif origin == _INDUCTORS_ALLOCATOR and is_shared(file, node):
             mend = replacing(node, functools.partial(_allocator, node=node))
             yield Hazard("vendor-call", node, f"{shown(node)} allocates on CUDA.", mend, ["cuda"])
-    for node in file.nodes:
-        if isinstance(node, cst.Attribute) and node.attr.value in _QUEUES and is_shared(file, node):
-            cause = f"{shown(node)} is one vendor's handle: NVIDIA has `cuda_stream`, Intel `sycl_queue`."
-            yield Hazard("vendor-call", node, cause, None, [_QUEUES[node.attr.value]])
+    for each in file.nodes:
+        if isinstance(each, cst.Attribute) and each.attr.value in _QUEUES and is_shared(file, each):
+            cause = f"{shown(each)} is one vendor's handle: NVIDIA has `cuda_stream`, Intel `sycl_queue`."
+            yield Hazard("vendor-call", each, cause, None, [_QUEUES[each.attr.value]])
 
 
 def _backend_at(edits: Edits, node: cst.CSTNode) -> str:
@@ -73,7 +78,9 @@ def _backend_at(edits: Edits, node: cst.CSTNode) -> str:
 
 
 def _allocator(edits: Edits, node: cst.CSTNode) -> str:
-    allocation = f"{edits.spell('torch.empty_strided')}(size, stride, dtype=dtype, device={device_at(edits, node)})"
+    allocation = (
+        f"{edits.spell('torch.empty_strided')}(size, stride, dtype=dtype, device={device_at(edits, node)})"
+    )
     return f"(lambda size, stride, dtype: {allocation})"
 
 
@@ -95,9 +102,7 @@ def _is_argument(file: SourceFile, node: cst.CSTNode) -> bool:
 
 def _translation(file: SourceFile, node: cst.CSTNode, call: cst.Call | None, member: str) -> Mend | None:
     if call is None:
-        mend = replacing(
-            node, lambda edits: f"{_backend_at(edits, node)}.{member}"
-        )
+        mend = replacing(node, lambda edits: f"{_backend_at(edits, node)}.{member}")
         return mend if member in _SAME_NAMES else None
     if member in ("manual_seed", "manual_seed_all"):
         return replacing(node, lambda edits: edits.spell("torch.manual_seed"))

@@ -23,7 +23,7 @@ def truth(file: SourceFile, test: cst.BaseExpression, vendor: str) -> bool | Non
 
 
 def names_own_device(file: SourceFile, device: cst.BaseExpression, vendor: str) -> bool:
-    return _Evaluator(file, vendor).value(device) == vendor
+    return bool(_Evaluator(file, vendor).value(device) == vendor)
 
 
 def on_nvidia_alone(file: SourceFile, test: cst.BaseExpression) -> bool | None:

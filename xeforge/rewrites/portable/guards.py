@@ -140,11 +140,11 @@ def nvidia_or_amd(file: SourceFile) -> Iterator[Hazard]:
     """Where the choice is between those two, an Intel GPU is better served by NVIDIA's arm."""
     for node in file.nodes:
         if isinstance(node, cst.If | cst.IfExp) and node.orelse and on_nvidia_alone(file, node.test):
-            rest = node.orelse
+            rest: cst.CSTNode | None = node.orelse
             while isinstance(rest, cst.If) and truth(file, rest.test, "xpu") is False:
                 rest = rest.orelse
             refused = rest is None or (isinstance(rest, cst.Else) and ends_with(rest.body, cst.Raise))
-            if (refused or names_amd_option(file, rest)) and is_shared(file, node):
+            if (refused or (rest and names_amd_option(file, rest))) and is_shared(file, node):
                 cause = f"{shown(node.test)} leaves an Intel GPU with " + (
                     "no branch." if refused else "AMD's settings."
                 )

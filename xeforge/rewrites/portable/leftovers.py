@@ -73,6 +73,6 @@ def drop_unused(edits: Edits, names: Collection[str]) -> None:
 def _only_imports(node: cst.CSTNode, names: Collection[str]) -> bool:
     if not isinstance(node, cst.If | cst.Try):
         return False
-    small = syntax.find(node, cst.BaseSmallStatement)
+    small = (each for each in syntax.walk(node) if isinstance(each, cst.BaseSmallStatement))
     plain = all(isinstance(each, cst.Import | cst.ImportFrom | cst.Pass) for each in small)
     return plain and syntax.names_written(node) <= set(names)

@@ -61,7 +61,7 @@ def _properties(file: SourceFile, call: cst.Call, vendor: str | None) -> Iterato
         mend = functools.partial(_answer, call=call, readers=readers, variable=variable)
         yield Hazard("vendor-property", call, cause, mend, [vendor] if vendor else vendors.VENDORS)
         return
-    if vendor and (not readers or None in readers.values()):  # it is handed on, so anything may be read
+    if vendor and (not readers or "" in readers.values()):  # it is handed on, so anything may be read
         yield Hazard("vendor-property", call, cause, None, [vendor])
     for reader, name in readers.items():
         if name and is_shared(file, reader) and (vendor or name in _CUDA_ONLY_KEYS):
@@ -77,13 +77,13 @@ def _variable(file: SourceFile, call: cst.Call) -> cst.Name | None:
     return name if syntax.assignment(statement) and file.definition(name) is call else None
 
 
-def _property_read(reader: cst.CSTNode | None) -> str | None:
+def _property_read(reader: cst.CSTNode | None) -> str:
     match reader:
         case cst.Attribute(attr=cst.Name(value=name)):
             return name
         case cst.Subscript(slice=[cst.SubscriptElement(slice=cst.Index(value=cst.SimpleString() as key))]):
             return key.raw_value
-    return None
+    return ""
 
 
 def _answer(edits: Edits, call: cst.Call, readers: dict[cst.CSTNode, str], variable: cst.Name | None) -> None:

@@ -105,7 +105,9 @@ def removed_imports(file: SourceFile) -> Iterator[Hazard]:
 
 
 def _is_used(file: SourceFile, local: str) -> bool:
-    return any(file.scope_of(read) is file.module for read in file.reads(local)) or bool(vendors.reads_of_import(file, local))
+    return any(file.scope_of(read) is file.module for read in file.reads(local)) or bool(
+        vendors.reads_of_import(file, local)
+    )
 
 
 def removed_keywords(file: SourceFile) -> Iterator[Hazard]:
