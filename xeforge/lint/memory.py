@@ -1,7 +1,7 @@
 """Stores past the end, offsets that wrap, and descriptors that Intel's block loads get wrong."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import libcst as cst
 
@@ -78,32 +78,30 @@ def _checks_divisibility(file: SourceFile, kernel: Kernel) -> bool:
 
 def narrow_offsets(file: SourceFile) -> Iterator[Hazard]:
     """Nearly every kernel has these, so it is a warning only where the file shows that they wrap."""
+    largest = _largest_tensor(file)
     for kernel in outermost(file):
-        flow = flow_of(file, kernel)
+        flow, strides = flow_of(file, kernel), set(kernel.parameters) - kernel.constexprs
         for call in syntax.find(kernel.node.body, cst.Call):
             match call:
                 case cst.Call(func=cst.Attribute(value=inner, attr=cst.Name("to")), args=[dtype]):
                     value = flow.values.get(inner)
-                    if file.tl(dtype.value) == "int64" and value and _may_wrap(kernel, value):
-                        cause = f"{shown(call)} is widened after the product, which may have wrapped by then."
+                    if file.tl(dtype.value) == "int64" and value and _may_wrap(value, strides):
+                        cause = f"{shown(call)} is widened after a product that may have wrapped by then."
                         yield Hazard("offsets-wrap-at-32-bits", call, cause)
-        narrow = (
-            each
-            for each in flow.accesses
-            if each.direct and each.pointer and _may_wrap(kernel, each.offset) and not each.address.wide
-        )
-        if (access := next(narrow, None)) and _largest_tensor(file) >= _WRAP:
-            cause = f"The file makes a tensor of {_largest_tensor(file)} elements, and this offset is int32."
+        factors = kernel.parameters if largest >= _WRAP else strides
+        narrow = (each for each in flow.accesses if each.direct and _may_wrap(each.address, factors))
+        if (access := next(narrow, None)) and largest >= _WRAP:
+            cause = f"The file makes a tensor of {largest} elements, and this offset is int32."
             yield Hazard("offsets-wrap-at-32-bits", access.call, cause)
         elif access:
             yield Hazard("narrow-offsets", access.call, f"`{kernel.name}` computes its offsets in 32 bits.")
 
 
-def _may_wrap(kernel: Kernel, value: Poly) -> bool:
-    """Whether it is int32, and multiplies a program id by a size."""
+def _may_wrap(value: Poly, factors: Collection[str]) -> bool:
+    """Whether it is int32, and multiplies a program id by one of these parameters."""
     return not value.wide and any(
         any(isinstance(atom, ProgramId) for atom in term.all_atoms)
-        and any(isinstance(atom, Symbol) and atom.name in kernel.parameters for atom in term.atoms)
+        and any(isinstance(atom, Symbol) and atom.name in factors for atom in term.atoms)
         for term in value.summands()
     )
 

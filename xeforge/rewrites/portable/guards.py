@@ -112,7 +112,8 @@ def vendor_branches(file: SourceFile) -> Iterator[Hazard]:
         else:
             continue
         parts = [part for part in syntax.walk(test) if vendors.vendor_test(file, part)]
-        if parts and is_shared(file, node):
+        serves_all = len(vendors.mentioned(test)) == 2 and "TRITON_INTERPRET" in syntax.code(test)
+        if parts and not serves_all and is_shared(file, node):
             cause = f"{shown(test)} treats other vendors' GPUs as no GPU."
             mend = functools.partial(_accept_any_gpu, parts=parts)
             yield Hazard(_RULE, test, cause, mend, vendors.mentioned(test) or vendors.VENDORS)
