@@ -21,6 +21,7 @@ from xeforge.cli.batch import in_shard
 from xeforge.errors import UsageError, XeforgeError
 from xeforge.facts import Build
 from xeforge.gate import probe
+from xeforge.gate.original import draw_for
 from xeforge.pipeline.compile_check import kind_of
 from xeforge.pipeline.run import open_run
 from xeforge.pipeline.run_folder import RunFolder
@@ -46,7 +47,7 @@ def benchmark_draw(problem: Problem, lab: Lab) -> Draw:
     """Only shapes matter here, so a spec that gives them spares the probe."""
     call = next((call for call in problem.calls if call.timed), None)
     if call and not call.args_from_file:
-        return Draw(call, (), 0, 0)
+        return draw_for(lab, Program(problem.kernel, any_vendor=True), call, False, 0)
     return probe(problem, lab, "keep").timed[0]
 
 
