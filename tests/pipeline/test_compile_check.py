@@ -1,6 +1,9 @@
 """How machine code steers an estimated port. The facts are scripted; tests/intel has the real tools."""
 
 import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -9,15 +12,27 @@ from tests.intel.products import SPELLINGS, builds_of
 from tests.pipeline import samples
 from xeforge.facts import Build, Config, Dot
 from xeforge.gate import RejectedError
+from xeforge.gate.structure import breaches
 from xeforge.pipeline.compile_check import flaws, kind_of, remarks, require_machine_code
 from xeforge.pipeline.porting import port_problem
 from xeforge.pipeline.tuning import least_flawed
 from xeforge.problem import Input, load_problem
+from xeforge.runtime.intel.machine_code import FOREIGN
 from xeforge.runtime.intel.toolchain import Toolchain
 
 CLEAN = Build("k", Config(), (Dot(64, 64, 32, "float16"),), compile_check="proxy", spill_bytes=0, dpas=8)
 TOO_LARGE = replace(CLEAN, shared_bytes=266 << 10)
 UNBUILT = Build("k", Config(), not_compiled="too new")
+REBUILD = """
+import json, runpy, sys, triton
+from triton._C.libtriton import ir
+source = runpy.run_path(sys.argv[1])["_source"](json.loads(sys.argv[2]))
+target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
+backend, context = triton.compiler.make_backend(target), ir.context()
+ir.load_dialects(context)
+options = backend.parse_options({})
+print(source.make_ir(target, options, backend.get_codegen_implementation(options), {}, context))
+"""
 
 
 def with_tools(run, name="scripted"):
@@ -28,7 +43,7 @@ def with_tools(run, name="scripted"):
 @pytest.mark.parametrize(
     ("builds", "shipped"),
     [
-        ([CLEAN] * 4, [0, 1, 2]),
+        ([CLEAN] * 3, [0, 1, 2]),
         ([replace(CLEAN, spill_bytes=64), CLEAN, replace(CLEAN, spill_bytes=9000)], [1, 0]),
         ([TOO_LARGE, UNBUILT, replace(CLEAN, dpas=0), replace(CLEAN, spill_bytes=9000)], [3]),
         ([UNBUILT, UNBUILT], [0, 1]),
@@ -54,6 +69,11 @@ def test_a_result_is_as_checked_as_its_least_checked_config(run):
     assert remarks([CLEAN, UNBUILT], target.device) == ("`k` was not compiled for the target: too new",)
 
 
+def test_64_warps_of_a_product_are_not_refused_for_what_the_interpreter_cannot_see(run):
+    interpreted = Build("k", Config(num_warps=64, options={"grf_mode": "128"}), descriptor_pitches=(256,))
+    assert not breaches([interpreted], run.knowledge, run.target)
+
+
 def test_a_recipe_holds_what_the_kernel_uses_and_nothing_of_its_place(lab, tmp_path):
     source = SPELLINGS.replace('"helper", "batched", "host"', '"helper",')
     moved = "import os\n" + source.replace("    total = tl.zeros", "    # A remark.\n    total = tl.zeros")
@@ -62,6 +82,15 @@ def test_a_recipe_holds_what_the_kernel_uses_and_nothing_of_its_place(lab, tmp_p
     )
     assert first == second != third
     assert [function["name"] for function in json.loads(first)["functions"]] == ["fetch", "product"]
+
+
+def test_a_current_triton_rebuilds_a_kernel_from_its_recipe_alone(lab, tmp_path):
+    """NVIDIA's back end stands in for a current Intel one, which cannot be installed without its index."""
+    recipe = builds_of(SPELLINGS.replace('"helper", "batched", "host"', '"helper",'), lab, tmp_path)[0].recipe
+    command = [sys.executable, "-c", REBUILD, FOREIGN / "front_end.py", recipe]
+    variables = os.environ | {"TRITON_INTERPRET": "0"}
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True, check=False)
+    assert "tensor<256x32xf16> * tensor<32x256xf16>" in done.stdout, done.stderr
 
 
 def test_a_port_ships_the_config_that_does_not_spill(run, lab, tmp_path, monkeypatch):

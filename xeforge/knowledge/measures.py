@@ -29,6 +29,8 @@ def _uses_matrix_units(build: Build, device: Device) -> bool:
 def _work_items(build: Build, device: Device) -> list[Scalar]:
     lanes: Scalar = DEFAULT_LANES
     if device.vendor == "xpu":
+        if build.descriptor_pitches and not build.largest_block:
+            return []  # the interpreter saw its descriptors, but not the dots that set a warp's width
         options = build.config.options
         asked = options.get("warp_size", options.get("threads_per_warp", DEFAULT_LANES))
         lanes = DPAS_LANES if _uses_matrix_units(build, device) else asked

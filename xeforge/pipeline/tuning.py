@@ -21,10 +21,10 @@ _NEAR = 1.03  # a runner-up this close is shipped too, and the user's autotuner 
 
 
 def with_priors(trials: Trials, candidate: Candidate, stage: str) -> Draft | None:
+    tunables = tunables_of(trials, candidate)
+    likeliest = _likeliest(trials, candidate, tunables, 1)
     configs = {
-        each.kernel: each.space[:1]
-        for each in tunables_of(trials, candidate)
-        if each.space[0] != each.current
+        each.kernel: likeliest[each.kernel] for each in tunables if likeliest[each.kernel] != [each.current]
     }
     reason = f"Launch with the tiles and warps that suit the {trials.context().device.title}."
     return configured(trials, candidate, configs, Change(stage, "apply_priors", reason)) if configs else None
@@ -48,14 +48,8 @@ def with_search(trials: Trials, candidate: Candidate, stage: str) -> Draft | Non
             _fastest(trials, candidate, spaces) if any(len(space) > 1 for space in spaces.values()) else {}
         )
         reason = "Ship the configs that timed fastest on this card."
-    elif trials.gate.lab.target.intel_tools and _may_win(trials, candidate):
-        spaces = {each.kernel: _distinct([*each.space, each.current]) for each in tunables}
-        configs = _soundest(trials, candidate, spaces) if spaces else {}
-        reason = (
-            "Ship the likely configs that Intel's compiler builds best; Triton picks among them on the card."
-        )
     else:
-        configs = {each.kernel: list(each.space[:_SHIPPED_UNMEASURED]) for each in tunables}
+        configs = _likeliest(trials, candidate, tunables, _SHIPPED_UNMEASURED)
         reason = "Ship a few likely configs; Triton picks the fastest on the card at the first call."
     if all(list(configs.get(each.kernel, [each.current])) == [each.current] for each in tunables):
         return None
@@ -115,40 +109,49 @@ def config_times(
     return totals
 
 
-def _may_win(trials: Trials, candidate: Candidate) -> bool:
-    """The estimate ignores configs, so only a leader's are worth seconds of compiling each."""
-    return round(candidate.speedup, 2) >= round(trials.leader.speedup, 2)
-
-
-def _soundest(
-    trials: Trials, candidate: Candidate, spaces: dict[str, list[Config]]
+def _likeliest(
+    trials: Trials, candidate: Candidate, tunables: list[Tunable], count: int
 ) -> dict[str, list[Config]]:
-    """Compile configs in the priors' order until a few are clean, and ship the least flawed first."""
-    gate, device = trials.gate, trials.context().device
+    """Each kernel's first configs by the priors, passing over those whose machine code is flawed."""
+    likeliest = {each.kernel: list(each.space[:count]) for each in tunables}
+    gate = trials.gate
+    # The estimate ignores configs, so only a leader's are worth seconds of compiling each.
+    may_win = round(candidate.speedup, 2) >= round(trials.leader.speedup, 2)
+    if not (tunables and gate.lab.target.intel_tools and may_win):
+        return likeliest
+    spaces = {each.kernel: _distinct([*each.space, each.current]) for each in tunables}
     program = gate.program(trials.source_of(configured(trials, candidate, spaces)))
-    trace = gate.compile(program, gate.probe.timed[0])
-    shipped = {}
+    traces = [gate.compile(program, draw) for draw in gate.probe.timed]
     for kernel, space in spaces.items():
-        configs = next((launch.configs for launch in trace.launches if launch.kernel == kernel), ())
-        found: dict[int, Flaws] = {}
-        for number in _usable(trials, trace, kernel):
-            builds = [
-                each for each in trace.builds if (each.kernel, each.config) == (kernel, configs[number])
-            ]
-            found[number] = flaws(gate.lab.to_machine_code(builds), device)
-            if list(found.values()).count(FLAWLESS) == _SHIPPED_UNMEASURED:
-                break
-        shipped[kernel] = [space[number] for number in least_flawed(found)] or space[:_SHIPPED_UNMEASURED]
-    return shipped
+        trace = next((each for each in traces if any(one.kernel == kernel for one in each.launches)), Trace())
+        if numbers := least_flawed(_flaws_by_config(trials, trace, kernel, len(space), count))[:count]:
+            likeliest[kernel] = [space[number] for number in numbers]
+    return likeliest
+
+
+def _flaws_by_config(
+    trials: Trials, trace: Trace, kernel: str, offered: int, enough: int
+) -> dict[int, Flaws]:
+    """It compiles the kernel's configs in order, until enough are flawless."""
+    lab = trials.gate.lab
+    found: dict[int, Flaws] = {}
+    configs = next((launch.configs for launch in trace.launches if launch.kernel == kernel), ())
+    if len(configs) != offered:  # the file prunes its own, so the numbers would not be ours
+        return {}
+    for number in _usable(trials, trace, kernel):
+        builds = [each for each in trace.builds if (each.kernel, each.config) == (kernel, configs[number])]
+        found[number] = flaws(lab.to_machine_code(builds), lab.target.device)
+        if list(found.values()).count(FLAWLESS) == enough:
+            break
+    return found
 
 
 def least_flawed(found: dict[int, Flaws]) -> list[int]:
-    """The few that are worth shipping; failing those, the best and its equals."""
+    """Those that are worth shipping, the best first; failing those, the best and its equals."""
     order = sorted(found, key=found.__getitem__)
-    kept = [
+    return [
         number for number in order if is_worth_shipping(found[number]) or found[number] == found[order[0]]
     ]
-    return kept[:_SHIPPED_UNMEASURED]
 
 
 def _usable(trials: Trials, trace: Trace, kernel: str) -> list[int]:
