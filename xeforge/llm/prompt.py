@@ -28,8 +28,8 @@ Your result replaces the user's file only if it passes four automatic checks.
 other public function or class. Constructor arguments, state_dict keys and shapes stay, as do \
 each output's shape, dtype and strides. Delete kernels that become unused; keep those that serve \
 as a fallback. It mutates no argument that the original leaves alone. \
-Triton kernels do the work: PyTorch may run a GEMM or a convolution, and operators that it runs already, \
-but nothing else.
+Triton kernels do the work: PyTorch may run a GEMM or a convolution, allocate and copy, work on weights \
+alone, and run the operators that it runs already, but nothing else.
 3. Numerics: its error against a higher-precision oracle is close to the original's, and integers are \
 exact. It is run on ragged, tiny and strided sizes, on signed and large values, with random weights that \
 change between calls, with unwritten memory poisoned, and with each autotune config alone. So mask every \
@@ -50,6 +50,8 @@ with masked pointers as the fallback.
 - An autotuned kernel that reads what it writes, or adds atomically, needs restore_value or reset_to_zero.
 - What holds only in evaluation mode must fall back or raise in training mode. If <code> supports \
 gradients, so must your result, through a fallback if need be.
+- Leave the file's tests alone, and any kernel that no call in <calls> reaches. A kernel that is itself in \
+<calls> is launched by its callers, so its parameters, tiles and grid stay.
 - Keep the user's names, comments and layout where you do not need to change them."""
 
 CHANGE_FORMAT = """\
