@@ -1,6 +1,6 @@
 """How often a model's answers to xeforge's prompts pass the gate, at once and after one repair.
 
-    python benchmarks/prompts.py FOLDER [--only NAME] [--record FILE]
+    python -m benchmarks.prompts FOLDER [--only NAME] [--record FILE]
 
 It stands in for the model's server. A prompt is written to FOLDER as NAME.first.prompt.txt, and answered with
 NAME.first.answer.txt if that exists; a refused answer gives NAME.repair.prompt.txt. So run it, have any
@@ -9,22 +9,19 @@ model answer the new prompts, and run it again. References are ignored, which le
 
 import argparse
 import contextlib
-import sys
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT))
-
-from tests.model_server import NOTHING, ModelServer, Reply, Request  # noqa: E402
-from xeforge.gate import Rejection  # noqa: E402
-from xeforge.llm import ModelSettings, Proposer  # noqa: E402
-from xeforge.pipeline.opening import load, open_trials  # noqa: E402
-from xeforge.pipeline.refining import Refiner, vetted  # noqa: E402
-from xeforge.pipeline.run import Run, open_run  # noqa: E402
-from xeforge.pipeline.settings import Settings  # noqa: E402
-from xeforge.pipeline.stages import run_stages  # noqa: E402
-from xeforge.problem import Input  # noqa: E402
-from xeforge.runtime.lab import Lab  # noqa: E402
+from tests.model_server import NOTHING, ModelServer, Reply, Request
+from tests.support import ROOT
+from xeforge.gate import Rejection
+from xeforge.llm import ModelSettings, Proposer
+from xeforge.pipeline.opening import load, open_trials
+from xeforge.pipeline.refining import Refiner, vetted
+from xeforge.pipeline.run import Run, open_run
+from xeforge.pipeline.settings import Settings
+from xeforge.pipeline.stages import run_stages
+from xeforge.problem import Input
+from xeforge.runtime.lab import Lab
 
 TASKS = {
     "kernels_in/14_Gemm_Divide_Sum_Scaling.py": "algorithmic",
@@ -33,6 +30,8 @@ TASKS = {
     "kernels_in/37_Matmul_Swish_Sum_GroupNorm.py": "fusion",
     "kernels_in/22_Matmul_Scale_ResidualAdd_Clamp_LogSumExp_Mish.py": "fusion",
     "kernels_in/67_Conv2d_GELU_GlobalAvgPool.py": "fusion",
+    "kernels_in/25_Conv2d_Min_Tanh_Tanh.py": "fusion",
+    "kernels_in/1_Conv2D_ReLU_BiasAdd.py": "memory_access",
 }
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks import evolution as benchmark
 from tests.model_server import MODEL, ModelServer, edits
 from tests.pipeline import samples
 from tests.pipeline.card import with_card
@@ -110,3 +111,16 @@ def test_a_stored_plan_comes_back_as_a_plan(run, lab, tmp_path):
     bold = next(each for each in trials.passed if each.draft.plan and each.draft.plan.triton_gemm)
     trials.passed.remove(bold)
     assert revived(trials, snapshot(bold), opening.generated).draft.plan.family == bold.draft.plan.family
+
+
+@pytest.mark.system
+def test_the_benchmark_gives_every_method_the_same_start_and_budget(run, lab, tmp_path):
+    measured = with_card(
+        replace(run, stages=run.knowledge.select_stages(["fusion"])), lab, more_warps_are_faster
+    )
+    problem = load_problem(Input("k", samples.write(tmp_path / "k.py", SMALL)))
+    results = list(benchmark.compare(problem, measured, measured.lab(), 2, 0, generations=2))
+    assert [each.method for each in results[2:4]] == ["evolution", "evolution, one island"]
+    assert {each.candidates for each in results} == {2}
+    assert min(each.gain for each in results) >= 1 < max(each.gain for each in results)
+    assert benchmark.summary(results).count("| 2 |") == len(benchmark.METHODS)

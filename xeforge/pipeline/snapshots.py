@@ -68,11 +68,17 @@ def read_versioned(path: Path, adapter: TypeAdapter[Stored], newest: int) -> Sto
 
 
 def _plan_of(stored: Snapshot, plan: Plan, trials: Trials) -> Plan | None:
-    """A plan is not stored: its rules are applied again, and must give the same text."""
+    """A plan is not stored: its rules are applied again, and must give the same text.
+
+    One that a search shaped by timing cannot be made again, and goes on as text.
+    """
     if stored.plan_configs is None:
         return None
     for change in stored.changes:
         proposals = GRAPH_RULES[change.rule](plan, trials.context()) if change.rule in GRAPH_RULES else ()
         plan = next((each.result for each in proposals if each.reason == change.reason), plan)
+    tiles = {each.kernel: each.current.tiles.keys() for each in codegen.tunables(plan, trials.context())}
+    if any(tiles.get(kernel) != each[0].tiles.keys() for kernel, each in stored.plan_configs.items()):
+        return None
     plan = codegen.with_configs(plan, stored.plan_configs)
     return plan if trials.source_of(Draft(plan)) == stored.source else None

@@ -40,6 +40,7 @@ EVOLUTION = Method()
 class Evolved:
     finish: Finish
     beam: list[Candidate]  # the winner, the staged result, then the elites of other designs
+    tried: int
     note: str
 
 
@@ -89,7 +90,8 @@ def evolve(
     others = () if trials.is_measured else (kernels.candidate(each.genome) for each in population.elites)
     elites = [_kept(trials, each) for each in others if each]
     note = _note(population, trials.is_measured, finished.winner is not staged.winner, is_exhausted)
-    return Evolved(finished, list(dict.fromkeys([finished.winner, staged.winner, *beam, *elites])), note)
+    beam = list(dict.fromkeys([finished.winner, staged.winner, *beam, *elites]))
+    return Evolved(finished, beam, len(population.births), note)
 
 
 def _founders(trials: Trials, winner: Candidate) -> list[Candidate]:
