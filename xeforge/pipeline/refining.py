@@ -85,15 +85,19 @@ class Refiner:
         return candidate
 
 
-def vetted(trials: Trials, draft: Draft, parent: Candidate) -> Candidate:
-    """Someone's text, timed or estimated. It meets the whole battery now, while a fault can be repaired."""
+def vetted(trials: Trials, draft: Draft, parent: Candidate, rival: Candidate | None = None) -> Candidate:
+    """Someone's text, timed or estimated. It meets the whole battery now, while a fault can be repaired.
+
+    Without the card it may win only if it plainly beats `rival`, by default its parent.
+    """
+    rival = rival or parent
     screened = trials.gate.screen(trials.gate.program(trials.source_of(draft)))
     trials.gate.verify(replace(screened, inherited=()))
     candidate = trials.assess(draft, screened, parent)
     if trials.is_measured:
         return candidate
-    certain = candidate.draft.certain and candidate.speedup > PLAIN_GAIN * parent.speedup
-    mends_input = len(screened.inherited) < len(parent.screened.inherited)
+    certain = candidate.draft.certain and candidate.speedup > PLAIN_GAIN * rival.speedup
+    mends_input = len(screened.inherited) < len(rival.screened.inherited)
     return replace(candidate, draft=replace(candidate.draft, certain=certain or mends_input))
 
 

@@ -1,0 +1,152 @@
+"""One kernel's trials, as stored between calls. They guide an agent, and no result rests on them."""
+
+import contextlib
+import fcntl
+import hashlib
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import TypeAdapter
+
+from xeforge.errors import UsageError
+from xeforge.facts import Precision
+from xeforge.gate import Rejection
+from xeforge.pipeline.results import Evidence
+from xeforge.pipeline.settings import Settings
+from xeforge.pipeline.snapshots import Snapshot, read_versioned
+from xeforge.runtime.lab import Limits
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options of `xeforge port` that bear on a verdict. None: not chosen."""
+
+    device: str | None = None
+    spec: Path | None = None
+    driver: Path | None = None
+    variant: str | None = None
+    stages: tuple[str, ...] | None = None
+    use_reference: bool | None = None
+    precision: Precision | None = None
+    weight_cache: bool | None = None
+    knowledge: tuple[Path, ...] | None = None
+
+    def over(self, other: Self) -> Self:
+        return replace(other, **self._chosen)
+
+    def settings(self, limits: Limits) -> Settings:
+        return replace(Settings(limits=limits), **self._chosen)
+
+    @property
+    def _chosen(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int  # its place in the tree's list; 0 is the input
+    parent: int | None
+    author: Literal["input", "rules", "agent"]
+    candidate: Snapshot
+    evidence: Evidence
+    rejection: Rejection | None = None
+
+    @property
+    def is_right(self) -> bool:
+        return self.rejection is None or self.rejection.kind in ("slower", "no_gain")
+
+
+@dataclass(frozen=True)
+class Tree:
+    version: int
+    input_path: Path
+    input_digest: str
+    choices: Choices
+    trials: tuple[Trial, ...]
+    staged: int  # the rules' result
+
+    def __post_init__(self) -> None:
+        for place, each in enumerate(self.trials):
+            is_rooted = each.parent in range(place) if place else each.author == "input"
+            if each.number != place or not is_rooted or (place and not each.candidate.changes):
+                raise ValueError(f"trial {place} is out of place")
+        if self.staged not in range(len(self.trials)):
+            raise ValueError("the rules' result is missing")
+
+    @property
+    def leader(self) -> Trial:
+        accepted = (each for each in self.trials if each.author == "agent" and not each.rejection)
+        rivals = (each for each in accepted if each.evidence == "measured" or each.candidate.certain)
+        return max(
+            (*reversed(list(rivals)), self.trials[self.staged]), key=lambda each: each.candidate.speedup
+        )
+
+    def trial(self, number: int | None) -> Trial:
+        if number is None:
+            return self.leader
+        if number not in range(len(self.trials)):
+            raise UsageError(f"There is no trial {number}. Give one from 0 to {len(self.trials) - 1}.")
+        return self.trials[number]
+
+    def lineage(self, trial: Trial) -> Iterator[Trial]:
+        """The trial, its parent, and so on to the input."""
+        yield trial
+        while trial.number and trial.parent is not None:
+            yield (trial := self.trials[trial.parent])
+
+
+_TREE = TypeAdapter(Tree)
+
+
+class TreeFile:
+    def __init__(self, out: Path, kernel: Path) -> None:
+        """Two inputs of one name get a file each."""
+        self._folder, self.name = out / "trials", kernel.stem
+        path, taken = kernel.resolve(), self.read()
+        if taken and taken.input_path != path and taken.input_path.exists():
+            self.name += f"-{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}"
+
+    @property
+    def path(self) -> Path:
+        return self._folder / f"{self.name}.json"
+
+    def read(self) -> Tree | None:
+        return read_versioned(self.path, _TREE, FORMAT_VERSION)
+
+    def write(self, tree: Tree) -> None:
+        partial = self.path.with_suffix(".partial")
+        with self._writing():
+            partial.write_bytes(_TREE.dump_json(tree, indent=1))
+            partial.replace(self.path)
+
+    def set_aside(self) -> None:
+        if self.path.exists():
+            backups = (self.path.with_name(f"{self.path.name}.{number}.bak") for number in itertools.count(1))
+            self.path.rename(next(backup for backup in backups if not backup.exists()))
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Commands on one kernel wait for each other."""
+        with self._writing():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            handle = os.open(self._folder / f".{self.name}.lock", os.O_CREAT | os.O_RDWR, 0o666)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(handle)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            mend = "Free some space, or choose another --out."
+            raise UsageError(f"{self._folder}: it cannot be written ({error.strerror}). {mend}") from None
