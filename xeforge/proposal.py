@@ -32,3 +32,4 @@ class Tunable:
     kernel: str
     current: Config
     space: tuple[Config, ...]  # legal on the device, the most promising first
+    unmeasured: tuple[Config, ...] | None = None  # in its place when nothing can be timed; () changes nothing

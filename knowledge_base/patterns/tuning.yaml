@@ -75,8 +75,31 @@ patterns:
       +     linear[(1,)](x, w, out, K, SIZE=size, BLOCK_K=128, num_warps=8, num_stages=3)
       |     return out
 
+  - id: warps-follow-the-row
+    topics: [launch]
+    favoured_on: {}
+    text: >-
+      Where a block holds a whole row, let the warps grow with it, for 8 to 16 elements a lane. A fixed count
+      spills on long rows and idles on short ones.
+    source: derived from intel/intel-xpu-backend-for-triton, benchmarks/triton_kernels_benchmark/fused_softmax.py
+    inputs: [[3, 70]]
+    example: |
+      | @triton.jit
+      | def sum_rows(x_ptr, out_ptr, N, BLOCK: tl.constexpr):
+      |     row, columns = tl.program_id(0), tl.arange(0, BLOCK)
+      |     tl.store(out_ptr + row, tl.sum(tl.load(x_ptr + row * N + columns, columns < N, 0.0)))
+      |
+      | def run(x):
+      |     M, N = x.shape
+      |     out = x.new_empty(M)
+      |     block = triton.next_power_of_2(N)
+      -     sum_rows[(M,)](x, out, N, BLOCK=block)
+      +     sum_rows[(M,)](x, out, N, BLOCK=block, num_warps=min(max(block // 256, 1), 32))
+      |     return out
+
   - id: several-rows-a-program
     topics: [launch]
+    favoured_on: {}
     text: Short rows leave most of a program's lanes idle, so give it several. Round the grid up and mask the rows.
     source: intel/intel-xpu-backend-for-triton, benchmarks/triton_kernels_benchmark/fused_softmax.py
     inputs: [[11, 20]]

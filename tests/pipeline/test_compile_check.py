@@ -108,7 +108,8 @@ def test_a_port_ships_the_config_that_does_not_spill(run, lab, tmp_path, monkeyp
     tooled = replace(with_tools(run), stages=run.knowledge.select_stages(["autotune"]))
     monkeypatch.setattr(lab, "target", tooled.target)
     monkeypatch.setattr(lab, "to_machine_code", to_machine_code)
-    problem = load_problem(Input("k", samples.write(tmp_path / "k.py", samples.PORTABLE)))
+    source = samples.PORTABLE.replace("BLOCK=4096)", "BLOCK=4096, num_warps=1)")
+    problem = load_problem(Input("k", samples.write(tmp_path / "k.py", source)))
     outcome = port_problem(problem, tooled, lab)
     assert (outcome.row.compile_check, "scripted" in outcome.account.toolchain) == ("proxy", True)
     assert {build.facts["spill_bytes"] for build in outcome.account.builds} == {0}

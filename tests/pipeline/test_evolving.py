@@ -91,7 +91,7 @@ def test_a_models_failures_become_lessons_and_its_answers_replay(port, tmp_path)
 
 
 def test_the_stages_change_only_what_is_fenced(port):
-    head, rest = samples.PORTABLE.split("@triton.jit", 1)
+    head, rest = samples.PORTABLE.replace("BLOCK=4096)", "BLOCK=4096, num_warps=1)").split("@triton.jit", 1)
     body, tail = rest.split("def get_inputs")
     outcome = port(None, f"{head}{START}@triton.jit{body}{END}def get_inputs{tail}", ["xpu_tuning"])
     assert f"\n{head}{START}import os\n" in outcome.source

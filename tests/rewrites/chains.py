@@ -29,6 +29,9 @@ product[(triton.cdiv(M, 16), triton.cdiv(N, 16))](a, b, c, M, N, K, *c.stride(),
 """
 
 
+MODEL = "\n\nclass Model:\n    pass\n"  # with it, a file offers nothing else to others
+
+
 def flat(body="y = tl.maximum(x, 0.0)", parameters="", name="flat"):
     """A one-dimensional kernel that makes `y` of `x`."""
     return f"""

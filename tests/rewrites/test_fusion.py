@@ -3,7 +3,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.rewrites.chains import MULTIPLY, PRODUCT, flat, indented, program
+from tests.rewrites.chains import MODEL, MULTIPLY, PRODUCT, flat, indented, program
 from tests.rewrites.support import assert_same_results, randn, rewritten, trace_of, traced
 from xeforge.rewrites.fusion import fuse_elementwise_consumers
 
@@ -65,7 +65,7 @@ def test_result_reads_as_one_kernel():
         shift[(triton.cdiv(n, 128),)](c, out, n, b[0].contiguous(), N, 0.5, BLOCK=128)
         return out
     """
-    result = fused(program(PRODUCT, kernel, run=[MULTIPLY, launch]), A, B)
+    result = fused(program(PRODUCT, kernel, run=[MULTIPLY, launch]) + MODEL, A, B)
     assert "def product_shift(" in result and "def shift" not in result
     assert "    y = (acc + tl.load(bias + cols, mask=cols < N, other=0.0)) * gain\n" in result
     assert "# Write the tile." in result
@@ -110,8 +110,14 @@ def test_wrappers_are_written_out_and_a_shared_producer_is_kept():
     source = program(
         PRODUCT, flat(), wrappers, run="return multiply(relu(multiply(a, b)), b.t().contiguous())"
     )
-    result = fused(source, A, B, launches=2)
+    result = fused(source + MODEL, A, B, launches=2)
     assert "def product(" in result and "def product_flat(" in result and "def relu" not in result
+
+
+def test_a_library_keeps_what_other_files_may_import():
+    source = program(PRODUCT, flat(), run=[MULTIPLY, MAP, "return out"])
+    result = fused(source, A, B)
+    assert "def product_flat(" in result and PRODUCT.strip() in result and flat().strip() in result
 
 
 def test_consumer_in_the_stored_type_still_sees_rounded_values():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.rewrites.chains import MULTIPLY, PRODUCT, flat, program
+from tests.rewrites.chains import MODEL, MULTIPLY, PRODUCT, flat, program
 from tests.rewrites.support import assert_same_results, context, randn, rewritten
 from xeforge.rewrites import SOURCE_RULES, make_portable
 
@@ -42,7 +42,9 @@ def test_a_dead_chain_goes_with_its_tensors_and_kernel():
         run=[FRESH, *(each.replace("flat", "spare") for each in dead), "return y"],
         parameters="a",
     )
-    assert applied("drop_dead_launches", source) == program(flat(), run=[FRESH, "return y"], parameters="a")
+    expected = program(flat(), run=[FRESH, "return y"], parameters="a")
+    assert applied("drop_dead_launches", source + MODEL) == expected + MODEL
+    assert "def spare" in applied("drop_dead_launches", source)  # another file may import it
 
 
 @pytest.mark.parametrize(

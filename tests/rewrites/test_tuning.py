@@ -114,7 +114,8 @@ def test_the_users_autotuner_keeps_its_settings_and_its_configs_compete():
     [tunable] = tunables(source, traced(source, A, B))
     assert {"BM": 32, "BN": 16, "BK": 16} in [config.tiles for config in tunable.space]
     result = with_configs(source, {"product": tunable.space[:2]}, traced(source, A, B))
-    assert 'reset_to_zero=["C"]' in result and "MINE" not in result
+    assert 'reset_to_zero=["C"]' in result and "others=MINE," in result
+    assert with_configs(result, {"product": tunable.space[:2]}, traced(source, A, B)) == result
     torch.testing.assert_close(load_source(result).run(A, B), A @ B)
 
 

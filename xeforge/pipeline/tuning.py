@@ -64,6 +64,10 @@ def tunables_of(trials: Trials, candidate: Candidate) -> list[Tunable]:
         found = trials.gate.lab.judge.call(FIND_TUNABLES, (body, context))
     else:
         found = codegen.tunables(body, context)
+    if not trials.is_measured:
+        found = tuple(
+            each if each.unmeasured is None else replace(each, space=each.unmeasured) for each in found
+        )
     return [each for each in found if each.space]
 
 

@@ -17,7 +17,9 @@ from xeforge.rewrites.loop_over_tiles import loop_over_tiles
 from xeforge.rewrites.narrow_dots import narrow_dots
 from xeforge.rewrites.online_softmax import online_softmax
 from xeforge.rewrites.portable import make_portable
+from xeforge.rewrites.scale_warps import scale_warps
 from xeforge.rewrites.share_repeated_work import share_repeated_work
+from xeforge.rewrites.stack_rows import stack_rows
 from xeforge.rewrites.tuning import tunables, with_configs
 from xeforge.rewrites.use_descriptors import use_descriptors
 from xeforge.rewrites.widen_accumulators import widen_accumulators
@@ -41,6 +43,8 @@ SOURCE_RULES: Mapping[str, Callable[[str, Context], Proposal[str] | None]] = {
     "hoist_invariants": hoist_invariants,
     "loop_over_tiles": loop_over_tiles,
     "online_softmax": online_softmax,
+    "scale_warps": scale_warps,
+    "stack_rows": stack_rows,
     "use_descriptors": use_descriptors,
     "widen_offsets": widen_offsets,
 }

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.each_kernel import study_kernel
+from xeforge.rewrites.each_kernel import may_change, study_kernel
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import Site, SourceFile
@@ -18,7 +18,7 @@ def drop_dead_launches(source: str, context: Context) -> Proposal[str] | None:
         edits = Edits(file)
         edits.remove(site.statement)
         dropped.append(site.kernel.name)
-        file = SourceFile(tidied(file, edits.apply()))
+        file = SourceFile(tidied(file, edits.apply(), file.exports))
     reason = f"Do not launch {', '.join(dict.fromkeys(dropped))}, since no result depends on it."
     return Proposal(file.source, reason, ("drop-dead-launches",)) if dropped else None
 
@@ -26,6 +26,8 @@ def drop_dead_launches(source: str, context: Context) -> Proposal[str] | None:
 def _is_dead(file: SourceFile, site: Site, context: Context) -> bool:
     line = syntax.simple(site.statement)
     if site.function is None or not isinstance(line, cst.Expr) or line.value is not site.call:
+        return False
+    if not may_change(site.kernel.name, context):
         return False
     host, flow = Host(file, site.function), study_kernel(file, site.kernel, context).flow
     reports = (each.node for each in (site.kernel, *file.helpers_of(site.kernel)))

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.each_kernel import study_kernel
+from xeforge.rewrites.each_kernel import may_change, study_kernel
 from xeforge.source import syntax
 from xeforge.source.aliases import propagate_copies
 from xeforge.source.edits import Edits, until_settled
@@ -23,7 +23,8 @@ def drop_needless_copies(source: str, context: Context) -> Proposal[str] | None:
 
 
 def _drop_one(file: SourceFile, context: Context) -> Edits | None:
-    for function in dict.fromkeys(site.function for site in file.sites if site.function):
+    reached = (site for site in file.sites if may_change(site.kernel.name, context))
+    for function in dict.fromkeys(site.function for site in reached if site.function):
         host = Host(file, function)
         for call in syntax.find(function.body, cst.Call):
             step, method = host.steps.get(file.statement_of(call)), call.func

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.each_kernel import study_kernel
+from xeforge.rewrites.each_kernel import may_change, study_kernel
 from xeforge.source import syntax
 from xeforge.source.coverage import covering_axes
 from xeforge.source.edits import Edits
@@ -15,7 +15,7 @@ from xeforge.source.host_values import Buffer
 def drop_needless_fills(source: str, context: Context) -> Proposal[str] | None:
     file = SourceFile(source)
     edits = Edits(file)
-    for site in file.sites:
+    for site in (site for site in file.sites if may_change(site.kernel.name, context)):
         host = Host(file, site.function)
         step = host.steps.get(site.statement)
         for buffer in step.touched if step and step.certain else ():

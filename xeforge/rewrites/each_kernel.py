@@ -1,6 +1,6 @@
 """Runs a rule that works inside kernels over every kernel of a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from xeforge.facts import Launch
@@ -19,7 +19,7 @@ class Study:
 
     file: SourceFile
     flow: Dataflow
-    launches: tuple[Launch, ...]  # the first is at benchmark size
+    launches: tuple[Launch, ...]  # the largest first
 
     @property
     def kernel(self) -> Kernel:
@@ -34,8 +34,19 @@ class Study:
         return syntax.fresh_name(wanted, {name.value for name, _ in syntax.variables(self.kernel.node)})
 
 
+def largest_first(launches: Iterable[Launch]) -> tuple[Launch, ...]:
+    return tuple(sorted(launches, key=lambda launch: -sum(each.nbytes for each in launch.tensors.values())))
+
+
+def may_change(kernel: str, context: Context) -> bool:
+    """Not if no recorded call reaches it, since nothing could check it; nor if a test launches it itself."""
+    launches = [each for trace in context.traces for each in trace.launches]
+    own = [each for each in launches if each.kernel == kernel]
+    return not launches or (bool(own) and all(each.line for each in own))
+
+
 def study_kernel(file: SourceFile, kernel: Kernel, context: Context) -> Study:
-    launches = tuple(
+    launches = largest_first(
         each for trace in context.traces for each in trace.launches if each.kernel == kernel.name
     )
     pointers = {name for launch in launches for name in launch.tensors}
@@ -56,7 +67,7 @@ def rewrite_kernels(source: str, context: Context, step: Step) -> tuple[str, str
     """Apply `step` to each launched kernel until it has no edits. Gives the source, and a list of names."""
     before = kept = SourceFile(source)
     changed: dict[str, None] = {}
-    for name in [kernel.name for kernel in before.launched]:
+    for name in [kernel.name for kernel in before.launched if may_change(kernel.name, context)]:
         file = kept
         while True:
             outcome = step(study_kernel(file, file.kernels[name], context))

@@ -56,7 +56,8 @@ def _tiles(sweep: Sweep, terms: Mapping[Symbol, Poly]) -> Poly:
 
 def _holds_all(sweep: Sweep, terms: Mapping[Symbol, Poly]) -> bool:
     size, extent = sweep.lane.size.substitute(terms), sweep.extent.substitute(terms)
-    return size == apply("next_power_of_2", extent) or (size - extent).constant in range(1 << 31)
+    spare = (size - extent).constant
+    return size == apply("next_power_of_2", extent) or (spare is not None and spare >= 0)
 
 
 def _in_memory_order(

@@ -79,7 +79,9 @@ class Edits(cst.CSTTransformer):
 
     def need_import(self, module: str) -> None:
         """Make a top-level module available under its own name."""
-        if self.file.imports.get(module) != module:
+        opening = itertools.takewhile(lambda line: not _is_definition(line), self.file.module.body)
+        in_time = module in syntax.names_written(*filter(_is_import, opening))
+        if self.file.imports.get(module) != module or not in_time:
             self._imports[f"import {module}"] = None
 
     def need(self, snippet: Snippet) -> str:
@@ -132,10 +134,17 @@ class Edits(cst.CSTTransformer):
         rest = body[start + len(imports) :]
         for text in self._imports:
             imports = _with_import(imports, syntax.statements(text)[0])
+        # Set-up code may stand between imports, and a snippet's decorator may need the later ones.
+        new = {each.name for each in self._snippets}
+        setup = itertools.takewhile(
+            lambda line: not _is_definition(line) and new.isdisjoint(syntax.names_read(line)), rest
+        )
+        end = max((place for place, line in enumerate(setup, 1) if _is_import(line)), default=0)
+        imports, rest = [*imports, *rest[:end]], rest[end:]
         if self._snippets and rest:
             blank, comments = cst.EmptyLine(), [line for line in rest[0].leading_lines if line.comment]
             rest[0] = rest[0].with_changes(leading_lines=[blank, blank, *comments])
-        snippets = [new for each in self._snippets for new in syntax.statements("\n\n" + each.code)]
+        snippets = [line for each in self._snippets for line in syntax.statements("\n\n" + each.code)]
         return [*body[:start], *imports, *snippets, *rest]
 
 
@@ -169,6 +178,10 @@ def _with_trailing_comment(new: list[Any], old: Any) -> list[Any]:
 
 def _is_import(statement: cst.CSTNode) -> bool:
     return isinstance(syntax.simple(statement), cst.Import | cst.ImportFrom)
+
+
+def _is_definition(statement: cst.CSTNode) -> bool:
+    return isinstance(statement, cst.FunctionDef | cst.ClassDef)
 
 
 def _with_import(imports: list[Any], new: Any) -> list[Any]:

@@ -37,6 +37,13 @@ class Kernel:
     def body(self) -> Sequence[Any]:
         return self.node.body.body
 
+    def derives(self, name: str) -> bool:
+        """Whether its heuristics may set a parameter or a launch option."""
+        if self.heuristics is None:
+            return False
+        keys = [syntax.literal(each.key) for each in syntax.find(self.heuristics, cst.DictElement)]
+        return name in keys or not keys
+
 
 @dataclass(frozen=True, eq=False)
 class Site:
@@ -61,6 +68,8 @@ class SourceFile:
         self.module = cst.parse_module(source)
         self.nodes = list(syntax.walk(self.module))
         self._parents = {child: node for node in self.nodes for child in syntax.children(node)}
+        self._scopes: dict[cst.Name, cst.CSTNode] = {}
+        self._binders: dict[str, set[cst.CSTNode]] = {}
         self.imports = dict(self._imports())  # local name -> what it stands for
         functions = (node for node in self.nodes if isinstance(node, cst.FunctionDef))
         self.kernels = {kernel.name: kernel for node in functions if (kernel := self._kernel(node))}
@@ -70,6 +79,13 @@ class SourceFile:
     @property
     def launched(self) -> tuple[Kernel, ...]:
         return tuple(dict.fromkeys(site.kernel for site in self.sites))
+
+    @property
+    def exports(self) -> frozenset[str]:
+        """The functions that other files may import. A file with a `Model` offers that alone."""
+        if any(self.writes(name) for name in ("Model", "ModelNew")):
+            return frozenset()
+        return frozenset(each.name.value for each in self.module.body if isinstance(each, cst.FunctionDef))
 
     def sites_of(self, kernel: Kernel) -> tuple[Site, ...]:
         return tuple(site for site in self.sites if site.kernel is kernel)
@@ -137,8 +153,14 @@ class SourceFile:
 
     def scope_of(self, name: cst.Name) -> cst.CSTNode:
         """The function, lambda or module whose variable this is."""
-        own = self.own_scope(name)
-        binders = {self.own_scope(write) for write in self.writes(name.value)}
+        if name not in self._scopes:
+            self._scopes[name] = self._find_scope(name)
+        return self._scopes[name]
+
+    def _find_scope(self, name: cst.Name) -> cst.CSTNode:
+        if name.value not in self._binders:
+            self._binders[name.value] = {self.own_scope(write) for write in self.writes(name.value)}
+        own, binders = self.own_scope(name), self._binders[name.value]
         scopes = (each for each in (own, *self.ancestors(own)) if each in binders)
         return next(
             (each for each in scopes if each is own or not isinstance(each, cst.ClassDef)), self.module

@@ -16,13 +16,26 @@ _ID_CALLS = ("program_id", "num_programs")
 
 
 def add_constexpr(edits: Edits, kernel: Kernel, name: str, values: Mapping[Site, str], default: str) -> None:
+    add_parameter(edits, kernel, name, values, default, edits.spell("triton.language.constexpr"))
+
+
+def add_parameter(
+    edits: Edits, kernel: Kernel, name: str, values: Mapping[Site, str], default: str, annotation: str = ""
+) -> None:
     """The default is written only where Python demands one, after other parameters with defaults."""
-    declared = f"{name}: {edits.spell('triton.language.constexpr')}" + (
-        f" = {default}" if kernel.defaults else ""
-    )
+    declared = f"{name}: {annotation}" if annotation else name
+    if kernel.defaults:
+        declared += f" = {default}" if annotation else f"={default}"
     [parameter] = syntax.find(syntax.statements(f"def f({declared}): pass")[0], cst.Param)
     edits.update(kernel.node, lambda node: syntax.with_parameters(node, [*node.params.params, parameter]))
     for site, value in values.items():
+        set_keyword(edits, site, name, value)
+
+
+def set_keyword(edits: Edits, site: Site, name: str, value: str) -> None:
+    if name in site.arguments:
+        edits.replace(site.arguments[name], value)
+    else:
         edits.update(site.call, functools.partial(_with_keyword, name=name, value=value))
 
 
@@ -47,13 +60,22 @@ def insert_above(edits: Edits, statement: cst.BaseStatement, text: str) -> None:
     edits.update(next(edits.file.ancestors(statement)), return_comments)
 
 
+def write_grid(edits: Edits, site: Site, sizes: Sequence[str]) -> None:
+    """Put a grid between the launch's own brackets."""
+    element = cst.SubscriptElement(cst.Index(_tuple(sizes)))
+    edits.update(site.call.func, lambda launcher: launcher.with_changes(slice=[element]))
+
+
+def _tuple(sizes: Sequence[str]) -> cst.BaseExpression:
+    return syntax.expression(f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})")
+
+
 def replace_grid(edits: Edits, grid: Grid, sizes: Sequence[str]) -> None:
     """Give one launch another grid. Other launches that shared its grid keep the old one."""
     file, site = edits.file, grid.site
-    new = syntax.expression(f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})")
+    new = _tuple(sizes)
     if site.grid is grid.node:
-        element = cst.SubscriptElement(cst.Index(new))
-        edits.update(site.call.func, lambda launcher: launcher.with_changes(slice=[element]))
+        write_grid(edits, site, sizes)
     elif not grid.is_shared:
         edits.replace(grid.node, new)
     else:

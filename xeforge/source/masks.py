@@ -1,21 +1,21 @@
-"""Narrows the mask of a `tl.load`."""
+"""Narrows the mask of a `tl.load` or a `tl.store`."""
 
 import libcst as cst
 
 from xeforge.source import syntax
 
 
-def masked(load: cst.Call, condition: str) -> cst.Call:
-    """The load, reading only where `condition` holds too. Other lanes get its fill, or else zero."""
+def masked(access: cst.Call, condition: str, stores: bool = False) -> cst.Call:
+    """The access, only where `condition` holds too. A load's other lanes get its fill, or else zero."""
     added = syntax.expression(condition)
-    if mask := syntax.argument(load, 1, "mask"):
+    if mask := syntax.argument(access, 2 if stores else 1, "mask"):
         is_joined = isinstance(mask, cst.BinaryOperation) and isinstance(mask.operator, cst.BitAnd)
         both = cst.BinaryOperation(
             mask if is_joined else syntax.operand(mask), cst.BitAnd(), syntax.operand(added)
         )
-        load = syntax.replaced(load, {mask: both})
+        access = syntax.replaced(access, {mask: both})
     else:
-        load = syntax.with_arguments(load, [*load.args, syntax.keyword("mask", added)])
-    if syntax.argument(load, 2, "other"):
-        return load
-    return syntax.with_arguments(load, [*load.args, syntax.keyword("other", cst.Float("0.0"))])
+        access = syntax.with_arguments(access, [*access.args, syntax.keyword("mask", added)])
+    if stores or syntax.argument(access, 2, "other"):
+        return access
+    return syntax.with_arguments(access, [*access.args, syntax.keyword("other", cst.Float("0.0"))])

@@ -27,6 +27,18 @@ def _tuned_for(backend, configs, elsewhere):
 ''',
 )
 
+TUNED_FOR_VENDOR = Snippet(
+    "_tuned_for_vendor",
+    ("os", "torch"),
+    '''\
+def _tuned_for_vendor(backend, configs, others):
+    """The tuned configs on their own vendor's GPU, `others` on any other, and one on the interpreter."""
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        return list(others)[:1]
+    return configs if backend.is_available() else others
+''',
+)
+
 CORE_COUNT = Snippet(
     "_core_count",
     ("functools", "torch"),

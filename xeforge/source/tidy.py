@@ -1,6 +1,6 @@
 """Clearing up after a rewrite: what it left unused goes, and lines that it made too long are broken."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import libcst as cst
@@ -13,9 +13,10 @@ from xeforge.source.purity import only_binds
 LINE_LENGTH = 110
 
 
-def tidied(before: SourceFile, after: str) -> str:
-    """What the author had left unused, or had written long, stays."""
+def tidied(before: SourceFile, after: str, keep: Collection[str] = ()) -> str:
+    """What the author had left unused, or had written long, stays. So do the module's names in `keep`."""
     unused = {(_scope_name(before, name), name.value) for name in _unread(before)}
+    unused |= {("", name) for name in keep}
     used = before.names - {name for _, name in unused}
 
     def drop_unused(file: SourceFile) -> Edits:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from xeforge.proposal import Context, Proposal
+from xeforge.rewrites.each_kernel import may_change
 from xeforge.rewrites.fusion.join import join
 from xeforge.rewrites.fusion.pairs import pairs
 from xeforge.rewrites.fusion.wrappers import inline_wrapper, separate_allocations, wrapper_calls
@@ -16,13 +17,21 @@ def fuse_elementwise_consumers(source: str, context: Context) -> Proposal[str] |
     for launch in (launch for trace in context.traces for launch in trace.launches):
         for name, tensor in launch.tensors.items():
             dtypes.setdefault(launch.kernel, {}).setdefault(name, set()).add(tensor.dtype)
+    dtypes = {kernel: seen for kernel, seen in dtypes.items() if may_change(kernel, context)}
     file, consumers = SourceFile(source), []
+    exports = file.exports
     while joined := next(
-        (each for variant in _variants(file) for pair in pairs(variant, dtypes) if (each := join(pair))), None
+        (
+            each
+            for variant in _variants(file)
+            for pair in pairs(variant, dtypes)
+            if (each := join(pair, exports))
+        ),
+        None,
     ):
         dtypes[joined.kernel] = joined.dtypes
         consumers.append(joined.consumer)
-        file = SourceFile(tidied(file, propagate_copies(file, joined.source)))
+        file = SourceFile(tidied(file, propagate_copies(file, joined.source), exports))
     reason = (
         f"Apply {', '.join(dict.fromkeys(consumers))} to values that are still in registers, "
         "which saves a launch and a trip through memory each time."

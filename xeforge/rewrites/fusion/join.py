@@ -27,14 +27,16 @@ class Joined:
     dtypes: dict[str, set[str]]  # of the new kernel's pointers
 
 
-def join(pair: Pair) -> Joined | None:
+def join(pair: Pair, exports: frozenset[str]) -> Joined | None:
     producer, consumer, edits = pair.producer, pair.consumer, Edits(pair.producer.host.file)
-    name = _joint_name(edits, producer.site.kernel, consumer.site.kernel)
+    first = producer.site.kernel
+    is_shared = first.name in exports or len(edits.file.reads(first.name)) > 1
+    name = _joint_name(edits, first, consumer.site.kernel, is_shared)
     try:
         epilogue = write_epilogue(pair, edits.spell("triton.language"))
         arguments = {new: _argument(pair, old) for old, new in epilogue.parameters.items()}
         _bring_forward(edits, pair, [*arguments.values(), *_redirect(edits, pair)])
-        _extend_kernel(edits, pair, epilogue, name)
+        _extend_kernel(edits, pair, epilogue, name, is_shared)
         for old, new in sorted(
             epilogue.parameters.items(), key=lambda entry: entry[0] not in consumer.dtypes
         ):
@@ -48,18 +50,14 @@ def join(pair: Pair) -> Joined | None:
     return Joined(edits.apply(), name, consumer.site.kernel.name, {**producer.dtypes, **gained, **output})
 
 
-def _joint_name(edits: Edits, first: Kernel, second: Kernel) -> str:
+def _joint_name(edits: Edits, first: Kernel, second: Kernel, is_shared: bool) -> str:
     """`linear_kernel` and `relu_kernel` make `linear_relu_kernel`."""
     words, added = first.name.strip("_").split("_"), second.name.strip("_").split("_")
     ending = words[-1:] if len(words) > 1 and words[-1] in (added[-1], "kernel") else []
     new = [word for word in added if word not in words and word != "kernel"]
     name = "_" * first.name.startswith("_") + "_".join([*words[: len(words) - len(ending)], *new, *ending])
     if name == first.name or len(name) > _LONGEST_NAME:
-        return (
-            first.name
-            if len(edits.file.reads(first.name)) == 1
-            else syntax.fresh_name(first.name, edits.file.names)
-        )
+        return syntax.fresh_name(first.name, edits.file.names) if is_shared else first.name
     return syntax.fresh_name(name, edits.file.names)
 
 
@@ -148,7 +146,7 @@ def _bring_forward(edits: Edits, pair: Pair, wanted: list[cst.BaseExpression]) -
         edits.remove(line)
 
 
-def _extend_kernel(edits: Edits, pair: Pair, epilogue: Epilogue, name: str) -> None:
+def _extend_kernel(edits: Edits, pair: Pair, epilogue: Epilogue, name: str, is_shared: bool) -> None:
     file, kernel = edits.file, pair.producer.site.kernel
     statement = file.statement_of(pair.store.call)
     if not isinstance(syntax.simple(statement), cst.Expr):
@@ -159,7 +157,7 @@ def _extend_kernel(edits: Edits, pair: Pair, epilogue: Epilogue, name: str) -> N
         insert_above(edits, statement, f"# {summary}\n{text}" if summary else text)
     edits.replace(syntax.argument(pair.store.call, 1, "value") or statement, epilogue.value)
     edits.update(kernel.node, lambda node: node.with_changes(name=cst.Name(name)))
-    if len(file.reads(kernel.name)) > 1:
+    if is_shared:
         blank = cst.EmptyLine(indent=False)
         edits.insert_after(kernel.node, kernel.node.deep_clone().with_changes(leading_lines=[blank, blank]))
 

@@ -8,6 +8,7 @@ from xeforge.rewrites.tuning.expose import expose_tiles
 from xeforge.rewrites.tuning.install import install
 from xeforge.rewrites.tuning.knobs import knobs_of
 from xeforge.rewrites.tuning.space import search_space
+from xeforge.rewrites.tuning.unmeasured import without_timing
 from xeforge.source.file import SourceFile
 from xeforge.source.tidy import tidied
 
@@ -18,7 +19,7 @@ def tunables(source: str, context: Context) -> tuple[Tunable, ...]:
     for name in [kernel.name for kernel in file.launched]:
         knobs = knobs_of(expose_tiles(file, name, context), name, context)
         if knobs and (space := search_space(knobs, context)):
-            found.append(Tunable(name, knobs.current, space))
+            found.append(Tunable(name, knobs.current, space, without_timing(knobs, space, context)))
     return tuple(found)
 
 

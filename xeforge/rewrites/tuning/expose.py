@@ -25,7 +25,7 @@ def _promote_constants(file: SourceFile, name: str, context: Context) -> Edits:
     """Tiles that are constants of the module, or of the kernel's body, become its parameters."""
     kernel, edits = file.kernels[name], Edits(file)
     flow = study_kernel(file, kernel, context).flow
-    if not flow.constants or not file.only_launched(kernel):
+    if not flow.constants or kernel.autotune or not file.only_launched(kernel):
         return edits
     tiles = free_tiles(flow)
     movable = {*tiles, group_size(flow, tiles)} - syntax.names_read(

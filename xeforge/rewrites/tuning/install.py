@@ -11,7 +11,7 @@ from xeforge.rewrites.tuning.knobs import Knobs, is_vendor_option
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import Site
-from xeforge.source.snippets import TUNED_FOR, autotune_code
+from xeforge.source.snippets import TUNED_FOR, TUNED_FOR_VENDOR, autotune_code
 from xeforge.source.symbolic import Symbol
 from xeforge.source.tiles import sweeps_of
 
@@ -20,14 +20,17 @@ _SET_BY_CONFIG = ("num_warps", "num_stages", "num_ctas", "maxnreg", "grf_mode", 
 
 def install(knobs: Knobs, configs: Sequence[Config], vendor: Vendor) -> Edits:
     kernel, edits = knobs.study.kernel, Edits(knobs.study.file)
-    edits.need(TUNED_FOR)
     edits.need_import("torch")
     edits.need_import("triton")
-    text = autotune_code(vendor, configs, _elsewhere(knobs), _key(knobs), _read_and_written(knobs))
+    text = autotune_code(
+        vendor, configs, dataclasses.replace(knobs.current, options={}), _key(knobs), _read_and_written(knobs)
+    )
     [decorator] = syntax.find(syntax.statements(f"{text}def kernel(): pass")[0], cst.Decorator)
     if kernel.autotune:
-        edits.replace(kernel.autotune.decorator, _merged(kernel.autotune.decorator, decorator.decorator))
+        merged = _merged(edits, kernel.autotune.decorator, decorator.decorator)
+        edits.replace(kernel.autotune.decorator, merged)
     else:
+        edits.need(TUNED_FOR)
         edits.update(kernel.node, lambda node: node.with_changes(decorators=[decorator, *node.decorators]))
     chosen = {*knobs.current.tiles, *(each for each in _SET_BY_CONFIG if each not in kernel.parameters)}
     for site, host in knobs.hosts.items():
@@ -39,24 +42,18 @@ def install(knobs: Knobs, configs: Sequence[Config], vendor: Vendor) -> Edits:
     return edits
 
 
-def _elsewhere(knobs: Knobs) -> Config:
-    """The author's own launch, or the first of their configs, without any vendor's options."""
-    first = next(iter(knobs.launches[0].configs), knobs.current)
-    return dataclasses.replace(first, tiles=knobs.current.tiles | first.tiles, options={})
-
-
-def _merged(old: cst.BaseExpression, new: cst.BaseExpression) -> cst.Call:
-    """The user's other settings stay, and so does the `elsewhere` of an earlier tuning."""
+def _merged(edits: Edits, old: cst.BaseExpression, new: cst.BaseExpression) -> cst.Call:
+    """The user's other settings stay, and so does what other vendors' GPUs were given."""
     assert isinstance(old, cst.Call) and isinstance(new, cst.Call)
     before, after = (syntax.argument(each, 0, "configs") for each in (old, new))
-    if (
-        isinstance(before, cst.Call)
-        and isinstance(after, cst.Call)
-        and syntax.dotted(before.func) == TUNED_FOR.name
-    ):
-        kept, fresh = (syntax.argument(each, 2, "elsewhere") for each in (before, after))
-        if kept and fresh and _tile_names(kept) == _tile_names(fresh):
-            new = syntax.replaced(new, {fresh: kept})
+    assert before is not None and isinstance(after, cst.Call)
+    if isinstance(before, cst.Call) and syntax.dotted(before.func) in (TUNED_FOR.name, TUNED_FOR_VENDOR.name):
+        function, others = before.func, before.args[-1].with_changes(comma=after.args[-1].comma)
+    else:
+        function = cst.Name(edits.need(TUNED_FOR_VENDOR))
+        deeper = syntax.expression(syntax.code(before).replace("\n", "\n    "))
+        others = syntax.keyword("others", deeper).with_changes(comma=after.args[-1].comma)
+    new = syntax.replaced(new, {after: after.with_changes(func=function, args=[*after.args[:-1], others])})
     settings = {each.keyword.value: each for each in new.args if each.keyword}
     for given in (each for each in old.args if each.keyword and each.keyword.value != "configs"):
         name = syntax.code(given.keyword or given)
@@ -65,10 +62,6 @@ def _merged(old: cst.BaseExpression, new: cst.BaseExpression) -> cst.Call:
     if "reset_to_zero" in settings and syntax.argument(old, None, "restore_value") is None:
         settings.pop("restore_value", None)
     return syntax.with_arguments(new, list(settings.values()))
-
-
-def _tile_names(config: cst.BaseExpression) -> set[str]:
-    return {syntax.literal(each.key) for each in syntax.find(config, cst.DictElement)}
 
 
 def _key(knobs: Knobs) -> list[str]:

@@ -7,12 +7,13 @@ import libcst as cst
 
 from xeforge.facts import Config, Launch, Scalar
 from xeforge.proposal import Context
-from xeforge.rewrites.each_kernel import Study, study_kernel
+from xeforge.rewrites.each_kernel import Study, largest_first, may_change, study_kernel
 from xeforge.rewrites.portable.helpers import ONLY_ON
 from xeforge.rewrites.tuning.grids import TiledGrid
 from xeforge.source import syntax
 from xeforge.source.file import Kernel, Site, SourceFile
 from xeforge.source.host import Host
+from xeforge.source.symbolic import ONE, Poly, Symbol
 from xeforge.source.tiles import Sweep, free_tiles, group_size
 
 
@@ -23,28 +24,65 @@ class Knobs:
     tiles: dict[str, list[Sweep]]  # those that may take any size
     group: str | None
     current: Config  # its tiles are what every config must set: the above, and what the user's configs set
-    launches: tuple[Launch, ...]  # at benchmark size
+    launches: tuple[Launch, ...]  # at benchmark size, the largest first
+    follows_sizes: bool  # some axis of its blocks is no knob, and is sized anew for each call
+
+    @property
+    def own_configs(self) -> tuple[Config, ...]:
+        """Those of the autotuner that it has already."""
+        configs = self.launches[0].configs
+        return tuple(dataclasses.replace(each, tiles=self.current.tiles | each.tiles) for each in configs)
 
 
 def knobs_of(file: SourceFile, name: str, context: Context) -> Knobs | None:
     kernel = file.kernels[name]
     study = study_kernel(file, kernel, context)
     hosts = {site: Host(file, site.function) for site in file.sites_of(kernel)}
-    if study.launch is None or not _can_be_wrapped(file, kernel, hosts):
+    if study.launch is None or not may_change(name, context) or not _can_be_wrapped(file, kernel, hosts):
         return None
     chosen = dict(study.launch.config.tiles) if kernel.autotune else {}
-    known = chosen | _passed_values(kernel, hosts, study.launch)
+    # The author's configs stay for other vendors, so the new ones must set the same names.
+    known = chosen if kernel.autotune else _passed_values(kernel, hosts, study.launch)
     tiles = free_tiles(study.flow)
     group = group_size(study.flow, tiles)
     free = {tile: sweeps for tile, sweeps in tiles.items() if tile in known}
     grids = [TiledGrid(host, site, free) for site, host in hosts.items()]
     held = {tile for grid in grids for tile in grid.unfollowed | grid.feeding_other_arguments(free)}
+    computed = _computed_sizes(study, hosts, chosen)
+    held |= _sized_to_fit(study, study.launch, free, computed)
     free = {tile: sweeps for tile, sweeps in free.items() if tile in chosen or tile not in held}
     group = group if group in known else None
     values = {each: known[each] for each in kernel.parameters if each in free or each == group}
     current = dataclasses.replace(study.launch.config, tiles=values | chosen)
-    traced = ([each for each in trace.launches if each.kernel == name] for trace in context.traces)
-    return Knobs(study, hosts, free, group, current, tuple(next(filter(None, traced))))
+    trace = next(each for each in context.traces if study.launch in each.launches)
+    launches = largest_first(each for each in trace.launches if each.kernel == name)
+    return Knobs(study, hosts, free, group, current, launches, bool(computed.keys() - free.keys()))
+
+
+def _computed_sizes(study: Study, hosts: dict[Site, Host], chosen: dict[str, Scalar]) -> dict[str, Poly]:
+    """The parameters that size a block's axes and that are no constants on the host."""
+    lanes = {lane for access in study.flow.accesses for lane in access.address.lanes}
+    names = {atom.name for lane in lanes for atom in lane.size.all_atoms if isinstance(atom, Symbol)}
+    return {
+        name: value
+        for site, host in hosts.items()
+        for name, value in host.arguments(site).items()
+        if name in names and name not in chosen and value.constant is None
+    }
+
+
+def _sized_to_fit(
+    study: Study, launch: Launch, free: dict[str, list[Sweep]], computed: dict[str, Poly]
+) -> set[str]:
+    """Tiles that the host makes as long as their axis, or works out from another axis."""
+    scalars = {**study.flow.constants, **launch.scalars}
+    fixed = {value.atom for name, value in computed.items() if name not in free}
+    return {
+        name
+        for name in free.keys() & computed.keys()
+        if not fixed.isdisjoint(computed[name].all_atoms)
+        or all(((sweep.lane.size - sweep.extent + ONE).evaluate(scalars) or 0) > 0 for sweep in free[name])
+    }
 
 
 def is_vendor_option(given: cst.Arg) -> bool:
@@ -52,7 +90,7 @@ def is_vendor_option(given: cst.Arg) -> bool:
 
 
 def _can_be_wrapped(file: SourceFile, kernel: Kernel, hosts: dict[Site, Host]) -> bool:
-    """Not if options may arrive unseen, or the user's configs run code of their own."""
+    """Not if options may arrive unseen or be overruled, or the user's configs or decorators run code."""
     unseen = any(
         given.star == "**" and not is_vendor_option(given) for site in hosts for given in site.call.args
     )
@@ -61,16 +99,20 @@ def _can_be_wrapped(file: SourceFile, kernel: Kernel, hosts: dict[Site, Host]) -
     )
     hooks = kernel.autotune and any(syntax.argument(call, None, "pre_hook") for call in configs)
     followed = all(site.statement in host.steps for site, host in hosts.items())
-    return file.only_launched(kernel) and followed and not unseen and not hooks
+    foreign = any(
+        not (file.qualified(each.decorator) or "").startswith("triton.") for each in kernel.node.decorators
+    )
+    overruled = kernel.derives("num_warps") or kernel.derives("num_stages")
+    return file.only_launched(kernel) and followed and not (unseen or hooks or foreign or overruled)
 
 
 def _passed_values(kernel: Kernel, hosts: dict[Site, Host], launch: Launch) -> dict[str, Scalar]:
     """The constexprs that every launch passes in plain sight or leaves at a default."""
     site, host = next(iter(hosts.items()))
-    arguments, derived = host.arguments(site), syntax.code(kernel.heuristics) if kernel.heuristics else ""
+    arguments = host.arguments(site)
     found: dict[str, Scalar] = {}
     for name in kernel.constexprs:
-        by_default = name in kernel.defaults and not (kernel.autotune or name in derived)
+        by_default = name in kernel.defaults and not kernel.derives(name)
         if all(name in each.bound or (by_default and not _may_unpack(each)) for each in hosts):
             found[name] = arguments[name].constant or launch.scalars.get(name)
     return {name: value for name, value in found.items() if isinstance(value, int)}
