@@ -12,6 +12,7 @@ instruction: >-
 topics: [algebra, portability]
 source_rules: [hoist_invariants, share_repeated_work, online_softmax]
 graph_rules:
+  - fuse_attention
   - merge_pools
   - push_reductions
   - push_through_convolutions

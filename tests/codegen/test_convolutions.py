@@ -147,7 +147,7 @@ def test_sizes_that_a_convolution_ties_together_stay_variables_unless_their_form
             (3, 5, 158),
             [(8, 2, 32)],
         )
-        for tail in ("y * 2", "y * math.sqrt(y.size(2))")
+        for tail in ("y * 2", "y * math.log(y.size(2))")
     )
     free.check(free.plan, (4, 3, 16), [(1, 2, 5)])
     with pytest.raises(FellBackError):

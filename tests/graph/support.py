@@ -38,7 +38,7 @@ def module_source(forward, members="", parameters="", inputs="x"):
 
 def on_meta(owner, init_args, dtype):
     with torch.device("meta"):
-        return owner(*init_args).to(dtype).eval()
+        return owner(*init_args).to("meta", dtype).eval()
 
 
 def captured(source, init_args, shapes, dtype=torch.float32):

@@ -38,7 +38,7 @@ def test_equal_settings_are_told_apart_from_each_other_and_from_literals():
 @pytest.mark.parametrize(
     ("forward", "members"),
     [
-        ("x * self.a * self.b", "self.a = math.sqrt(a); self.b = b"),
+        ("x * self.a * self.b", "self.a = math.log(a); self.b = b"),
         ("sum(x.sin() for _ in range(self.a)) * self.b", "self.a = a; self.b = b"),
     ],
 )
@@ -47,7 +47,7 @@ def test_a_setting_that_leaves_no_formula_is_pinned_alone(forward, members):
 
 
 def test_a_size_that_leaves_no_formula_is_pinned_alone():
-    graph = captured(module_source("x / math.sqrt(x.size(1))"), (), [(64, 64)])
+    graph = captured(module_source("x / math.log(x.size(1))"), (), [(64, 64)])
     assert graph.conditions == ("t0_1 == 64",)
 
 
@@ -71,12 +71,12 @@ def test_it_knows_whether_training_mode_matters(layer, matters):
         ("y = x + 1; y.view(-1).zero_(); y * 2", "zero_|through a view"),
         ("y = x + 1; z = y.t(); y += 1; z * 2", "through a view"),
         ("y = x + 1; y[0] = 0; y", "assigns into a tensor"),
-        ("x + self.loose", "neither an input nor in its state_dict"),
+        ("x + self.loose[0]", "neither an input nor held by its module"),
     ],
 )
 def test_what_cannot_be_captured_gets_a_reason(forward, reason):
     with pytest.raises(CaptureError, match=reason):
-        captured(module_source(forward, "self.loose = torch.ones(1)"), (), SHAPES)
+        captured(module_source(forward, "self.loose = [torch.ones(1)]"), (), SHAPES)
 
 
 def test_what_cannot_be_planned_gets_a_reason():

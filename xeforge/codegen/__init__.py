@@ -41,11 +41,12 @@ def render(plan: Plan, context: Context) -> str:
     forward = write_forward(program, f"self.{own['fallback']}({arguments})", own["cache"])
     kernels = [_decorator(program, kernel, context) + kernel.definition() for kernel in program.kernels]
     caches = any(kernel.sampled for kernel in program.kernels)
+    keeps = caches or any(kernel.is_kept for kernel in program.kernels)
     additions = Additions(
         header=[line.format(**own) for line in (HEADER, *CACHE_HEADER * caches)],
         imports={"torch", "triton", "tl", *program.helpers.imports},
         definitions=[*program.helpers.definitions, *kernels],
-        attributes=interface.added | ({own["cache"]: "{}"} if caches else {}),
+        attributes=interface.added | ({own["cache"]: "{}"} if keeps else {}),
         forward=forward,
         old_forward=own["fallback"],
         methods=[REFRESH.format(**own)] * caches,

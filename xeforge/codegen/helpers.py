@@ -24,12 +24,10 @@ POINTWISE = {
     "relu": "_maximum({0}, 0.0)",
     "leaky_relu": "tl.where({0} > 0.0, {0}, {0} * {1})",
     "silu": "{0} / (1.0 + tl.exp(-{0}))",
-    "where": "tl.where({0} != 0.0, {1}, {2})",
+    "where": "tl.where({0}, {1}, {2})",
+    "floor_divide": "({0} - _remainder({0}, {1})) // {1}",
+    "remainder": "_remainder({0}, {1})",
     "elu": "_elu({0}, {1})",
-    "lt": "tl.where({0} < {1}, 1.0, 0.0)",
-    "le": "tl.where({0} <= {1}, 1.0, 0.0)",
-    "gt": "tl.where({0} > {1}, 1.0, 0.0)",
-    "ge": "tl.where({0} >= {1}, 1.0, 0.0)",
     **{
         op: f"tl.{op}({{0}})" for op in ("abs", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "erf", "sigmoid")
     },
@@ -38,6 +36,8 @@ POINTWISE = {
         for op in ("tanh", "mish", "softplus", "tanh_softplus", "gelu", "gelu_tanh", "gelu_16bit")
     },
 }
+COMPARE = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+LOGIC = {"and": "&", "or": "|", "xor": "^"}
 # For each kind of fold: how to join two values, and how to fold an axis of a tile.
 JOIN = {
     "sum": "{0} + {1}",
@@ -74,6 +74,14 @@ def _logaddexp(a, b):
     peak = tl.maximum(a, b)
     peak = tl.where(tl.abs(peak) == float("inf"), 0.0, peak)
     return peak + tl.log(tl.exp(a - peak) + tl.exp(b - peak))
+
+def _remainder(a, b):
+    """With the divisor's sign, as in PyTorch."""
+    return (a % b + b) % b
+
+def _share(begin, end, share, shares):
+    """One of several even parts of a range."""
+    return begin + (end - begin) * share // shares, begin + (end - begin) * (share + 1) // shares
 
 def _grouped(x, size: tl.constexpr):
     return tl.reshape(x, [x.shape[0], x.shape[1] // size, size])
@@ -173,6 +181,19 @@ def _kept(cache, name, weights, settings, shape, dtype):
 ''',
 )
 
+HEADS_FIT = Snippet(
+    "_heads_fit_descriptors",
+    (),
+    '''\
+def _heads_fit_descriptors(tensor):
+    """Each head gets a descriptor of its own, so each must start on a 16-byte boundary."""
+    *strides, row_stride, column_stride = tensor.stride()
+    head = tensor.as_strided(tensor.shape[-2:], (row_stride, column_stride))
+    aligned = all(stride * tensor.element_size() % 16 == 0 for stride in strides)
+    return aligned and _fits_descriptor(head, row_stride, column_stride)
+''',
+)
+
 COUNT_TILES = Snippet(
     "_count_tiles",
     (),
@@ -201,7 +222,8 @@ def _device_functions() -> Iterable[Snippet]:
 
 SHARED = (snippets.TUNED_FOR, snippets.CORE_COUNT, snippets.FITS_DESCRIPTOR, snippets.PROVIDE_SCRATCH)
 HELPERS = {
-    snippet.name: snippet for snippet in (*SHARED, KEPT, COUNT_TILES, COUNT_PROGRAMS, *_device_functions())
+    snippet.name: snippet
+    for snippet in (*SHARED, KEPT, HEADS_FIT, COUNT_TILES, COUNT_PROGRAMS, *_device_functions())
 }
 
 

@@ -2,10 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 
-from xeforge.codegen.kernel import LINE_LENGTH, Argument, Dense, Kernel, Operand, wrapped
+from xeforge.codegen.kernel import LINE_LENGTH, Argument, Dense, Kernel, Operand, Strided, wrapped
 from xeforge.codegen.program import Program
 from xeforge.graph.bindings import sequence_code
-from xeforge.graph.nodes import Call, Conv, Leaf, Linear, Node, Permute, Reshape, base, reshape, upstream
+from xeforge.graph.nodes import (
+    Call,
+    Conv,
+    Leaf,
+    Linear,
+    Node,
+    Permute,
+    Reshape,
+    Slice,
+    View,
+    base,
+    reshape,
+    upstream,
+)
 from xeforge.graph.sizes import ONE, ZERO, Shape, Size, product, words
 
 DEPTH = 2  # of a method's body
@@ -29,6 +42,7 @@ class _Host:
         ]
         self.unchecked += self._offset_limits()
         self.matrices: dict[Node, str] = {}
+        self.views: dict[Node, str] = {}
 
     def body(self) -> list[str]:
         plan, preconditions = self.program.plan, self.scope.preconditions
@@ -43,7 +57,12 @@ class _Host:
         for place, step in enumerate(self.program.steps):
             self._release(place)
             if isinstance(step, Kernel):
-                self._launch(step)
+                self.lines.append("")
+                if step.is_kept:
+                    self._keep(step)
+                else:
+                    self._allocate(step)
+                    self._launch(step)
             elif isinstance(step, Linear):
                 call = f"{self.program.buffers[step]} = torch.nn.functional.linear("
                 self._write(*wrapped(call, [self._view(arg) for arg in step.args], ")", DEPTH))
@@ -130,8 +149,11 @@ class _Host:
     def _view(self, node: Node) -> str:
         if isinstance(node, Permute):
             return self._view(node.args[0]) + (".t()" if node.order == (1, 0) else f".permute{node.order}")
+        if isinstance(node, Slice):
+            start, length = map(self.scope.code, (node.start, node.shape[node.dim]))
+            return f"{self._view(node.args[0])}.narrow({node.dim}, {start}, {length})"
         source = node.args[0] if isinstance(node, Reshape) else node
-        code = self._view(source) if isinstance(source, Permute | Reshape) else self.program.buffers[source]
+        code = self._view(source) if isinstance(source, View) else self.program.buffers[source]
         if source is node and not (isinstance(node, Leaf) and not node.exact):
             return code
         return f"{code}.reshape({', '.join(map(self.scope.code, node.shape)) or '()'})"
@@ -153,7 +175,18 @@ class _Host:
             self.matrices[node] = name
         return self.matrices[node]
 
+    def _strided(self, argument: Strided) -> str:
+        if argument.node not in self.views:
+            name = code = self._view(argument.node)
+            if not code.isidentifier():
+                name = self.scope.names.new(argument.stem)
+                self._write(f"{name} = {code}")
+            self.views[argument.node] = name
+        return self.views[argument.node]
+
     def _argument(self, argument: Argument) -> str:
+        if isinstance(argument, Strided):
+            return argument.template.format(self._strided(argument))
         if isinstance(argument, Operand):
             return argument.template.format(self._matrix(argument.node))
         if isinstance(argument, Dense):
@@ -168,9 +201,33 @@ class _Host:
     def _arguments(self, arguments: Iterable[Argument]) -> list[str]:
         return [self._argument(argument) for argument in arguments]
 
-    def _launch(self, kernel: Kernel) -> None:
-        self.lines.append("")
+    def _keep(self, kernel: Kernel) -> None:
+        """Outputs that follow from sizes alone are built once. A kernel with a snapshot checks for itself."""
+        outputs = [kernel.root, *kernel.more_outputs, *filter(None, [kernel.snapshot])]
+        names = ", ".join(self.program.buffers[node] for node in outputs)
+        sizes = [self.scope.code(size) for node in outputs for size in node.shape]
+        passed = " ".join(
+            [*self._arguments(kernel.values.values()), *map(str, kernel.constants.values()), *sizes]
+        )
+        variables = [name for name in self.scope.definitions if name in words(passed)]
+        key, entry = self.scope.names.new("key"), f'"{self.program.buffers[kernel.root]}"'
+        self._write(*wrapped(f"{key} = [", [self.program.device, *variables], "]", DEPTH))
+        self._write(f"if self.{self.cache}.get({entry}, [None])[0] != {key}:")
+        first = len(self.lines)
         self._allocate(kernel)
+        if kernel.snapshot:
+            arguments = [self._shape(kernel.snapshot.shape), "torch.nan", "dtype=torch.float32"]
+            opening = f"{self.program.buffers[kernel.snapshot]} = torch.full("
+            self._write(*wrapped(opening, [*arguments, f"device={self.program.device}"], ")", DEPTH + 1))
+        else:
+            self._launch(kernel, DEPTH + 1)
+        self._write(f"self.{self.cache}[{entry}] = {key}, {names}")
+        self.lines[first:] = [f"    {line}" for line in self.lines[first:]]
+        self._write(f"{names} = self.{self.cache}[{entry}][1:]")
+        if kernel.snapshot:
+            self._launch(kernel)
+
+    def _launch(self, kernel: Kernel, depth: int = DEPTH) -> None:
         arguments = self._arguments([*kernel.pointers.values(), *kernel.values.values()])
         for name, value in kernel.constants.items():
             if isinstance(value, tuple):
@@ -180,14 +237,14 @@ class _Host:
                 value = flag
             arguments.append(f"{name}={self._argument(value)}")
         grid = kernel.grid
-        if len(kernel.name + grid) + 4 * DEPTH + 3 > LINE_LENGTH:
+        if len(kernel.name + grid) + 4 * depth + 3 > LINE_LENGTH:
             grid = self.scope.names.new("grid")
             self._write(f"{grid} = {kernel.grid}")
-        self._write(*wrapped(f"{kernel.name}[{grid}](", arguments, ")", DEPTH))
+        self._write(*wrapped(f"{kernel.name}[{grid}](", arguments, ")", depth))
 
     def _allocate(self, kernel: Kernel) -> None:
         if not kernel.sampled:
-            for node in (kernel.root, *kernel.more_outputs):
+            for node in (kernel.root, *kernel.more_outputs) * kernel.allocates:
                 arguments = [
                     self._shape(node.shape),
                     f"dtype=torch.{node.dtype}",

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -31,6 +31,13 @@ class Operand:
 
     node: Node
     template: str = "{}"
+
+
+@dataclass(frozen=True)
+class Strided(Operand):
+    """As an operand, but in its own shape."""
+
+    stem: str = "view"  # of the host's variable
 
 
 @dataclass(frozen=True)
@@ -63,9 +70,14 @@ class Kernel:
     space: tuple[Config, ...] = ()
     elsewhere: Config = field(default_factory=Config)
     sampled: Sequence[Node] = ()  # the weights behind a term that is kept between calls
+    is_kept: bool = False  # its outputs are kept between calls, for as long as its sizes stay the same
+    snapshot: Node | None = (
+        None  # one of those: the buffers it was built from, which it compares at each call
+    )
     needs_scratch: bool = False
+    allocates: bool = True  # False when it completes an earlier kernel's output
     more_outputs: Sequence[Node] = ()
-    varying: Size | None = None  # when given, all other sizes are compiled in
+    varying: Collection[str] | None = None  # when given, all other sizes are compiled in
 
     names: Names = field(default_factory=lambda: Names(set(RESERVED.split())))
     known: ChainMap[object, str] = field(
@@ -98,7 +110,7 @@ class Kernel:
 
     def _factor(self, name: str, size: Size) -> str:
         if name not in self._parameters:
-            compiled_in = self.varying and name not in words(self.scope.code(self.varying))
+            compiled_in = self.varying is not None and name not in self.varying
             if compiled_in or any(symbol.code == name and symbol.fixed for symbol in size.symbols):
                 self._parameters[name] = self.names.new(name.upper())
                 self.constants[self._parameters[name]] = name
@@ -119,6 +131,21 @@ class Kernel:
             self.values[self._parameters[key]] = key
         return self._parameters[key]
 
+    def whole(self, node: Scalar) -> str:
+        """A scalar that meets integers, and so is passed as it is."""
+        if node.code is None:
+            return str(int(node.hint)) if float(node.hint).is_integer() else number(node.hint)
+        return self.parameter(node.code if node.code.isidentifier() else "bound", node.code)
+
+    def parameter(self, stem: str, code: str) -> str:
+        """The host's expression, as a parameter unless it is a whole number."""
+        if code.removeprefix("-").isdigit():
+            return code
+        if code not in self._parameters:
+            self._parameters[code] = self.names.new(stem)
+            self.values[self._parameters[code]] = code
+        return self._parameters[code]
+
     def write(self, *lines: str) -> None:
         self._lines += [("    " * self._depth + line).rstrip() for line in lines]
 
@@ -128,9 +155,13 @@ class Kernel:
             return code
         if code not in self.known:
             self.known[code] = self.names.new(stem)
-            self._definitions[len(self._lines)] = self.known[code]
-            self.write(f"{self.known[code]} = {code}")
+            self.offer(self.known[code], code)
         return self.known[code]
+
+    def offer(self, name: str, code: str) -> None:
+        """Define a variable, unless no later line reads it."""
+        self._definitions[len(self._lines)] = name
+        self.write(f"{name} = {code}")
 
     def let_call(self, stem: str, opening: str, args: Sequence[str], closing: str) -> str:
         """As `let`, for a call that may need several lines."""
@@ -190,6 +221,7 @@ class Kernel:
             if number not in self._definitions or self._definitions[number] in read:
                 live.append(line)
                 read.update(re.findall(r"\w+", line))
+                read.discard(self._definitions.get(number, ""))
         return live[::-1]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xeforge.codegen.attention import write_attention
 from xeforge.codegen.gemm import write_gemm
 from xeforge.codegen.helpers import Helpers
 from xeforge.codegen.kernel import Kernel
@@ -11,11 +12,12 @@ from xeforge.codegen.planes import write_planes
 from xeforge.codegen.rows import write_rows
 from xeforge.codegen.tile import Tile
 from xeforge.facts import item_bytes
+from xeforge.graph.attention.segment import Attend
 from xeforge.graph.nodes import Call, Conv, Leaf, Linear, Node, Partial, base, upstream
 from xeforge.graph.plan import Plan
 from xeforge.graph.schedule import schedule, worth_keeping
 from xeforge.graph.segments import Gemm, Planes, Rows, Segment, Step
-from xeforge.graph.sizes import Size, product
+from xeforge.graph.sizes import Size, product, words
 from xeforge.graph.terms import Fold, Load, extent, flatten
 from xeforge.proposal import Context
 
@@ -57,9 +59,12 @@ def write_program(plan: Plan, context: Context) -> Program:
     helpers, device = Helpers(names), names.new("device")
     coarse = all(item_bytes(output.dtype) == 2 for output in plan.outputs)
 
-    # Dividing by an image's sizes is slow, and its accesses narrow, unless the compiler knows them.
-    batch = plan.convs[0].shape[0] if plan.convs else None
     layouts: dict[Node, Layout] = {}
+
+    def blank(name: str, summary: str, root: Node, spans: Sequence[Size]) -> Kernel:
+        return Kernel(
+            name, summary, root, plan.scope, helpers, buffers, device, spans, varying=_varying(plan)
+        )
 
     def pack(conv: Conv) -> Kernel:
         frames = [step.frame for step in steps if isinstance(step, Planes) and step.frame.image is conv]
@@ -67,10 +72,8 @@ def write_program(plan: Plan, context: Context) -> Program:
         buffers.update({layout.image: names.new("packed_image"), layout.filters: names.new("packed_filters")})
         spans = [*_packed_spans(layout), product(conv.args[0].shape[1:])]
         summary = "The image channels-last with its padding, and the filters as the product reads them"
-        kernel = Kernel(
-            names.new("_pack_kernel"), summary, layout.image, plan.scope, helpers, buffers, device, spans
-        )
-        kernel.more_outputs, kernel.varying = [layout.filters], batch
+        kernel = blank(names.new("_pack_kernel"), summary, layout.image, spans)
+        kernel.more_outputs = [layout.filters]
         write_packing(kernel, layout, context)
         return kernel
 
@@ -78,10 +81,7 @@ def write_program(plan: Plan, context: Context) -> Program:
         layout = layouts[segment.frame.image] if isinstance(segment, Planes) and segment.frame.pixel else None
         spans = _spans(segment) + (_packed_spans(layout) if layout else [])
         summary = " -> ".join(_operators(segment))
-        kernel = Kernel(
-            kernel_names[segment], summary, segment.root, plan.scope, helpers, buffers, device, spans
-        )
-        kernel.varying = batch
+        kernel = blank(kernel_names[segment], summary, segment.root, spans)
         if plan.caches and worth_keeping(plan, segment):
             kernel.sampled = [node for node in upstream([segment.root]) if isinstance(node, Leaf)]
             kernel.summary += "; it exits at once unless the weights have changed"
@@ -100,8 +100,30 @@ def write_program(plan: Plan, context: Context) -> Program:
     for step in steps:
         if isinstance(step, Planes) and (pixel := step.frame.pixel) and pixel.conv not in layouts:
             written.append(pack(pixel.conv))
-        written.append(write(step) if isinstance(step, Segment) else step)
+        if isinstance(step, Attend):
+            written += write_attention(step, kernel_names[step], blank, buffers, plan, context)
+        else:
+            written.append(write(step) if isinstance(step, Segment) else step)
     return Program(plan, written, buffers, helpers, device, [layout.image for layout in layouts.values()])
+
+
+def _varying(plan: Plan) -> set[str] | None:
+    """Dividing by an image's or a head's sizes is slow, and accesses narrow, unless they are compiled in."""
+    if plan.convs:
+        return set(words(plan.scope.code(plan.convs[0].shape[0])))
+    if not plan.attentions:
+        return None
+    # What follows from weights, settings and the width of the first input stays the same from call to call.
+    found = {parameter.name for parameter in plan.interface.forward}
+    found |= {node.name for node in plan.calls if isinstance(node, Call)}
+    inputs = (
+        node for node in plan.nodes if isinstance(node, Leaf) and node.name == plan.interface.first_tensor
+    )
+    widths = {f"{node.name}.shape[{len(node.shape) - 1}]" for node in inputs}
+    for name, formula in plan.scope.definitions.items():
+        if formula not in widths and not found.isdisjoint(words(formula)):
+            found.add(name)
+    return found
 
 
 def _spans(segment: Segment) -> list[Size]:
@@ -122,6 +144,8 @@ def _packed_spans(layout: Layout) -> list[Size]:
 
 
 def _operators(segment: Segment) -> list[str]:
+    if isinstance(segment, Attend):
+        return [segment.root.label]
     computed = [term for term in segment.term.terms if not isinstance(term, Load)]
     labels = [term.node.label for term in computed if term.node.label]
     if isinstance(segment, Planes) and segment.partials:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from xeforge.codegen.helpers import FOLD, JOIN, POINTWISE
+from xeforge.codegen.helpers import COMPARE, FOLD, JOIN, LOGIC, POINTWISE
 from xeforge.codegen.kernel import Kernel, number
 from xeforge.facts import item_bytes
-from xeforge.graph.nodes import Map, Scalar, Window
+from xeforge.graph.nodes import Map, Scalar, Window, literal_value
 from xeforge.graph.segments import IDENTITY, Segment
 from xeforge.graph.sizes import ONE, ZERO, Size, atom, product
 from xeforge.graph.terms import (
@@ -18,6 +18,7 @@ from xeforge.graph.terms import (
     Fold,
     Index,
     Load,
+    Position,
     Product,
     Slide,
     Term,
@@ -49,6 +50,31 @@ class Tile:
         return level
 
     def value(self, term: Term) -> str:
+        """As a float32."""
+        code = self._own(term)
+        if term.node.dtype == "bool":
+            return self.kernel.let("number", f"tl.where({code}, 1.0, 0.0)")
+        return self.kernel.let("number", f"tl.cast({code}, tl.float32)") if _is_whole(term) else code
+
+    def truth(self, term: Term, wanted: bool = True) -> str:
+        """Whether it is other than zero; or, if that is not wanted, whether it is zero."""
+        if (constant := literal_value(term.node)) is not None:
+            return str(bool(constant) == wanted)
+        code = self._own(term)
+        if term.node.dtype != "bool":
+            return f"{code} {'!=' if wanted else '=='} {'0' if _is_whole(term) else '0.0'}"
+        if code in ("True", "False"):
+            return str((code == "True") == wanted)
+        return code if wanted else f"~{code}"
+
+    def _whole(self, term: Term) -> str:
+        if isinstance(term.node, Scalar):
+            return atom(self.kernel.whole(term.node))
+        code = self._own(term)
+        return self.kernel.let("number", f"tl.where({code}, 1, 0)") if term.node.dtype == "bool" else code
+
+    def _own(self, term: Term) -> str:
+        """As a boolean, an integer or a float32, whichever its node is."""
         if term not in self.kernel.known:
             self.kernel.known[term] = self._compute(term)
         return self.kernel.known[term]
@@ -64,7 +90,7 @@ class Tile:
         return f"tl.where({mask}, {self.value(fold.args[0])}, {number(IDENTITY[fold.op])})"
 
     def store(self, segment: Segment, levels: Sequence[Level]) -> None:
-        value = self.value(segment.term)
+        value = self._own(segment.term)
         # A level without axes has one valid lane, and still gives the pointer its shape.
         offsets = [self.offset(segment.position), *(level.index for level in levels if not level.axes)]
         address = " + ".join([self.kernel.pointer(segment.root), *filter(None, offsets)])
@@ -78,6 +104,8 @@ class Tile:
             return atom(kernel.scalar(node))
         if isinstance(term, Load):
             return self._load(term)
+        if isinstance(term, Position):
+            return kernel.let("position", self.offset(term.index) or "tl.cast(0, tl.int32)")
         if isinstance(term, Product):
             return kernel.let("linear", " + ".join(["acc", *map(self.value, term.args)]))
         if isinstance(term, Fold):
@@ -89,23 +117,50 @@ class Tile:
                 "padded", f"tl.where({inside}, {self.value(term.args[0])}, {number(node.fill)})"
             )
         assert isinstance(node, Map)
+        if node.dtype == "bool":
+            return kernel.let(_stem(term), self._test(node.op, term.args))
         match node.op, term.args:
             case "tanh", (Apply(node=Map(op="softplus"), args=(x,)),):
                 return kernel.let(
                     "tanh", kernel.helpers.link(POINTWISE["tanh_softplus"]).format(self.value(x))
                 )
-        args = [self.value(arg) for arg in term.args]
+        operand = self._whole if _is_whole(term) else self.value
+        args = [
+            self.truth(a) if (node.op, n) == ("where", 0) else operand(a) for n, a in enumerate(term.args)
+        ]
         if node.op == "copy":
             return args[0]
+        if node.op == "mul" and _is_whole(term):
+            args[0] = f"tl.cast({args[0]}, tl.int64)"
         op = "gelu_16bit" if node.op == "gelu" and self.coarse and item_bytes(node.dtype) == 2 else node.op
         return kernel.let(_stem(term), kernel.helpers.link(POINTWISE[op]).format(*args))
+
+    def _test(self, op: str, args: Sequence[Term]) -> str:
+        if op in COMPARE:
+            if op in ("eq", "ne") and literal_value(args[1].node) == 0:
+                return self.truth(args[0], op == "ne")
+            tensors = [arg for arg in args if not isinstance(arg.node, Scalar)]
+            operand = self.value if any("float" in arg.node.dtype for arg in tensors) else self._whole
+            return f" {COMPARE[op]} ".join(map(operand, args))
+        if op in ("copy", "not"):
+            return self.truth(args[0], op == "copy")
+        match op, [self.truth(arg) for arg in args]:
+            case ("where", [test, "True", "False"]) | ("and", ["True", test]) | ("or", ["False", test]):
+                return test
+            case "where", tests:
+                return POINTWISE[op].format(*tests)
+            case _, tests:
+                return f" {LOGIC[op]} ".join(map(atom, tests))
+        raise AssertionError
 
     def _load(self, load: Load) -> str:
         kernel = self.kernel
         address = " + ".join(filter(None, [kernel.pointer(load.node), self.offset(load.index)]))
         masks = list(self._masks(load.index))
-        arguments = [address, f"mask={self._all(masks)}", "other=0.0"] if masks else [address]
-        closing = ").to(tl.float32)" if load.node.dtype != "float32" else ")"
+        other = "other=0.0" if "float" in load.node.dtype else "other=0"
+        arguments = [address, f"mask={self._all(masks)}", other] if masks else [address]
+        closings = {"float32": ")", "int64": ")", "bool": ") != 0"}
+        closing = closings.get(load.node.dtype, f").to(tl.{'int64' if _is_whole(load) else 'float32'})")
         return kernel.let_call(kernel.buffers[load.node], "tl.load(", arguments, closing)
 
     def _all(self, masks: Iterable[str]) -> str:
@@ -148,6 +203,7 @@ class Tile:
         parts = (
             self._scaled(self.offset(slide.outer), window.step),
             self._scaled(self.offset(slide.inner), window.dilation),
+            self.kernel.size(window.start) if window.start != ZERO else "",
         )
         padding = f" - {self.kernel.size(window.padding)}" if window.padding != ZERO else ""
         return self.kernel.let("position", (" + ".join(filter(None, parts)) or "0") + padding)
@@ -188,8 +244,13 @@ class Tile:
         return self.kernel.let("at", code)
 
 
+def _is_whole(term: Term) -> bool:
+    return "int" in term.node.dtype
+
+
 def _stem(term: Term) -> str:
     if isinstance(term, Fold):
         return {"sum": "total", "max": "largest", "min": "least"}.get(term.op, term.op)
     assert isinstance(term.node, Map)
-    return term.node.label or term.node.op
+    stem = term.node.label or term.node.op
+    return {"and": "both", "or": "either", "not": "opposite"}.get(stem, stem)

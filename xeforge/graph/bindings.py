@@ -19,6 +19,7 @@ DIMENSIONS = {
     4: ("batch", "channels", "height", "width"),
     5: ("batch", "channels", "depth", "height", "width"),
 }
+SEQUENCE_DIMENSIONS = {3: ("batch", "length", "features"), 4: ("batch", "heads", "length", "head_size")}
 
 
 class Bindings:
@@ -71,19 +72,24 @@ class Bindings:
 
     def sizes(self, name: str, hints: Sequence[int], prefix: str = "") -> Shape:
         """Sizes that are read from a tensor."""
-        stems = [prefix + stem for stem in DIMENSIONS.get(len(hints), ("size",) * len(hints))]
+        known = DIMENSIONS | (SEQUENCE_DIMENSIONS if self.graph.attends else {})
+        stems = [prefix + stem for stem in known.get(len(hints), ("size",) * len(hints))]
         return tuple(
             self.scope.size(stems[dim], f"{name}.shape[{dim}]", hint) for dim, hint in enumerate(hints)
         )
 
     def weight(self, weight: Weight) -> Node:
+        if not weight.is_saved and weight.key.rpartition(".")[2] in self.interface.mentioned:
+            self.pairs.setdefault(weight.key, WeightPair(weight.key, weight.key))
         if weight.key not in self.pairs:
             raise CaptureError(f"the kernel file has no weight that matches the reference's {weight.key}")
         pair, tensor = self.pairs[weight.key], self.graph.tensors[weight.tensor]
         stem = "_".join("".join(c if c.isalnum() else " " for c in pair.kernel).split())
         name = self.scope.define(stem if stem.isidentifier() else f"weight_{stem}", _attribute(pair.kernel))
         self._by_dtype[tensor.dtype].append(name)
-        leaf = partial(Leaf, name=name, dtype=tensor.dtype, is_weight=True)
+        leaf = partial(Leaf, name=name, dtype=tensor.dtype, is_weight=True, example=weight.example)
+        if not weight.is_saved:  # A plain attribute does not move with its module.
+            self.scope.preconditions.append(f"{name}.device == {self._tensor_inputs()[0]}.device")
         stored = self.weight_shapes.get(pair.kernel)
         if not pair.transposed and sum(size != 1 for size in tensor.shape) <= 1:
             return leaf(shape=self._vector(name, tensor.shape), exact=stored == tensor.shape)
@@ -99,6 +105,9 @@ class Bindings:
         node = leaf(
             shape=tuple(self.scope.size(stems[d], f"{name}.shape[{d}]", n) for d, n in enumerate(stored))
         )
+        if weight.example:  # A mask broadcasts, even where the benchmark's batch is 1 too.
+            for size in (size for size in node.shape if size.hint == 1):
+                self.scope.equate(size, ONE)
         if not pair.transposed:
             return node
         same = stored[::-1] == tensor.shape
@@ -140,8 +149,7 @@ class Bindings:
 
     def finish(self) -> Interface:
         """Add the conditions that depend on all that was bound."""
-        named = zip(self.interface.forward, self.graph.inputs, strict=False)
-        inputs = [parameter.name for parameter, argument in named if isinstance(argument, Ref)]
+        inputs = self._tensor_inputs()
         given = [name for name in self.settings if "_" not in name]
         checks = [check for setting in self.graph.settings if (check := self._check(setting))]
         checks += _at_defaults(self.interface.constructor[len(given) :])
@@ -161,6 +169,10 @@ class Bindings:
             wanted = f"any(t.requires_grad for t in ({', '.join(inputs)}, *self.parameters()))"
             self.scope.preconditions.append(f"not (torch.is_grad_enabled() and {wanted})")
         return replace(self.interface, first_tensor=inputs[0], added=self._added)
+
+    def _tensor_inputs(self) -> list[str]:
+        named = zip(self.interface.forward, self.graph.inputs, strict=False)
+        return [parameter.name for parameter, argument in named if isinstance(argument, Ref)]
 
     def _check(self, setting: Setting) -> str | None:
         if not (setting.pinned or setting.name in self._used):

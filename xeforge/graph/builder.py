@@ -30,7 +30,7 @@ class Variable:
 
 
 Quantity = int | float | Variable
-Lowering = Callable[..., Node]
+Lowering = Callable[..., Node | tuple[Node, ...]]
 
 
 def example(number: Quantity) -> Any:
@@ -110,9 +110,9 @@ class Builder:
         nodes = tuple(map(self.scalar, args))
         rank = max(len(node.shape) for node in nodes)
         padded = ((ONE,) * (rank - len(node.shape)) + self.shape(node) for node in nodes)
-        return Map(op=op, args=nodes, shape=tuple(map(self._broadcast, zip(*padded, strict=True))))
+        return Map(op=op, args=nodes, shape=tuple(map(self.broadcast, zip(*padded, strict=True))))
 
-    def _broadcast(self, sizes: Sequence[Size]) -> Size:
+    def broadcast(self, sizes: Sequence[Size]) -> Size:
         widest = max(sizes, key=lambda size: (size.hint, size != ONE))
         for size in sizes:
             if size != ONE:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode, resolve_name
 
+from xeforge.graph.buffers import held_by, with_examples
 from xeforge.graph.records import (
     DEVICE,
     Argument,
@@ -24,23 +25,39 @@ from xeforge.graph.records import (
     Weight,
     refs,
 )
-from xeforge.graph.traced import formula_of, is_number, plain, traced
+from xeforge.graph.traced import following_square_roots, formula_of, is_number, plain, traced
 
 Build = Callable[[tuple[Any, ...]], torch.nn.Module]
-IN_PLACE_OPERATORS = {f"__i{name}__": f"__{name}__" for name in ("add", "sub", "mul", "truediv", "pow")}
+IN_PLACE_OPERATORS = {
+    f"__i{name}__": f"__{name}__" for name in ("add", "sub", "mul", "truediv", "pow", "and", "or", "xor")
+}
+MOST_ASSIGNMENTS = 16  # more are a loop over a size
 NAMESPACES = (("torch.nn.functional", torch.nn.functional), ("torch", torch))
 
 
-def capture(build: Build, init_args: tuple[Any, ...], args: Sequence[Any]) -> Graph:
-    """The steps of `build(init_args)(*args)`, with the conditions under which they hold."""
-    subject = _Subject(build, init_args, tuple(args))
+def capture(
+    build: Build,
+    init_args: tuple[Any, ...],
+    args: Sequence[Any],
+    build_real: Callable[[], torch.nn.Module] | None = None,
+) -> Graph:
+    """The steps of `build(init_args)(*args)`, with the conditions under which they hold.
+
+    `build_real` gives the module with storage, so that its masks can be looked at.
+    """
     try:
+        namespace = getattr(build(init_args).forward, "__globals__", {})
+        subject = _Subject(build, init_args, tuple(args), namespace)
         graph = subject.record({})
     except CaptureError:
         raise
     except Exception as error:
         cause = str(error).partition("\n")[0]
         raise CaptureError(f"the reference cannot run on shapes alone: {cause}") from error
+    if not graph.attends and any(step.name == "__setitem__" for step in graph.steps):
+        raise CaptureError("the reference assigns into a tensor")
+    if build_real and graph.attends:
+        graph = with_examples(graph, subject.module({}, []), build_real)
     pinned = _pinned(subject, graph)
     settings = tuple(
         Setting(name, _constant(value), name in pinned or not is_number(value))
@@ -65,6 +82,7 @@ class _Subject:
     build: Build
     init_args: tuple[Any, ...]
     args: tuple[Any, ...]
+    namespace: dict[str, Any]  # of its file
 
     def tensors(self) -> list[torch.Tensor]:
         return [arg for arg in self.args if isinstance(arg, torch.Tensor)]
@@ -82,7 +100,8 @@ class _Subject:
                 return type(value)(follow(item, f"{name}_{n}") for n, item in enumerate(value))
             return traced(changes.get(name, value), name, conditions)
 
-        return self.build(tuple(follow(value, f"a{n}") for n, value in enumerate(self.init_args)))
+        with following_square_roots(self.namespace):
+            return self.build(tuple(follow(value, f"a{n}") for n, value in enumerate(self.init_args)))
 
     def record(
         self,
@@ -100,8 +119,15 @@ class _Subject:
             for arg in self.args
         ]
         inputs = tuple(map(recorder.argument, args))
-        recorder.state = {id(value): key for key, value in module.state_dict(keep_vars=True).items()}
-        with warnings.catch_warnings(action="ignore"), torch.no_grad(), torch.device("meta"), recorder:
+        recorder.state = {id(value): key for key, value in held_by(module).items()}
+        recorder.saved = set(module.state_dict())
+        with (
+            warnings.catch_warnings(action="ignore"),
+            following_square_roots(self.namespace),
+            torch.no_grad(),
+            torch.device("meta"),
+            recorder,
+        ):
             result = module(*args)
         output = recorder.argument(result)
         steps, conditions = tuple(recorder.steps), tuple(recorder.conditions)
@@ -179,6 +205,7 @@ class _Recorder(TorchFunctionMode):
         self.steps: list[Step] = []
         self.conditions: list[str] = []
         self.state: dict[int, str] = {}
+        self.saved: set[str] = set()
         self._numbers: dict[int, int] = {}  # by id()
         self._alive: list[torch.Tensor] = []  # so that no id() is used twice
         self._outside: set[int] = set()  # storages that the caller can see
@@ -204,7 +231,9 @@ class _Recorder(TorchFunctionMode):
         name = func.__self__.__name__ if is_property else func.__name__
         if name in ("shape", "size", "numel"):
             return self._sizes(name, *args, **kwargs)
-        if name in ("__setitem__", "__set__") or kwargs.get("out") is not None:
+        if name == "__setitem__":
+            return self._assign(*args)
+        if name == "__set__" or kwargs.get("out") is not None:
             raise CaptureError("the reference assigns into a tensor")
         returns_tuple = isinstance(result, tuple | list)
         results = list(result) if returns_tuple else [result]
@@ -225,6 +254,14 @@ class _Recorder(TorchFunctionMode):
         numbers = tuple(map(self._add, results))
         self.steps.append(Step(function, arguments, keywords, numbers, returns_tuple, is_property))
         return result
+
+    def _assign(self, tensor: torch.Tensor, index: Any, value: Any) -> None:
+        """A step whose result is the tensor after the assignment, as when a mask is filled in."""
+        if sum(step.name == "__setitem__" for step in self.steps) >= MOST_ASSIGNMENTS:
+            raise CaptureError("the reference assigns into a tensor")
+        arguments = tuple(map(self.argument, (tensor, index, value)))
+        self._overwrite(tensor)
+        self.steps.append(Step(".__setitem__", arguments, {}, (self._add(tensor),)))
 
     def _run(self, func: Any, args: Any, kwargs: Any) -> Any:
         try:
@@ -259,10 +296,11 @@ class _Recorder(TorchFunctionMode):
         if any(tensor is other for other in self._alive):
             raise CaptureError("the reference reads a tensor after changing it through a view")
         if id(tensor) not in self.state:
-            raise CaptureError("the reference uses a tensor that is neither an input nor in its state_dict")
+            raise CaptureError("the reference uses a tensor that is neither an input nor held by its module")
         self._outside.add(_storage(tensor))
         sizes = tuple("1" if size == 1 else None for size in tensor.shape)
-        self.weights.append(Weight(self.state[id(tensor)], len(self.tensors), sizes))
+        key = self.state[id(tensor)]
+        self.weights.append(Weight(key, len(self.tensors), sizes, key in self.saved))
         return self._add(tensor)
 
     def _overwrite(self, tensor: torch.Tensor) -> None:

@@ -26,6 +26,7 @@ class Interface:
     reserved: frozenset[str]  # names that generated code must not bind
     is_plain: bool  # PyTorch alone: it runs on a CPU, and its outputs have PyTorch's strides
     is_differentiable: bool
+    mentioned: frozenset[str]  # every name and attribute in the file
     first_tensor: str = ""  # the parameter of forward that decides the device
     added: dict[str, str] = field(default_factory=dict)  # attributes to set in __init__, with their values
 
@@ -59,7 +60,15 @@ def read_interface(source: str, entry: str) -> Interface:
     attributes = _attributes(classes[-1], methods["__init__"]) if "__init__" in methods else {}
     differentiable = is_plain or bool(mentioned & {"autograd", "register_autograd"})
     return Interface(
-        source, entry, constructor, forward, attributes, frozenset(reserved), is_plain, differentiable
+        source,
+        entry,
+        constructor,
+        forward,
+        attributes,
+        frozenset(reserved),
+        is_plain,
+        differentiable,
+        frozenset(mentioned),
     )
 
 

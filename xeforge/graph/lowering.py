@@ -13,6 +13,7 @@ from xeforge.graph.nodes import (
     Call,
     Conv,
     Leaf,
+    LibraryAttention,
     Map,
     Node,
     Reduce,
@@ -23,7 +24,7 @@ from xeforge.graph.nodes import (
     reshape,
     stored_as,
 )
-from xeforge.graph.operators import COMPARISONS, OPERATORS, SYNONYMS
+from xeforge.graph.operators import AROUND_ATTENTION, COMPARISONS, EXACT, OPERATORS, SYNONYMS, VIEWS
 from xeforge.graph.plan import Plan
 from xeforge.graph.records import DEVICE, Argument, CaptureError, Graph, Items, Number, Ref, Step, refs
 from xeforge.graph.sizes import Names, Scope, Size
@@ -31,6 +32,7 @@ from xeforge.problem.records import WeightPair
 from xeforge.proposal import Context
 
 FLOATS = ("float16", "bfloat16", "float32")
+INTEGERS = ("uint8", "int8", "int32", "int64")
 
 
 def start_plan(
@@ -64,7 +66,7 @@ def start_plan(
     returns = lowering.template(graph.output, [])
     plan = Plan(bindings.finish(), scope, tuple(lowering.calls), outputs, returns)
     plan = plan.rewritten(lambda node, _: _resolved(node, scope))
-    if any(isinstance(node, Map | Reduce) for node in plan.nodes):
+    if any(isinstance(node, Map | Reduce | LibraryAttention) for node in plan.nodes):
         return plan
     if not plan.linears and not plan.convs:
         raise CaptureError(f"no kernel can be generated for {', '.join(plan.torch_calls) or 'views alone'}")
@@ -81,6 +83,8 @@ class _Lowering:
         self.first_input = next(iter(self.nodes.values()))
         self.weights = {weight.tensor: weight for weight in graph.weights}
         self.calls: list[Node] = []
+        self.attends = graph.attends
+        self.operators = OPERATORS | (AROUND_ATTENTION if self.attends else {})
         arguments = [Items("tuple", (*step.args, *step.kwargs.values())) for step in graph.steps]
         self.read = {tensor for argument in (*arguments, graph.output) for tensor in refs(argument)}
 
@@ -91,8 +95,10 @@ class _Lowering:
 
     def add(self, step: Step) -> None:
         try:
-            self.nodes[step.results[0]] = self._lower(step)
+            self.nodes.update(zip(step.results, self._lower(step), strict=False))
         except UnsupportedError:
+            if step.name == "__setitem__":
+                raise CaptureError("the reference assigns into a tensor") from None
             self._leave_in_pytorch(step)
 
     def output(self, tensor: int, dtype: str) -> Node:
@@ -124,7 +130,7 @@ class _Lowering:
 
     def _with_rank(self, tensor: int) -> Node:
         """A node whose sizes are about to be relied on."""
-        if isinstance(node := self.node(tensor), Call):
+        if (node := self.node(tensor)) in self.calls and isinstance(node, Call):
             self.scope.require(f"{node.name}.dim() == {len(node.shape)}")
         return node
 
@@ -152,11 +158,12 @@ class _Lowering:
 
     def _value(self, argument: Argument) -> Any:
         if isinstance(argument, Ref):
-            if self.graph.tensors[argument.tensor].dtype not in (*FLOATS, "bool"):
+            if self.graph.tensors[argument.tensor].dtype not in (*FLOATS, "bool", *INTEGERS * self.attends):
                 raise UnsupportedError
             return self._with_rank(argument.tensor)
         if isinstance(argument, Items):
-            return tuple(map(self._value, argument.items))
+            items = tuple(map(self._value, argument.items))
+            return slice(*items) if argument.kind == "slice" else items
         if isinstance(argument, Number):
             follows = argument.formula != argument.example and not argument.formula.startswith("float(")
             return Variable(argument.formula, argument.value) if follows else argument.value
@@ -166,30 +173,47 @@ class _Lowering:
             else _literal(argument.code)
         )
 
-    def _lower(self, step: Step) -> Node:
+    def _keeps_types(self, name: str, step: Step) -> bool:
+        """Whether kernels, which hold float32, int64 and booleans, would give what PyTorch does."""
+        result = self.graph.tensors[step.results[0]].dtype
+        read = refs(Items("tuple", (*step.args, *step.kwargs.values())))
+        operands = {self.graph.tensors[tensor].dtype for tensor in read}
+        if not self.attends:
+            return result in FLOATS or name in COMPARISONS
+        if result in FLOATS:
+            return name in (*EXACT, *VIEWS, "div", "__rdiv__") or operands.isdisjoint(INTEGERS)
+        if result == "bool":
+            return name in VIEWS or (name in EXACT and name not in ("add", "mul"))
+        return name in VIEWS or (name in EXACT and result == "int64" and operands.isdisjoint(FLOATS))
+
+    def _lower(self, step: Step) -> tuple[Node, ...]:
         name = SYNONYMS.get(step.name, step.name)
-        result = self.graph.tensors[step.results[0]]
+        results = [self.graph.tensors[number] for number in step.results]
         namespace = step.function.rpartition(".")[0]
         # These names take other arguments in the namespaces that are left out.
         known = {
             "where": ("torch",),
             **dict.fromkeys(("batch_norm", "instance_norm"), ("torch.nn.functional",)),
         }
-        if name not in OPERATORS or namespace not in known.get(name, ("", "torch", "torch.nn.functional")):
+        if name not in self.operators or namespace not in known.get(
+            name, ("", "torch", "torch.nn.functional")
+        ):
             raise UnsupportedError
-        if (result.dtype not in FLOATS and name not in COMPARISONS) or self.read & set(step.results[1:]):
+        if not self._keeps_types(name, step) or (name not in VIEWS and self.read & set(step.results[1:])):
             raise UnsupportedError
         kwargs = {key: self._value(value) for key, value in step.kwargs.items()}
         try:
-            call = inspect.signature(OPERATORS[name]).bind(
+            call = inspect.signature(self.operators[name]).bind(
                 self.builder, *map(self._value, step.args), **kwargs
             )
         except TypeError:
             raise UnsupportedError from None
-        node = OPERATORS[name](*call.args, **call.kwargs)
-        if tuple(size.hint for size in node.shape) != result.shape:
+        made = self.operators[name](*call.args, **call.kwargs)
+        pairs = list(zip(made if isinstance(made, tuple) else [made], results, strict=False))
+        if any(tuple(size.hint for size in node.shape) != result.shape for node, result in pairs):
             raise UnsupportedError
-        return _labelled(node, step.name.strip("_").removeprefix("true"), result.dtype)
+        label = step.name.strip("_").removeprefix("true")
+        return tuple(_labelled(node, label, result.dtype) for node, result in pairs)
 
     def _leave_in_pytorch(self, step: Step) -> None:
         args: list[Node] = []

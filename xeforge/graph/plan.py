@@ -6,7 +6,17 @@ from dataclasses import dataclass, field, replace
 
 from xeforge.facts import Config
 from xeforge.graph.interface import Interface
-from xeforge.graph.nodes import Call, Conv, Linear, Node, rewrite, upstream
+from xeforge.graph.nodes import (
+    Attention,
+    Call,
+    Conv,
+    LibraryAttention,
+    Linear,
+    MatMul,
+    Node,
+    rewrite,
+    upstream,
+)
 from xeforge.graph.sizes import Scope
 
 
@@ -50,8 +60,17 @@ class Plan:
         return [node for node in self.nodes if isinstance(node, Conv)]
 
     @property
+    def attentions(self) -> list[Attention]:
+        return [node for node in self.nodes if isinstance(node, Attention)]
+
+    @property
     def family(self) -> str:
         """Plans of one family differ in detail; plans of two differ in structure."""
+        walks = dict.fromkeys(node.walk.kind for node in self.attentions)
+        return self._products + "".join(f", {kind} attention" for kind in walks)
+
+    @property
+    def _products(self) -> str:
         if self.convs:
             parts = ("Triton" if self.triton_conv else "library") + " convolution"
             parts += ", channels-last" * any(conv.channels_last for conv in self.convs)
@@ -64,9 +83,10 @@ class Plan:
 
     @property
     def flops(self) -> float:
-        """Matrix operations in one call at benchmark size, apart from those in `torch_calls`."""
+        """Matrix operations in one call at benchmark size, apart from those of unlowered calls."""
         products = sum(2.0 * m.hint * n.hint * k.hint for m, n, k in (node.sizes for node in self.linears))
-        return products + sum(conv.flops for conv in self.convs)
+        batched = (node for node in self.nodes if isinstance(node, MatMul | LibraryAttention | Attention))
+        return products + sum(node.flops for node in batched) + sum(conv.flops for conv in self.convs)
 
     @property
     def torch_calls(self) -> tuple[str, ...]:

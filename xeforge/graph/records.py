@@ -55,10 +55,21 @@ class Tensor:
 
 
 @dataclass(frozen=True)
+class TwoValued:
+    """What a buffer such as a mask held at capture. It guides choices; no result relies on it."""
+
+    low: str  # text, so that infinities survive JSON
+    high: str
+    bits: str  # set where it is high: packed, compressed, then in base 64
+
+
+@dataclass(frozen=True)
 class Weight:
     key: str
     tensor: int
     sizes: tuple[str | None, ...]  # "1", or the constructor argument that a size follows, if any
+    is_saved: bool = True  # in the state_dict
+    example: TwoValued | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -96,6 +107,14 @@ class Graph:
     settings: tuple[Setting, ...] = field(default=(), compare=False)
     needs_eval: bool = False  # it takes other steps in training mode
     follows_layout: bool = False  # permuted inputs give permuted outputs
+
+    @property
+    def attends(self) -> bool:
+        """Whether it may hold attention: PyTorch's own, or exponentials between two products."""
+        names = [step.name.strip("_") for step in self.steps]
+        products = [n for n, name in enumerate(names) if name in ("matmul", "mm", "bmm", "baddbmm", "einsum")]
+        between = names[products[0] : products[-1]] if products else []
+        return "scaled_dot_product_attention" in names or "softmax" in between or "exp" in between
 
 
 def refs(argument: Argument) -> list[int]:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from xeforge.graph.attention.segment import attend
 from xeforge.graph.epilogues import choose_epilogues, fold_by_tiles, split_long_fold
 from xeforge.graph.frames import Frame, fit, fit_shares, images_among
 from xeforge.graph.nodes import (
+    Attention,
     Call,
     Conv,
     Leaf,
@@ -88,6 +90,8 @@ def _steps(plan: Plan, stored: set[Node], gemms: dict[Node, Gemm]) -> Iterator[S
             continue
         if node in gemms:
             yield gemms[node]
+        elif isinstance(node, Attention):
+            yield attend(node)
         elif isinstance(node, Call | Linear) or (isinstance(node, Conv) and not plan.triton_conv):
             yield node
         elif isinstance(node, Partial):

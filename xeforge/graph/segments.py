@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xeforge.graph.frames import Frame
 from xeforge.graph.nodes import (
+    Attention,
     Call,
     Conv,
     Linear,
@@ -83,7 +84,7 @@ class CutError(Exception):
 
 def is_opaque(node: Node) -> bool:
     """Whether its arguments must be in memory."""
-    return isinstance(node, Call | Linear | Conv)
+    return isinstance(node, Call | Linear | Conv | Attention)
 
 
 def by_rows(root: Node, stored: set[Node]) -> Rows:

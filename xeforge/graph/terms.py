@@ -4,10 +4,24 @@ Views leave nothing behind: they only change which axes index what lies beneath 
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from xeforge.graph.nodes import Conv, Linear, Map, Node, Permute, Reduce, Reshape, Scalar, Window, base
+from xeforge.graph.nodes import (
+    Conv,
+    Iota,
+    Linear,
+    Map,
+    Node,
+    Pad,
+    Permute,
+    Reduce,
+    Reshape,
+    Scalar,
+    Slice,
+    Window,
+    base,
+)
 from xeforge.graph.sizes import ONE, Shape, Size, product
 
 LONGEST_UNROLLED = 32
@@ -100,6 +114,10 @@ class Constant(Term):
     pass
 
 
+class Position(Term):
+    """`index`, as a number."""
+
+
 class Apply(Term):
     pass
 
@@ -159,6 +177,8 @@ def expression(root: Node, is_stored: Callable[[Node], bool], one_loop: bool = F
             return Constant(node=node)
         if node is not root and is_stored(node):
             return Load(node=node, index=_joined((at[0], *at[2:], at[1])) if _is_interleaved(node) else flat)
+        if isinstance(node, Iota):
+            return Position(node=node, index=flat)
         if isinstance(node, Conv):
             return Pixel(node=node, conv=node, at=at)
         if isinstance(node, Map):
@@ -174,6 +194,8 @@ def expression(root: Node, is_stored: Callable[[Node], bool], one_loop: bool = F
             return visit(arg, coordinates(flat, arg.shape), owner)
         if isinstance(node, Permute):
             return visit(arg, tuple(at[node.order.index(dim)] for dim in range(len(at))), owner)
+        if isinstance(node, Slice | Pad):
+            return make(_as_window(node), (*at[: node.dim], (), *at[node.dim + 1 :], at[node.dim]), owner)
         if isinstance(node, Window):
             slide = Slide(node, at[node.dim], at[-1])
             body = visit(arg, (*at[: node.dim], (slide,), *at[node.dim + 1 : -1]), owner)
@@ -187,6 +209,14 @@ def expression(root: Node, is_stored: Callable[[Node], bool], one_loop: bool = F
 
     position = tuple(map(_new_index, root.shape))
     return visit(root, position, root), _joined(position)
+
+
+def _as_window(node: Slice | Pad) -> Window:
+    shape = (*node.shape[: node.dim], ONE, *node.shape[node.dim + 1 :], node.shape[node.dim])
+    window = Window(args=node.args, shape=shape, dim=node.dim, step=ONE, dtype=node.dtype)
+    if isinstance(node, Slice):
+        return replace(window, start=node.start)
+    return replace(window, padding=node.before, fill=0.0)
 
 
 def _is_interleaved(node: Node) -> bool:
@@ -223,8 +253,16 @@ def coordinates(flat: Index, shape: Shape) -> tuple[Index, ...]:
             else:
                 break
         if needed != ONE:
-            sizes = tuple(size for size in shape[dim:] if size != ONE)
-            digits = (Digit(before, sizes, position) for position in range(len(sizes)))
-            return (*dealt, *(() if size == ONE else (next(digits),) for size in shape[dim:]))
+            return (*dealt, *_as_digits(before, shape[dim:]))
         dealt.append(taken)
     return tuple(dealt)
+
+
+def _as_digits(flat: Index, shape: Shape) -> tuple[Index, ...]:
+    """By division: of the first item alone, if it spans whole dimensions."""
+    count = next((n for n in range(len(shape)) if flat[1:] and product(shape[:n]) == flat[0].size), None)
+    if count:
+        return (*_as_digits(flat[:1], shape[:count]), *coordinates(flat[1:], shape[count:]))
+    sizes = tuple(size for size in shape if size != ONE)
+    digits = (Digit(flat, sizes, position) for position in range(len(sizes)))
+    return tuple(() if size == ONE else (next(digits),) for size in shape)

@@ -1,11 +1,13 @@
 """Numbers that remember how they were computed, so that sizes and settings stay variables.
 
-Whatever loses the formula (`math.sqrt`, `range`) is caught by capturing again with other values.
+Whatever loses the formula (`math.log`, `range`) is caught by capturing again with other values.
 """
 
+import contextlib
+import math
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
@@ -21,6 +23,11 @@ class Traced:
 
     def __neg__(self) -> Any:
         return traced(-plain(self), f"(-{self.formula})", self.conditions)
+
+    def __array_ufunc__(self, function: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        if function.__name__ == "sqrt":
+            return self**0.5  # type: ignore[operator]
+        return getattr(function, method)(*map(plain, args), **kwargs)
 
     def __bool__(self) -> bool:
         outcome = bool(plain(self))
@@ -59,6 +66,28 @@ def formula_of(value: int | float) -> str:
         return value.formula
     text = repr(float(value) if isinstance(value, float) else int(value))
     return f'float("{text}")' if text.lstrip("-").isalpha() else text
+
+
+@contextlib.contextmanager
+def following_square_roots(namespace: dict[str, Any]) -> Iterator[None]:
+    """Attention is scaled by the root of a size. `namespace` may have imported `sqrt` by name."""
+    original = math.sqrt
+
+    def sqrt(value: Any) -> Any:
+        root = original(value)
+        if isinstance(value, Traced):
+            return traced(root, f"({value.formula} ** 0.5)", value.conditions)
+        return root
+
+    def swap(old: object, new: object) -> None:
+        for each in (vars(math), namespace):
+            each.update({name: new for name, value in each.items() if value is old})
+
+    swap(original, sqrt)
+    try:
+        yield
+    finally:
+        swap(sqrt, original)
 
 
 def _operand(value: int | float) -> str:

@@ -25,4 +25,6 @@ def capture_reference(backend: Backend, request: tuple[Program, Call]) -> Graph:
         draw_argument(arg, "normal", 0, place, meta) if isinstance(arg, TensorSpec) else arg.value
         for place, arg in enumerate(call.args)
     ]
-    return capture(build, call.init_args or (), args)
+    return capture(
+        build, call.init_args or (), args, lambda: construct(backend, program, call, torch.device("cpu"))
+    )

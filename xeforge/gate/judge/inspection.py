@@ -65,6 +65,8 @@ def _kind(key: str, held: torch.Tensor) -> WeightKind:
     values = held.float()
     if not values.isfinite().all():  # an additive mask
         return "kept"
+    if sum(size > 1 for size in held.shape) > 1 and len(values.unique()) == 2:  # a mask in floats
+        return "kept"
     return "positive" if (values > 0).all() else "signed"
 
 

@@ -7,12 +7,12 @@ from xeforge.graph.nodes import Node, permute, reshape
 from xeforge.graph.sizes import ONE, atom, product
 
 
-def _listed(values: tuple[Any, ...]) -> tuple[Any, ...]:
+def listed(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return values[0] if len(values) == 1 and isinstance(values[0], tuple) else values
 
 
 def _reshape(b: Builder, input: Any, *shape: Any) -> Node:
-    sizes = [None if example(size) == -1 and b.constant(size) else b.size(size) for size in _listed(shape)]
+    sizes = [None if example(size) == -1 and b.constant(size) else b.size(size) for size in listed(shape)]
     known = product(size for size in sizes if size)
     if None not in sizes:
         b.scope.equate(input.size, known)
@@ -47,7 +47,7 @@ def _transpose(b: Builder, input: Any, dim0: Any, dim1: Any) -> Node:
 
 
 def _permute(b: Builder, input: Any, *dims: Any) -> Node:
-    return permute(input, b.dims(input, _listed(dims)))
+    return permute(input, b.dims(input, listed(dims)))
 
 
 def _reverse(b: Builder, input: Any) -> Node:

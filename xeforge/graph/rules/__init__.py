@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from xeforge.graph.plan import Plan
+from xeforge.graph.rules.attention import fuse_attention
 from xeforge.graph.rules.convolution_means import push_through_convolutions
 from xeforge.graph.rules.linear_algebra import fold_scales, push_reductions
 from xeforge.graph.rules.merged_pools import merge_pools
@@ -22,6 +23,7 @@ from xeforge.proposal import Context, Proposal
 GRAPH_RULES: Mapping[str, Callable[[Plan, Context], Sequence[Proposal[Plan]]]] = {
     rule.__name__: rule
     for rule in (
+        fuse_attention,
         merge_pools,
         push_reductions,
         push_through_convolutions,

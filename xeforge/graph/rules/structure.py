@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from xeforge.graph.nodes import (
+    Attention,
     Conv,
     Leaf,
     Linear,
@@ -19,6 +20,7 @@ from xeforge.graph.nodes import (
     transpose,
 )
 from xeforge.graph.plan import Plan
+from xeforge.graph.rules.attention import replace_library_attention
 from xeforge.graph.schedule import schedule, worth_keeping
 from xeforge.graph.segments import SMALL_TERM, Planes
 from xeforge.graph.sizes import Size
@@ -48,6 +50,8 @@ def choose_intermediate_types(plan: Plan, context: Context) -> list[Proposal[Pla
         return []
 
     def rule(node: Node, old: Node) -> Node | None:
+        if isinstance(node, Attention) and node.args[0].dtype == "float32":
+            return replace(node, args=(*(stored_as(arg, dtype) for arg in node.args[:3]), *node.args[3:]))
         if not isinstance(node, Linear) or node.args[0].dtype != "float32" or node.splits > 1:
             return None
         return standing_for(linear(*(stored_as(arg, dtype) for arg in node.args)), node)
@@ -72,7 +76,7 @@ def choose_segments(plan: Plan, context: Context) -> list[Proposal[Plan]]:
         proposals.append(Proposal(rival, reason, ("fuse-epilogue", "reduce-in-epilogue"), certain=False))
     if plan.convs and not plan.triton_conv:
         proposals += _triton_convolutions(replace(fused, triton_conv=True))
-    return proposals
+    return proposals + replace_library_attention(fused, context)
 
 
 def _triton_convolutions(plan: Plan) -> list[Proposal[Plan]]:
@@ -138,7 +142,10 @@ def _transposed_weights(plan: Plan, context: Context) -> list[Proposal[Plan]]:
 
 
 def use_descriptors(plan: Plan, context: Context) -> list[Proposal[Plan]]:
-    if plan.descriptors or not (plan.triton_gemm and context.device.has_block_io):
+    # An NVIDIA GPU takes longer to make a descriptor than a short walk saves by it.
+    walks = [node.walk for node in plan.attentions if node.walk.kind != "rows"]
+    attends = any(walk.has_full_tiles or context.device.vendor == "xpu" for walk in walks)
+    if plan.descriptors or not ((plan.triton_gemm or attends) and context.device.has_block_io):
         return []
     reason = "Loaded the product's tiles through tensor descriptors wherever the operands' layout allows."
     return [_by_pattern(replace(plan, descriptors=True), reason, "tensor-descriptors", context)]

@@ -1,0 +1,144 @@
+"""One round of the online softmax: a tile of keys, their scores, and the update of the running results."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xeforge.codegen.attention.heads import Part
+from xeforge.codegen.kernel import Kernel
+from xeforge.codegen.tile import Tile
+from xeforge.graph.attention.logits import times
+from xeforge.graph.attention.segment import Attend
+from xeforge.graph.nodes import Scalar, Slot, literal
+from xeforge.graph.terms import Term
+
+LOWEST = "-3.4028234663852886e38"  # finite, so that a row with no key yet never computes inf - inf
+
+
+@dataclass(frozen=True)
+class Stepper:
+    tile: Tile
+    segment: Attend
+    key_parts: list[Part]
+    value_parts: list[Part]
+    has_descriptors: bool
+    precision: str  # of float32 products
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.tile.kernel
+
+    @property
+    def is_by_row(self) -> bool:
+        return self.segment.root.walk.kind == "rows"
+
+    def begin(self) -> None:
+        kernel = self.kernel
+        for part in self.key_parts:
+            address = f"q_ptr + row.to(tl.int64) * q_row + {part.dims} * q_col"
+            kernel.call(f"q{part.suffix} = tl.load", address, f"mask=row_mask & {part.mask}", "other=0.0")
+            self._upcast(f"q{part.suffix}", 0)
+        tensors = (("k", "HEAD", self.key_parts), ("v", self.value_head, self.value_parts))
+        if self.has_descriptors:
+            with kernel.block("if DESCRIPTORS"):
+                for name, head, parts in tensors:
+                    for part in parts:
+                        shapes = f"[keys, {head}]", f"[{name}_row, 1]", f"[BLOCK_N, {part.width}]"
+                        kernel.call(
+                            f"{name}{part.suffix}_tiles = tl.make_tensor_descriptor", f"{name}_ptr", *shapes
+                        )
+        kernel.write(
+            "columns = tl.arange(0, BLOCK_N)",
+            f"peak = tl.full([BLOCK_M], {LOWEST}, tl.float32)",
+            "total = tl.zeros([BLOCK_M], tl.float32)",
+            *(
+                f"acc{part.suffix} = tl.zeros([BLOCK_M, {part.width}], tl.float32)"
+                for part in self.value_parts
+            ),
+        )
+
+    @property
+    def value_head(self) -> str:
+        return "HEAD" if self.value_parts is self.key_parts else "VALUE_HEAD"
+
+    def step(self, tests: Callable[[], Sequence[str]], is_whole: bool, logits: Term | None = None) -> None:
+        """For the keys from `start`. `is_whole` says that all exist; `logits` replaces the unmasked ones."""
+        kernel, node = self.kernel, self.segment.root
+        kernel.offer("col", "start + columns[None, :]")
+        kernel.offer("col_mask", "col < keys")
+        self.tile.bind(self.segment.columns, "col", None if is_whole else "col_mask")
+        present = None if is_whole else "(start + columns < keys)[:, None]"
+        if self.is_by_row and not logits:
+            present = "((words & bit[:, None]) != 0)"
+        self._scores(present)
+        factor = None
+        if node.scale and not logits:
+            factor = kernel.parameter("log2_scale", _float(times(node.scale, literal(math.log2(math.e)))))
+        else:
+            term = logits or self.segment.unmasked
+            kernel.known.update({each: "scores" for each in term.terms if isinstance(each.node, Slot)})
+            kernel.write(f"scores = {self.tile.value(term)}")
+        if every := tests():
+            kernel.write(f'scores = tl.where({kernel.every("allowed", every)}, scores, float("-inf"))')
+        exp, scaled = ("tl.exp2", f" * {factor}") if factor else ("tl.exp", "")
+        kernel.write(
+            f"new_peak = tl.maximum(peak, tl.max(scores, 1){scaled})",
+            f"weights = {exp}(scores{scaled} - new_peak[:, None])",
+            f"decay = {exp}(peak - new_peak)",
+            "peak, total = new_peak, total * decay + tl.sum(weights, 1)",
+        )
+        self._accumulate(present)
+
+    def _scores(self, present: str | None) -> None:
+        for place, part in enumerate(self.key_parts):
+            self._load("k", part, present)
+            q, k = f"q{part.suffix}", f"k{part.suffix}"
+            self._upcast(k, 1)
+            if self.is_by_row:
+                product = f"tl.sum({q}.to(tl.float32) * {k}.to(tl.float32), 1)[None, :]"
+                self.kernel.write(f"scores {'+=' if place else '='} {product}")
+            else:
+                self.kernel.write(
+                    f"scores = tl.dot({q}, {k}.T{', scores' * bool(place)}{self._precision(0)})"
+                )
+
+    def _accumulate(self, present: str | None) -> None:
+        for part in self.value_parts:
+            self._load("v", part, present)
+            v, acc = f"v{part.suffix}", f"acc{part.suffix}"
+            self._upcast(v, 2)
+            if self.is_by_row:
+                product = f"tl.sum(tl.reshape(weights, [BLOCK_N, 1]) * {v}.to(tl.float32), 0)[None, :]"
+                self.kernel.write(f"{acc} = {acc} * decay[:, None] + {product}")
+            else:
+                operands = f"weights.to({v}.dtype), {v}, {acc} * decay[:, None]"
+                self.kernel.write(f"{acc} = tl.dot({operands}{self._precision(2)})")
+
+    def _load(self, name: str, part: Part, present: str | None) -> None:
+        def through_pointers() -> None:
+            start = f"{name}_ptr + tl.cast(start, tl.int64) * {name}_row"
+            address = f"{start} + (columns[:, None] * {name}_row + {part.dims} * {name}_col)"
+            mask = f"{present} & {part.mask}" if present else part.mask[1:-1]
+            self.kernel.call(f"{name}{part.suffix} = tl.load", address, f"mask={mask}", "other=0.0")
+
+        if not self.has_descriptors:
+            through_pointers()
+            return
+        with self.kernel.block("if DESCRIPTORS"):
+            self.kernel.write(f"{name}{part.suffix} = {name}{part.suffix}_tiles.load([start, {part.first}])")
+        with self.kernel.block("else"):
+            through_pointers()
+
+    def _upcast(self, name: str, operand: int) -> None:
+        if self.segment.root.args[operand].dtype == "bfloat16":
+            self.kernel.constants["UPCAST"] = 'os.environ.get("TRITON_INTERPRET") == "1"'
+            self.kernel.helpers.imports.add("os")
+            with self.kernel.block("if UPCAST"):
+                self.kernel.write(f"{name} = {name}.to(tl.float32)  # The interpreter has no bfloat16.")
+
+    def _precision(self, operand: int) -> str:
+        return f', input_precision="{self.precision}"' * (self.segment.root.args[operand].dtype == "float32")
+
+
+def _float(scalar: Scalar) -> str:
+    return f"float({scalar.code})" if scalar.code else repr(scalar.hint)

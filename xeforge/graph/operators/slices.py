@@ -1,0 +1,141 @@
+"""Parts of a tensor, repeats of it, and several joined."""
+
+from functools import reduce
+from typing import Any
+
+from xeforge.graph.builder import Builder, Lowering, Variable, example, only
+from xeforge.graph.nodes import Node, Pad, Slice, expand, reshape, stored_as, typed, with_rank
+from xeforge.graph.operators.views import listed
+from xeforge.graph.sizes import ONE, ZERO, Size, atom
+
+
+def per_dimension(input: Node, index: Any) -> list[Any]:
+    """A subscript's items, with full slices for its ellipsis and for the dimensions that it leaves out."""
+    items = list(index) if isinstance(index, tuple) else [index]
+    for item in items:
+        only(item is None or item is ... or isinstance(item, slice) or type(example(item)) is int)
+    at = items.index(...) if ... in items else len(items)
+    named = sum(item is not None and item is not ... for item in items)
+    items[at : at + 1] = [slice(None)] * (len(input.shape) - named)
+    return items
+
+
+def span(b: Builder, whole: Size, item: Any) -> tuple[Size, Size]:
+    """The start and length that a slice or an index selects. It must lie within `whole`, and not be empty."""
+
+    def place(bound: Any) -> Size:
+        only(type(example(bound)) is int)
+        if example(bound) >= 0:
+            found = b.size(bound)
+        else:
+            formula = f"{b.scope.code(whole)} + {atom(b.code(bound))}"
+            found = b.scope.size("place", formula, whole.hint + example(bound))
+        if isinstance(bound, Variable) or example(bound) < 0:
+            only(found.hint >= 0)
+            if not (isinstance(bound, Variable) and bound.formula.isidentifier() and bound.formula[0] == "t"):
+                b.scope.require(f"0 <= {b.scope.code(found)}")
+        return found
+
+    if isinstance(item, slice):
+        only(item.step is None)
+        start = ZERO if item.start is None else place(item.start)
+        stop = whole if item.stop is None else place(item.stop)
+        only(start.hint < stop.hint)
+        length = b.scope.derive("part", "{stop} - {start}", stop=stop, start=start)
+    else:
+        start, length = place(item), ONE
+        stop = b.scope.derive("place", "{start} + 1", start=start)
+    only(stop.hint <= whole.hint)
+    start_code, stop_code, whole_code = map(b.scope.code, (start, stop, whole))
+    b.scope.require(f"{start_code} < {stop_code}" + f" <= {whole_code}" * (stop_code != whole_code))
+    return start, length
+
+
+def _narrow(node: Node, dim: int, start: Size, length: Size) -> Node:
+    shape = (*node.shape[:dim], length, *node.shape[dim + 1 :])
+    return Slice(args=(node,), shape=shape, dim=dim, start=start, dtype=node.dtype)
+
+
+def _subscript(b: Builder, input: Any, index: Any) -> Node:
+    node, dim, shape = input, 0, []
+    for item in per_dimension(input, index):
+        if item is None:
+            shape.append(ONE)
+            continue
+        if item != slice(None):
+            node = _narrow(node, dim, *span(b, input.shape[dim], item))
+        shape += [node.shape[dim]] * isinstance(item, slice)
+        dim += 1
+    return reshape(node, shape)
+
+
+def _pieces(b: Builder, input: Node, dim: int, lengths: list[Size]) -> tuple[Node, ...]:
+    *starts, total = _starts(b, lengths)
+    only(total.hint == input.shape[dim].hint)
+    if b.scope.resolve(total) != b.scope.resolve(input.shape[dim]):
+        b.scope.require(f"{b.scope.code(input.shape[dim])} == {b.scope.code(total)}")
+    return tuple(_narrow(input, dim, start, length) for start, length in zip(starts, lengths, strict=True))
+
+
+def _starts(b: Builder, lengths: list[Size]) -> list[Size]:
+    """Where each length starts, and then their sum."""
+    if len(set(lengths)) == 1:
+        return [ZERO, *(Size(n + 1) * lengths[0] for n in range(len(lengths)))]
+    starts = [ZERO]
+    for length in lengths:
+        starts.append(b.scope.derive("place", "{start} + {length}", start=starts[-1], length=length))
+    return starts
+
+
+def _split(b: Builder, input: Any, split_size_or_sections: Any, dim: Any = 0) -> tuple[Node, ...]:
+    (dim,) = b.dims(input, dim)
+    if isinstance(split_size_or_sections, tuple):
+        return _pieces(b, input, dim, list(map(b.size, split_size_or_sections)))
+    length = b.size(split_size_or_sections)
+    return _pieces(b, input, dim, [length] * -(-input.shape[dim].hint // length.hint))
+
+
+def _chunk(b: Builder, input: Any, chunks: Any, dim: Any = 0) -> tuple[Node, ...]:
+    (dim,), count = b.dims(input, dim), b.constant(chunks)
+    only(input.shape[dim].hint % count == 0)
+    return _pieces(b, input, dim, [b.scope.divide(input.shape[dim], Size(count), "part")] * count)
+
+
+def _unbind(b: Builder, input: Any, dim: Any = 0) -> tuple[Node, ...]:
+    (dim,) = b.dims(input, dim)
+    return tuple(b.without(piece, [dim]) for piece in _pieces(b, input, dim, [ONE] * input.shape[dim].hint))
+
+
+def _cat(b: Builder, tensors: Any, dim: Any = 0) -> Node:
+    (dim,) = b.dims(tensors[0], dim)
+    only(all(len(each.shape) == len(tensors[0].shape) and each.size.hint for each in tensors))
+    *starts, total = _starts(b, [each.shape[dim] for each in tensors])
+    padded = []
+    for each, start in zip(tensors, starts, strict=True):
+        shape = (*each.shape[:dim], total, *each.shape[dim + 1 :])
+        padded.append(Pad(args=(each,), shape=shape, dim=dim, before=start))
+    return reduce(lambda left, right: b.map("add", left, right), padded[1:], b.map("copy", padded[0]))
+
+
+def _expand(b: Builder, input: Any, *sizes: Any) -> Node:
+    node = with_rank(input, len(listed(sizes)))
+    shape = []
+    for own, size in zip(node.shape, listed(sizes), strict=True):
+        is_kept = example(size) == -1 and b.constant(size)
+        shape.append(own if is_kept else b.broadcast([b.scope.resolve(own), b.size(size)]))
+    return expand(node, tuple(shape))
+
+
+def _repeat_interleave(b: Builder, input: Any, repeats: Any, dim: Any) -> Node:
+    only(dim is not None and not isinstance(repeats, Node))
+    (dim,), times = b.dims(input, dim), b.size(repeats)
+    before, own, after = input.shape[:dim], input.shape[dim], input.shape[dim + 1 :]
+    apart = stored_as(reshape(input, (*before, own, ONE, *after)), input.dtype)
+    return reshape(
+        typed(expand(apart, (*before, own, times, *after)), input.dtype), (*before, own * times, *after)
+    )
+
+
+VIEWS: dict[str, Lowering] = {"__getitem__": _subscript, "split": _split, "chunk": _chunk, "unbind": _unbind}
+REPEATS: dict[str, Lowering] = {"expand": _expand, "repeat_interleave": _repeat_interleave}
+OPERATORS = VIEWS | REPEATS | dict.fromkeys(("cat", "concat"), _cat)
