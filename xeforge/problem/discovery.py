@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from xeforge.errors import UsageError, did_you_mean
-from xeforge.problem.layouts import REFERENCE_SUFFIX, SPEC_EXTENSIONS, fold, natural_order, stems
+from xeforge.errors import InputError, UsageError, did_you_mean
+from xeforge.problem.layouts import REFERENCE_SUFFIX, SPEC_EXTENSIONS, find_spec, fold, natural_order, stems
+from xeforge.problem.modules import has_examples, holds_triton, load_module
 from xeforge.problem.records import Input
 
 
-def discover(paths: Sequence[Path], exclude: Path | None = None) -> list[Input]:
+def discover(paths: Sequence[Path], exclude: Path | None = None, driver: Path | None = None) -> list[Input]:
     """The kernels in these files and folders. `exclude` is the output folder, which is not searched."""
     # The output folder may be one of the inputs, and then only the results inside it are left out.
     outputs = {exclude.resolve(), exclude.resolve() / "kernels"} if exclude else set()
@@ -19,7 +20,8 @@ def discover(paths: Sequence[Path], exclude: Path | None = None) -> list[Input]:
     try:
         for path in paths:
             for item in _inputs_at(path, outputs):
-                found.setdefault(_location(item), item)
+                if item.path == path or not driver or item.path.resolve() != driver.resolve():
+                    found.setdefault(_location(item), item)
     except OSError as error:
         raise UsageError(f"{error.filename}: {error.strerror}. Check the path and its permissions.") from None
     if not found:
@@ -71,15 +73,28 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _kernels(files: list[Path]) -> set[Path]:
-    """The Python files of one folder, without those that are another's reference."""
-    sources = [file for file in files if fold(file.suffix) == ".py" and file.name != "__init__.py"]
+    """The Python files of one folder, without tests and those that are another's reference."""
+    sources = [file for file in files if fold(file.suffix) == ".py"]
     references = {
         fold(stem) + REFERENCE_SUFFIX
         for file in sources
         if not fold(file.stem).endswith(REFERENCE_SUFFIX)
         for stem in stems(file)
     }
-    return {file for file in sources if fold(file.stem) not in references}
+    return {file for file in sources if fold(file.stem) not in references and not _only_tests(file)}
+
+
+def _only_tests(file: Path) -> bool:
+    """Named as pytest expects, and either beside what it tests or without a kernel of its own."""
+    tested = file.stem.removeprefix("test_").removesuffix("_test")
+    if tested == file.stem:
+        return file.name == "conftest.py"
+    try:
+        return file.with_name(f"{tested}.py").exists() or not (
+            holds_triton(module := load_module(file)) or has_examples(module) or find_spec(file)
+        )
+    except InputError:
+        return False
 
 
 def _location(item: Input) -> Path:

@@ -1,39 +1,53 @@
 """A Python file and its entry point, found by parsing alone."""
 
 import ast
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from xeforge.errors import InputError
+from xeforge.problem.harness import is_main_block, is_test, is_triton, names_bound, names_used
 from xeforge.problem.layouts import stems
 from xeforge.problem.records import Module
-from xeforge.problem.text import read_text
+from xeforge.problem.siblings import find_siblings
+from xeforge.problem.text import MAX_SOURCE_BYTES, read_text
 
-MAX_SOURCE_BYTES = 2 * 1024 * 1024
-
-_TRITON_DECORATORS = {"jit", "autotune", "heuristics", "constexpr_function"}
 _HARNESS_FUNCTIONS = {"get_inputs", "get_init_inputs", "canonicalize"}
+_KERNEL_CLASSES = ("ModelNew", "Model")  # KernelBench solutions keep the `Model` that they replace
 
 
 def load_module(path: Path) -> Module:
-    """A kernel file. KernelBench solutions keep the `Model` that their `ModelNew` replaces."""
-    return _load(path, ("ModelNew", "Model"))
+    return module_from(path, read_text(path, MAX_SOURCE_BYTES))
 
 
 def load_reference(path: Path) -> Module:
-    return _load(path, ("Model", "ModelNew"))
+    return require_entry(module_from(path, read_text(path, MAX_SOURCE_BYTES), _KERNEL_CLASSES[::-1]))
 
 
-def _load(path: Path, classes: Sequence[str]) -> Module:
-    source = read_text(path, MAX_SOURCE_BYTES)
+def module_from(
+    path: Path, source: str, classes: Sequence[str] = _KERNEL_CLASSES, beside: Path | None = None
+) -> Module:
     statements = list(_top_level(_parse(path, source)))
-    defined = {name for statement in statements for name in _names_bound(statement)}
+    defined = {name for statement in statements for name in names_bound(statement)}
     entry = next((name for name in classes if name in defined), None) or _entry_function(path, statements)
-    if entry is None:
+    path = Path(os.path.normpath(path.absolute()))  # workers run in another folder
+    own, *siblings = find_siblings(path, source, beside)
+    return Module(path, source, entry or "", own.name, tuple(siblings))
+
+
+def require_entry(module: Module) -> Module:
+    if not module.entry:
         cause = "it defines no `Model`, no `ModelNew` and no public function that takes arguments"
-        raise InputError(path, cause, "Wrap the kernel in a torch.nn.Module named Model.")
-    # Workers run in another folder, and look for the file's own imports beside it.
-    return Module(path.absolute(), source, entry)
+        raise InputError(module.path, cause, "Wrap the kernel in a torch.nn.Module named Model.")
+    return module
+
+
+def has_examples(module: Module) -> bool:
+    return any("get_inputs" in names_bound(each) for each in _top_level(ast.parse(module.source)))
+
+
+def holds_triton(module: Module) -> bool:
+    return any(map(is_triton, ast.walk(ast.parse(module.source))))
 
 
 def _parse(path: Path, source: str) -> ast.Module:
@@ -51,37 +65,20 @@ def _top_level(node: ast.AST) -> Iterator[ast.AST]:
     """The statements that run on import, those under `if`, `try` and `with` included."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.If | ast.Try | ast.ExceptHandler | ast.With):
-            if not (isinstance(child, ast.If) and "__name__" in _names_used(child.test)):
+            if not is_main_block(child):
                 yield from _top_level(child)
         elif isinstance(child, ast.stmt):
             yield child
 
 
-def _names_bound(statement: ast.AST) -> list[str]:
-    match statement:
-        case ast.ClassDef(name=name) | ast.FunctionDef(name=name) | ast.AnnAssign(target=ast.Name(id=name)):
-            return [name]
-        case ast.Assign(targets=targets):
-            return [target.id for target in targets if isinstance(target, ast.Name)]
-        case ast.ImportFrom(names=aliases):
-            return [alias.asname or alias.name for alias in aliases]
-    return []
-
-
-def _names_used(node: ast.AST) -> set[str]:
-    parts = list(ast.walk(node))
-    names = {part.id for part in parts if isinstance(part, ast.Name)}
-    return names | {part.attr for part in parts if isinstance(part, ast.Attribute)}
-
-
 def _entry_function(path: Path, statements: list[ast.AST]) -> str | None:
     """The function named like the file, else the first public one that leads to a kernel, else the first."""
     functions = [statement for statement in statements if isinstance(statement, ast.FunctionDef)]
-    kernels = {function.name for function in functions if _is_triton(function)}
+    kernels = {function.name for function in functions if is_triton(function)}
     public = [
         function.name
         for function in functions
-        if not function.name.startswith("_")
+        if not (function.name.startswith("_") or is_test(function.name))
         and function.name not in kernels | _HARNESS_FUNCTIONS
         and (function.args.posonlyargs or function.args.args or function.args.vararg)
     ]
@@ -89,12 +86,8 @@ def _entry_function(path: Path, statements: list[ast.AST]) -> str | None:
     return min(public, key=lambda name: (name not in stems(path), name not in launchers), default=None)
 
 
-def _is_triton(function: ast.FunctionDef) -> bool:
-    return any(_names_used(decorator) & _TRITON_DECORATORS for decorator in function.decorator_list)
-
-
 def _users_of(names: set[str], statements: list[ast.AST]) -> set[str]:
-    uses = {name: _names_used(statement) for statement in statements for name in _names_bound(statement)}
+    uses = {name: names_used(statement) for statement in statements for name in names_bound(statement)}
     users: set[str] = set()
     while names := {name for name, used in uses.items() if used & names} - users:
         users |= names

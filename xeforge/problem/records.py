@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,20 @@ class Constant:
     value: Any
 
 
+Gradients = Literal["none", "asked", "all"]  # for the tensors that required them, or for every float
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Arguments that a driver passed. They lie in a worker's scratch folder."""
+
+    file: Path
+    gradients: Gradients = "none"
+    sizes: tuple[tuple[int, int], ...] = ()  # each axis of the first length is cut or tiled to the second
+    with_numbers: bool = True  # integer arguments that equal such a length follow it
+    sets_device: bool = False  # the driver made the GPU the default device
+
+
 @dataclass(frozen=True)
 class Call:
     """`entry(*init_args)(*args)` for a module class, `entry(*args)` for a function."""
@@ -51,6 +65,20 @@ class Call:
     init_names: tuple[str | None, ...] = field(default=(), compare=False)  # the dim behind each init arg
     args_from_file: bool = False  # the spec has no `inputs`: `args` is empty, so ask get_inputs(**dims)
     share: float = 1.0  # its weight among the timed calls, from the spec's `weights`
+    recorded: Recorded | None = None  # then `args` only describes its tensors
+
+
+@dataclass(frozen=True)
+class Sibling:
+    """One of the user's own modules, under a name that it is imported by."""
+
+    name: str
+    path: Path
+    source: str
+
+    @property
+    def is_package(self) -> bool:
+        return self.path.name == "__init__.py"
 
 
 @dataclass(frozen=True)
@@ -59,7 +87,18 @@ class Module:
 
     path: Path
     source: str
-    entry: str  # the class or function to call: Model, ModelNew, ...
+    entry: str  # the class or function to call: Model, ModelNew, ... Empty if there is none
+    name: str = ""  # dotted, as its package imports it
+    siblings: tuple[Sibling, ...] = ()  # all that it imports, directly or not
+
+
+@dataclass(frozen=True)
+class Driver:
+    """A script or a pytest file whose calls into the kernel file are recorded. It may be that file itself."""
+
+    script: Module
+    examples: bytes = field(default=b"", repr=False)  # the script finds them as EXAMPLES
+    is_fallback: bool = False  # it runs only if those before it made no call
 
 
 @dataclass(frozen=True)
@@ -69,6 +108,7 @@ class Problem:
     reference: Module | None
     calls: tuple[Call, ...]  # empty without a spec: the probe then records get_inputs()
     digest: str  # of every file that the problem was read from
+    drivers: tuple[Driver, ...] = ()  # if there are any, the calls are recorded from them
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from xeforge.errors import InputError
 
+MAX_SOURCE_BYTES = 2 * 1024 * 1024
+
 # UTF-32 goes first, because its little-endian mark begins with UTF-16's.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Literal
 
 from xeforge.facts import Trace, Vendor
-from xeforge.problem.records import Call, Module, WeightPair
+from xeforge.problem.records import Call, Driver, Module, WeightPair
 from xeforge.runtime.intel.toolchain import Toolchain
 
 Mode = Literal["gpu", "interpreter", "offline"]
-Values = Literal["normal", "uniform", "wide", "large", "small", "offset"]
+Distribution = Literal["normal", "uniform", "wide", "large", "small", "offset"]
+Values = Literal[Distribution, "recorded", "similar"]  # the last two are for recorded calls
 Stride = Literal["padded rows", "every second element"]
+# What a recorded call may need before its original can serve as the oracle.
+Allowance = Literal["own types", "zeroed memory", "stray accesses"]
 WeightKind = Literal["signed", "positive", "kept"]
 
 
@@ -36,6 +39,7 @@ class Program:
     widened_to: str | None = None  # run with narrower floating-point types replaced by this one
     elsewhere: bool = False  # load it as it loads away from its vendor's GPU
     pairs: tuple[WeightPair, ...] | None = None  # for a reference: where its weights come from
+    is_input: bool = False  # the user's original, which may use what this Triton has dropped
 
 
 @dataclass(frozen=True)
@@ -60,10 +64,20 @@ class Draw:
     values: Values = "normal"
     strided: Stride | None = None
     builder: Program | None = None  # its `get_example_inputs` takes the place of random arguments
+    sample: int | None = None  # the interpreter runs only so many programs of each launch
+    allowances: frozenset[Allowance] = frozenset()
+
+    @property
+    def is_patchy(self) -> bool:
+        """Whether its results count only where the sampled programs wrote them."""
+        return self.sample is not None and "zeroed memory" not in self.allowances
 
     def __str__(self) -> str:
         shapes = ", ".join("x".join(map(str, shape)) or "scalar" for shape in self.call_shapes)
         layout = f", {self.strided}" if self.strided else ""
+        backward = self.call.recorded and self.call.recorded.gradients != "none"
+        layout += ", with gradients" if backward else ""
+        layout += f", {self.sample} programs of each launch" if self.sample else ""
         return f"{self.call.name} ({shapes}), {self.values} values{layout}"
 
     @property
@@ -125,10 +139,44 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Effort:
+    """What a call costs the interpreter, in accesses to small blocks. On a GPU it is nothing."""
+
+    work: float = 0.0  # of the whole call, going by the programs that ran
+    writers: frozenset[str] = frozenset()  # the kernels that stored something
+
+    def after(self, writer: str | None, work: float, share: float) -> "Effort":
+        return Effort(self.work + work / share, self.writers | ({writer} if writer else set()))
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    trace: Trace
+    sightings: tuple[Sighting, ...]
+    effort: Effort
+
+
+@dataclass(frozen=True)
 class Run:
     program: Program
     cases: tuple[Case, ...]
     skip_launches: bool = False
+
+
+@dataclass(frozen=True)
+class Drive:
+    """Run the drivers, and record their calls into the program."""
+
+    program: Program
+    drivers: tuple[Driver, ...]
+    seconds: float  # after that, the calls so far must do
+
+
+@dataclass(frozen=True)
+class Recording:
+    calls: tuple[Call, ...]
+    faults: tuple[str, ...]  # why a script, or one of its calls, did not get to its end
+    doubts: tuple[str, ...] = ()  # checks of the scripts' own that the original failed
 
 
 @dataclass(frozen=True)

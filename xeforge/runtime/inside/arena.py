@@ -5,11 +5,14 @@ import torch
 # All ones is NaN in every floating-point type. The other is huge but finite: maxima ignore NaN.
 POISONS = (0xFF, 0x7B)
 _BAND_BYTES = 4096
+_GAP_BYTES = 4 << 20  # never touched, so it costs only addresses
 
 
 class Arena:
-    def __init__(self, poison: int) -> None:
+    def __init__(self, poison: int, spaced: bool = False) -> None:
+        """Spaced tensors lie so far apart that a stray access does not land in another by chance."""
         self.poison = poison
+        self._gap = _GAP_BYTES if spaced else 0
         self._blocks: dict[int, tuple[str, torch.Tensor, int]] = {}
 
     def house(self, tensor: torch.Tensor, name: str, keep_values: bool = True) -> torch.Tensor:
@@ -51,9 +54,8 @@ class Arena:
         span = (
             shift + 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, strides, strict=True))
         )
-        block = torch.full(
-            (2 * _BAND_BYTES + span * width,), self.poison, dtype=torch.uint8, device=tensor.device
-        )
+        size = 2 * _BAND_BYTES + span * width
+        block = torch.empty(size + self._gap, dtype=torch.uint8, device=tensor.device)[:size].fill_(self.poison)
         self._blocks[block.data_ptr()] = name, block, span * width
         housed = tensor.new_empty(0).set_(
             block.untyped_storage(), _BAND_BYTES // width + shift, tensor.shape, strides

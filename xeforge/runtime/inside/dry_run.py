@@ -8,7 +8,8 @@ from xeforge.runtime.inside.compiling import build
 from xeforge.runtime.inside.integrity import unpatched
 from xeforge.runtime.inside.launches import Intercepted, intercept
 from xeforge.runtime.inside.recording import Recorder
-from xeforge.runtime.inside.subject import Subject
+from xeforge.runtime.inside.calls.replay import subject_for
+from xeforge.runtime.inside.storage import named_outputs
 from xeforge.runtime.messages import DryRun
 
 
@@ -22,11 +23,11 @@ def dry_run(backend: Backend, request: DryRun) -> Trace:
 
     with unpatched(backend):
         device = backend.device if request.real_tensors else torch.device("meta")
-        subject = Subject(backend, request.program, request.draw.call, device)
+        subject = subject_for(backend, request.program, request.draw.call, device)
         subject.set_weights(request.draw)
         subject.set_arguments(request.draw)
         recorder = Recorder(backend, subject)
         compiler = backend.setup.vendor if backend.on_gpu else "cuda"
         with intercept(handle, "each", compiler), recorder:
             result = subject()
-    return Trace(recorder.events(result), tuple(builds))
+    return Trace(recorder.events(named_outputs(result)), tuple(builds))

@@ -3,7 +3,10 @@
 import contextlib
 import ctypes
 import functools
-from collections.abc import Callable, Iterator
+import math
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
@@ -11,25 +14,96 @@ import numpy as np
 from triton.runtime import interpreter
 from triton.runtime.interpreter import TensorHandle
 
+from xeforge.runtime.inside.launches import Intercepted
+from xeforge.runtime.inside.recording import tensors_in
 from xeforge.runtime.messages import Offence
+
+Extents = dict[int, tuple[int, int]]  # for each storage, its first address and the one after its last
 
 _WAITS_FOR_OTHER_PROGRAMS = {"atomic_cas", "atomic_xchg", "atomic_poll"}
 _ADDRESS_SPACE = 1 << 57
+_LANES_IN_WORK = 4096
+
+
+@dataclass(frozen=True)
+class Portion:
+    """How much of a launch runs. A unit of work is one access to a small block, with its arithmetic."""
+
+    programs: int | None = None
+    work: float = math.inf
+
+
+_WHOLE = Portion()
+
+
+class _Spent(BaseException):
+    """The portion is used up. Triton would wrap an Exception."""
+
+
+def extents_of(launch: Intercepted) -> Extents:
+    storages = (tensor.untyped_storage() for tensor in tensors_in(launch.arguments))
+    return {each.data_ptr(): (each.data_ptr(), each.data_ptr() + each.nbytes()) for each in storages}
+
+
+def sampled(total: int, count: int | None) -> Sequence[int]:
+    """The first program, the last, and some between. The choice depends on nothing else."""
+    if count is None or total <= count:
+        return range(total)
+    return [0, total - 1, *random.Random(total).sample(range(1, total - 1), count - 2)]
 
 
 class Watcher:
     def __init__(
-        self, extents: list[tuple[int, int]], poison: int, report: Callable[[Offence], None], backwards: bool
+        self,
+        extents: Extents,
+        filler: int,
+        report: Callable[[Offence], None],
+        backwards: bool = False,
+        portion: Portion = _WHOLE,
     ) -> None:
-        self._starts, self._ends = np.array(sorted(extents) or [(0, 0)], dtype=np.uint64).T
-        self._poison, self._report, self._backwards = poison, report, backwards
+        """A stray read gives bytes of `filler`, and a stray write is dropped."""
+        self._starts, self._ends = np.array(sorted(extents.values()) or [(0, 0)], dtype=np.uint64).T
+        self._filler, self._report, self._backwards, self._portion = filler, report, backwards, portion
         self.descriptor_pitches: set[int] = set()
+        self.work = 0.0
+        self.share = 1.0  # of the launch that ran; a program that was cut short counts as half
+        self.has_written = False
+        self._begun = 0
+
+    def run(self, launch: Intercepted) -> None:
+        builder, grid = interpreter.interpreter_builder, (*launch.grid, 1, 1)[:3]
+        programs = sampled(total := math.prod(max(size, 0) for size in grid), self._portion.programs)
+        # A GPU promises no order among programs, so results must not depend on the interpreter's.
+        if self._backwards and not _WAITS_FOR_OTHER_PROGRAMS & set(launch.kernel.fn.__code__.co_names):
+            programs = programs[::-1]
+        enter, set_grid = builder.set_grid_idx, builder.set_grid_dim
+
+        def enter_chosen(place: int, *_: int) -> None:
+            self._begun += 1
+            self._spend(1)
+            number, rest = divmod(programs[place], grid[1] * grid[2])
+            enter(number, *divmod(rest, grid[2]))
+
+        try:
+            with (
+                self._checking(),
+                mock.patch.multiple(builder, set_grid_idx=enter_chosen, set_grid_dim=lambda *_: set_grid(*grid)),
+            ):
+                launch.run((len(programs),))
+            self.share = len(programs) / total if total else 1.0
+        except _Spent:
+            self.share = (self._begun - 0.5) / total
+
+    def _spend(self, work: float) -> None:
+        self.work += work
+        if self.work > self._portion.work:
+            raise _Spent
 
     @contextlib.contextmanager
-    def watching(self, kernel: Any) -> Iterator[None]:
+    def _checking(self) -> Iterator[None]:
         builder = interpreter.interpreter_builder
-        atomic, describe = builder.create_atomic_rmw, builder.create_make_tensor_descriptor
-        enter = builder.set_grid_idx
+        atomic, swap = builder.create_atomic_rmw, builder.create_atomic_cas
+        describe = builder.create_make_tensor_descriptor
 
         def checked_load(pointers: Any, mask: Any, other: Any, *hints: Any, **named: Any) -> Any:
             on, addresses, stray = self._confine(pointers, mask, "reads_out_of_bounds")
@@ -38,7 +112,7 @@ class Watcher:
             loaded[...] = 0 if other is None else other.data
             loaded[on] = _memory(loaded.dtype)[addresses.view(np.int64) - 1]
             if stray is not None:
-                loaded[stray] = np.frombuffer(bytes([self._poison]) * loaded.itemsize, loaded.dtype)
+                loaded[stray] = np.frombuffer(bytes([self._filler]) * loaded.itemsize, loaded.dtype)
             return TensorHandle(loaded, element)
 
         def checked_store(pointers: Any, value: Any, mask: Any, *hints: Any) -> None:
@@ -50,23 +124,22 @@ class Watcher:
             on = self._confine(pointers, mask, "writes_out_of_bounds")[0]
             return atomic(operation, pointers, value, TensorHandle(on, interpreter.tl.int1), *rest)
 
+        def checked_swap(pointers: Any, expected: Any, *rest: Any) -> Any:
+            stray = self._confine(pointers, np.ones(pointers.data.shape, bool), "writes_out_of_bounds")[2]
+            return swap(pointers, expected, *rest) if stray is None else expected
+
         def noted_descriptor(base: Any, shape: Any, strides: Any, *rest: Any) -> Any:
             width = base.dtype.element_ty.primitive_bitwidth // 8
             self.descriptor_pitches.update(int(stride.data.item()) * width for stride in strides[-2:-1])
             return describe(base, shape, strides, *rest)
 
-        def enter_backwards(*index: int) -> None:
-            enter(*(size - 1 - place for size, place in zip(builder.grid_dim, index, strict=True)))
-
-        # A GPU promises no order among programs, so results must not depend on the interpreter's.
-        backwards = self._backwards and not _WAITS_FOR_OTHER_PROGRAMS & set(kernel.fn.__code__.co_names)
         with mock.patch.multiple(
             builder,
             create_masked_load=checked_load,
             create_masked_store=checked_store,
             create_atomic_rmw=checked_atomic,
             create_make_tensor_descriptor=noted_descriptor,
-            set_grid_idx=enter_backwards if backwards else enter,
+            create_atomic_cas=checked_swap,
         ):
             yield
 
@@ -77,7 +150,9 @@ class Watcher:
         addresses = pointers.data
         if on.shape != addresses.shape:
             on = np.broadcast_to(on, addresses.shape)
+        self._spend(1 + addresses.size / _LANES_IN_WORK)
         active = addresses[on]
+        self.has_written |= offence == "writes_out_of_bounds" and active.size > 0
         if active.size == 0:
             return on, active, None
         owner = self._starts.searchsorted(active.min(), side="right") - 1

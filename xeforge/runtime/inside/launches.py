@@ -33,11 +33,11 @@ class Intercepted:
     def name(self) -> str:
         return str(self.kernel.fn.__name__)
 
-    def run(self) -> Any:
-        return self._run(warmup=False)
+    def run(self, grid: tuple[int, ...] | None = None) -> Any:
+        return self._run(grid or self.grid, warmup=False)
 
     def build(self) -> Any:
-        return self._run(warmup=True)
+        return self._run(self.grid, warmup=True)
 
 
 @contextlib.contextmanager
@@ -67,7 +67,7 @@ def intercept(handle: Callable[[Intercepted], Any], choice: Choice, compiler: st
                     _config(tiles | options, names),
                     tuple(_config(config.all_kwargs(), names) for config in configs),
                     rehearsal,
-                    lambda warmup: run(kernel, *args, grid=sizes, warmup=warmup, **passed),
+                    lambda grid, warmup: run(kernel, *args, grid=grid, warmup=warmup, **passed),
                 )
             )
 

@@ -1,4 +1,4 @@
-"""Imports a file so that the device it names is the local one.
+"""Imports a file and its siblings so that the device they name is the local one, and no test of theirs runs.
 
 The syntax tree is edited, not torch: the code then runs at full speed and keeps its line numbers.
 """
@@ -7,144 +7,163 @@ import ast
 import contextlib
 import functools
 import hashlib
+import importlib
 import os
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 from unittest import mock
 
 import torch
 
-from xeforge.facts import Vendor, item_bytes
+from xeforge.facts import Vendor
+from xeforge.problem.harness import demonstrations, is_main_block
+from xeforge.problem.records import Sibling
 from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.inside.block_pointers import with_block_pointers
+from xeforge.runtime.inside.localising import Localise, Widen
 from xeforge.runtime.inside.stand_in import StandIn, driver_stand_in
 from xeforge.runtime.messages import Program
 
-_FLOAT_NAMES = {"half": 2, "float16": 2, "bfloat16": 2, "float": 4, "float32": 4}
-
 
 def load(backend: Backend, program: Program, device: torch.device) -> types.ModuleType:
-    module = program.module
-    return _load(
-        backend,
-        module.source,
-        module.path,
-        device.type,
-        program.any_vendor,
-        program.widened_to,
-        program.elsewhere,
-    )
+    return loaded(backend, program, device).module
+
+
+def loaded(backend: Backend, program: Program, device: torch.device) -> "Importer":
+    return _loaded(backend, replace(program, pairs=None), device.type)
 
 
 @functools.lru_cache(maxsize=24)
-def _load(
-    backend: Backend,
-    source: str,
-    path: Path,
-    local: str,
-    any_vendor: bool,
-    widened_to: str | None,
-    elsewhere: bool,
-) -> types.ModuleType:
-    if widened_to:
-        source = ast.unparse(_Widen(widened_to).visit(ast.parse(source)))
-    # Triton reads a kernel's text from its file.
-    file = backend.modules / f"m{hashlib.sha256(source.encode()).hexdigest()[:16]}.py"
-    file.write_text(source, encoding="utf-8")
-
-    target = backend.setup.vendor
-    vendors = {*(get_args(Vendor) if any_vendor else [target])} - {local}
-    tree = ast.parse(source, str(file))
-    # A file that knows the target's vendor too chooses by availability, and must not be misled.
-    knows_target = any(isinstance(node, ast.Attribute) and node.attr == target for node in ast.walk(tree))
-    module = types.ModuleType(f"{file.stem}_{local}")
-    module.__file__ = str(file)
-    for vendor in vendors:
-        setattr(module, f"_local_{vendor}", StandIn(backend, local, vendor == target or not knows_target))
-    vars(module).update(_local_driver=driver_stand_in(backend, local), _sets_default_device=False)
-    tree = ast.fix_missing_locations(_Localise(vendors, local).visit(tree))
-    sys.modules[module.__name__] = module  # dataclasses and torch.compile look it up while it runs
+def _loaded(backend: Backend, program: Program, local: str) -> "Importer":
+    importer = Importer(backend, program, local)
     with (
-        _siblings(path.parent),
-        mock.patch.dict(os.environ, {"TRITON_INTERPRET": "1"} if elsewhere else {}),
+        importer.active(),
+        mock.patch.dict(os.environ, {"TRITON_INTERPRET": "1"} if program.elsewhere else {}),
         # The default would outlive this file, so it is noted here and holds only during the file's calls.
-        mock.patch.object(
-            torch, "set_default_device", lambda _: vars(module).update(_sets_default_device=True)
-        ),
+        mock.patch.object(torch, "set_default_device", lambda _: setattr(importer, "sets_device", True)),
     ):
-        exec(compile(tree, str(file), "exec", dont_inherit=True), vars(module))
-    return module
+        importer.load()
+    return importer
 
 
-@contextlib.contextmanager
-def _siblings(folder: Path) -> Iterator[None]:
-    """Let a file import its neighbours, and keep them from the next file, which may have its own."""
-    before = set(sys.modules)
-    # The extension ended at torch 2.8 and raises on import beside a newer one.
-    sys.modules.setdefault("intel_extension_for_pytorch", types.ModuleType("intel_extension_for_pytorch"))
-    sys.path.append(str(folder))
-    try:
-        yield
-    finally:
-        sys.path.remove(str(folder))
-        for name in set(sys.modules) - before:
-            if Path(vars(sys.modules[name]).get("__file__") or "").parent == folder:
-                del sys.modules[name]
+class Importer(MetaPathFinder, Loader):
+    """One program's modules. They are importable only while it is active: the next has its own."""
+
+    def __init__(self, backend: Backend, program: Program, local: str, more: Sequence[Sibling] = ()) -> None:
+        self._backend, self._program, self._local = backend, program, local
+        file = program.module
+        self._own = Sibling(file.name or file.path.stem, file.path, file.source)
+        self._known = {each.name: each for each in (*more, *file.siblings, self._own)}
+        self._imported: dict[str, types.ModuleType] = {}
+        self._has_begun = False
+        self._failure: Exception | None = None
+        self.sets_device = False
+        self.module = types.ModuleType(f"m{_digest(repr(program))}_{local}")
+        sys.modules[self.module.__name__] = self.module  # dataclasses and torch.compile look it up
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        # The extension ended at torch 2.8 and raises on import beside a newer one.
+        sys.modules.setdefault("intel_extension_for_pytorch", types.ModuleType("intel_extension_for_pytorch"))
+        names = [name for name in self._known if name.partition(".")[0] not in sys.modules]
+        sys.modules.update({name: self._imported[name] for name in names if name in self._imported})
+        sys.meta_path.insert(0, self)
+        try:
+            with with_block_pointers() if self._program.is_input else contextlib.nullcontext():
+                yield
+        finally:
+            sys.meta_path.remove(self)
+            self._imported |= {name: sys.modules.pop(name) for name in names if name in sys.modules}
+
+    def load(self) -> None:
+        """Its package goes first, as in any import, and may itself import the file."""
+        if (package := self._own.name.rpartition(".")[0]) in self._known:
+            importlib.import_module(package)
+        if not self._has_begun:
+            if self._own.is_package:
+                self.module.__path__ = [str(self._own.path.parent)]
+            sys.modules.setdefault(self._own.name, self.module)
+            self._execute_own()
+        if self._failure:
+            raise self._failure
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if (sibling := self._known.get(name)) is None:
+            return None
+        spec = ModuleSpec(name, self, origin=str(sibling.path), is_package=sibling.is_package)
+        if sibling.is_package:
+            spec.submodule_search_locations = [str(sibling.path.parent)]
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> types.ModuleType | None:
+        return self.module if self.is_own(spec.origin or "") else None
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        if module is self.module:
+            if not self._has_begun:
+                self._execute_own()
+            return
+        sibling = self._known[module.__name__]
+        # A package may import much that the file does not need, and that is not installed here.
+        with contextlib.suppress(*([Exception] if sibling.is_package else [])):
+            self.execute(module, *self.parsed(module, sibling))
+
+    def is_own(self, path: Path | str) -> bool:
+        return os.path.realpath(path) == os.path.realpath(self._own.path)
+
+    def execute(self, module: types.ModuleType, tree: ast.Module, file: str) -> None:
+        if skipped := [each for each in demonstrations(tree) if not is_main_block(each)]:
+            tree = _Without(skipped).visit(tree)
+        exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
+
+    def parsed(self, module: types.ModuleType, text: Sibling) -> tuple[ast.Module, str]:
+        """The edited tree, and the file that holds its text. `module` gets the names that the edits use."""
+        backend, program, local, source = self._backend, self._program, self._local, text.source
+        if program.widened_to:
+            source = ast.unparse(Widen(program.widened_to).visit(ast.parse(source)))
+        # Triton reads a kernel's text from its file. Lines are reported only from the file under test.
+        folder = backend.modules if module is self.module else backend.modules.with_name("siblings")
+        folder.mkdir(exist_ok=True)
+        file = folder / f"m{_digest(source)}.py"
+        file.write_text(source, encoding="utf-8")
+
+        target = backend.setup.vendor
+        is_ported = module is self.module and not program.any_vendor
+        vendors = {*([target] if is_ported else get_args(Vendor))} - {local}
+        tree = ast.parse(source, str(file))
+        # A file that knows the target's vendor too chooses by availability, and must not be misled.
+        knows_target = any(isinstance(node, ast.Attribute) and node.attr == target for node in ast.walk(tree))
+        for vendor in vendors:
+            setattr(module, f"_local_{vendor}", StandIn(backend, local, vendor == target or not knows_target))
+        vars(module).update(
+            __file__=str(text.path),
+            __package__=text.name if text.is_package else text.name.rpartition(".")[0],
+            _local_driver=driver_stand_in(backend, local),
+        )
+        return ast.fix_missing_locations(Localise(vendors, local).visit(tree)), str(file)
+
+    def _execute_own(self) -> None:
+        self._has_begun = True
+        try:
+            self.execute(self.module, *self.parsed(self.module, self._own))
+        except Exception as error:
+            self._failure = error
+            raise
 
 
-class _Localise(ast.NodeTransformer):
-    def __init__(self, vendors: set[str], local: str) -> None:
-        self.vendors, self.local = vendors, local
+class _Without(ast.NodeTransformer):
+    def __init__(self, statements: list[ast.stmt]) -> None:
+        self._statements = statements
 
-    def visit_Constant(self, node: ast.Constant) -> ast.AST:
-        if isinstance(node.value, str):
-            vendor, colon, index = node.value.partition(":")
-            if vendor in self.vendors and (not index or index.isdigit()):
-                node.value = self.local + (
-                    colon + index if not index or self.local in get_args(Vendor) else ""
-                )
-        return node
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        method = node.func
-        if isinstance(method, ast.Attribute) and method.attr in self.vendors:
-            method.attr, node.args, node.keywords = "to", [ast.Constant(self.local)], []
-        return self.generic_visit(node)
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if node.attr in self.vendors and isinstance(node.value, ast.Name) and node.value.id == "torch":
-            return ast.copy_location(ast.Name(f"_local_{node.attr}", ast.Load()), node)
-        is_driver = node.attr == "active" and ast.unparse(node.value).rpartition(".")[2] == "driver"
-        if is_driver and self.local not in get_args(Vendor):
-            return ast.copy_location(ast.Name("_local_driver", ast.Load()), node)
-        if node.attr.startswith("is_") and node.attr[3:] in self.vendors:
-            node.attr = f"is_{self.local}"
-        return self.generic_visit(node)
+    def visit(self, node: ast.AST) -> ast.AST:
+        return ast.copy_location(ast.Pass(), node) if node in self._statements else self.generic_visit(node)
 
 
-class _Widen(ast.NodeTransformer):
-    """Replaces narrow floating-point types, in kernels and host code alike."""
-
-    def __init__(self, dtype: str) -> None:
-        self.dtype = dtype
-        self.narrow = {name for name, width in _FLOAT_NAMES.items() if width < item_bytes(dtype)}
-
-    def visit_Call(self, node: ast.Call) -> Any:
-        method = node.func
-        if isinstance(method, ast.Attribute) and method.attr in self.narrow and not node.args:
-            method.value = self.visit(method.value)
-            method.attr = "double" if self.dtype == "float64" else "float"
-            return node
-        return self.generic_visit(node)
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if node.attr in self.narrow:
-            node.attr = self.dtype
-        return self.generic_visit(node)
-
-    def visit_keyword(self, node: ast.keyword) -> ast.AST:
-        if node.arg == "num_stages":  # wider tiles may no longer fit in shared memory
-            node.value = ast.Constant(1)
-        return self.generic_visit(node)
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]

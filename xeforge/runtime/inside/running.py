@@ -11,15 +11,18 @@ from xeforge.facts import Build, Trace
 from xeforge.problem import is_small
 from xeforge.runtime.inside.arena import POISONS, Arena
 from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.inside.calls.replay import subject_for
 from xeforge.runtime.inside.faults import explain
 from xeforge.runtime.inside.integrity import unpatched
-from xeforge.runtime.inside.interpreting import Watcher
+from xeforge.runtime.inside.interpreting import Portion, Watcher, extents_of
 from xeforge.runtime.inside.launches import Intercepted, intercept
 from xeforge.runtime.inside.loading import load
-from xeforge.runtime.inside.recording import Recorder, tensors_in
+from xeforge.runtime.inside.recording import Recorder
 from xeforge.runtime.inside.storage import Shelf, as_bytes, named_outputs
 from xeforge.runtime.inside.subject import Subject
-from xeforge.runtime.messages import Case, Offence, Outcome, Program, Run, Sighting
+from xeforge.runtime.messages import Case, Draw, Effort, Offence, Outcome, Program, Rehearsal, Run, Sighting
+
+_WORK_IN_SAMPLE = 2500  # for each launch; a persistent kernel does everything in a few programs
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Observation:
     results: dict[str, torch.Tensor]  # outputs, then whatever was mutated
     trace: Trace
     sightings: tuple[Sighting, ...]
+    effort: Effort
 
 
 def run(backend: Backend, request: Run) -> tuple[Outcome, ...]:
@@ -43,6 +47,14 @@ def run(backend: Backend, request: Run) -> tuple[Outcome, ...]:
     return outcomes
 
 
+def rehearse(backend: Backend, request: tuple[Program, Draw]) -> Rehearsal:
+    """What the call does and costs. Its results are not looked at."""
+    program, draw = request
+    with backend.lock.held(alone=not is_small(draw.call)):
+        (seen,) = observe(backend, program, [Case(draw)])
+    return Rehearsal(seen.trace, seen.sightings, seen.effort)
+
+
 def observe(
     backend: Backend,
     program: Program,
@@ -53,8 +65,8 @@ def observe(
 ) -> Iterator[Observation]:
     for case in cases:
         if case.reuse is None:
-            arena = Arena(POISONS[(case.draw.seed + other_poison) % 2])
-            subject = Subject(backend, program, case.draw.call, backend.device)
+            arena = _arena(backend, case.draw, other_poison)
+            subject = subject_for(backend, program, case.draw.call, backend.device)
             subject.set_weights(case.draw, arena)
             subject.set_arguments(case.draw, arena)
             if prepare:
@@ -65,18 +77,27 @@ def observe(
                 subject.overwrite_weights(case.draw, through_data=case.reuse == ".data")
             subject.overwrite_arguments(case.draw)
             earlier = [(output, output.clone()) for output, _ in earlier]
-        call = _Call(backend, subject, arena, case, skip_launches)
+        # Between them, a recorded call's two runs show what depends on the order of programs too.
+        backwards = (case.draw.seed + (other_poison and case.draw.call.recorded is not None)) % 2 == 1
+        call = _Call(backend, subject, arena, case, skip_launches, backwards and not case.draw.sample)
         observation = call.observe(earlier)
         earlier = [(output, output) for output in call.fresh_outputs]
         yield observation
 
 
+def _arena(backend: Backend, draw: Draw, other_poison: bool) -> Arena:
+    poison = POISONS[0 if draw.sample else (draw.seed + other_poison) % 2]
+    spaced = "stray accesses" in draw.allowances and not backend.on_gpu
+    return Arena(0 if "zeroed memory" in draw.allowances else poison, spaced)
+
+
 class _Call:
     def __init__(
-        self, backend: Backend, subject: Subject, arena: Arena, case: Case, skip_launches: bool
+        self, backend: Backend, subject: Subject, arena: Arena, case: Case, skip_launches: bool, backwards: bool
     ) -> None:
         self._backend, self._subject, self._arena, self._case = backend, subject, arena, case
-        self._skip_launches = skip_launches
+        self._skip_launches, self._backwards = skip_launches, backwards
+        self._effort = Effort()
         self._recorder = Recorder(backend, subject, arena)
         self._sightings: dict[Offence, Sighting] = {}
         self._builds: list[Build] = []
@@ -104,7 +125,10 @@ class _Call:
             self._see("side_stream", "it works on a stream other than its caller's", line)
         mutated = {name: tensor for name, tensor in held.items() if not _same_bits(tensor, before[name])}
         trace = Trace(self._recorder.events(list(outputs.values())), tuple(self._builds))
-        return Observation(outputs | mutated, trace, tuple(self._sightings.values()))
+        results = outputs | mutated
+        if self._case.draw.is_patchy:
+            results = {name: _only_written(each, before.get(name)) for name, each in results.items()}
+        return Observation(results, trace, tuple(self._sightings.values()), self._effort)
 
     def _plain_tensors(self, outputs: dict[str, Any]) -> dict[str, torch.Tensor]:
         plain = {}
@@ -129,27 +153,39 @@ class _Call:
             raise
 
     def _execute(self, launch: Intercepted) -> Any:
+        draw = self._case.draw
         if self._backend.on_gpu:
+            self._effort = self._effort.after(launch.name, 0, 1)
             return launch.run()
 
         def report(offence: Offence) -> None:
             verb = offence.partition("_")[0]
             self._see(offence, f"`{launch.name}` {verb} outside its tensors", self._backend.line_under_test())
 
-        storages = (tensor.untyped_storage() for tensor in tensors_in(launch.arguments))
-        extents = {each.data_ptr(): (each.data_ptr(), each.data_ptr() + each.nbytes()) for each in storages}
-        extents |= self._arena.extents()
         watcher = Watcher(
-            list(extents.values()), self._arena.poison, report, backwards=self._case.draw.seed % 2 == 1
+            extents_of(launch) | self._arena.extents(),
+            0 if "stray accesses" in draw.allowances else self._arena.poison,
+            report,
+            self._backwards,
+            Portion(draw.sample, _WORK_IN_SAMPLE) if draw.sample else Portion(),
         )
-        with watcher.watching(launch.kernel):
-            launch.run()
+        watcher.run(launch)
+        self._effort = self._effort.after(launch.name if watcher.has_written else None, watcher.work, watcher.share)
         if pitches := tuple(sorted(watcher.descriptor_pitches)):
             self._builds.append(Build(launch.name, launch.config, descriptor_pitches=pitches))
         return None
 
     def _see(self, offence: Offence, detail: str, line: int | None = None) -> None:
         self._sightings.setdefault(offence, Sighting(offence, detail, line))
+
+
+def _only_written(values: torch.Tensor, before: torch.Tensor | None) -> torch.Tensor:
+    """With poison where a program that did not run may have left the element as it was, or zero."""
+    bits = getattr(torch, f"int{8 * values.element_size()}")
+    if values.dtype == torch.bool or values.is_complex():
+        return torch.zeros_like(values)
+    marked = values.clone().view(bits)
+    return marked.masked_fill_(marked == (0 if before is None else before.view(bits)), -1).view(values.dtype)
 
 
 def _same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:

@@ -12,8 +12,14 @@ from xeforge.runtime.inside.draws import dtype_named, name_of
 from xeforge.runtime.messages import Stored
 
 
+class NamedResults(dict[str, Any]):
+    """Tensors that have their names already."""
+
+
 def named_outputs(result: Any) -> dict[str, Any]:
     """Each leaf of a result: `output`, or `output[0]`, `output[1]` and so on. Numbers become tensors."""
+    if isinstance(result, NamedResults):
+        return dict(result)
     leaves = {
         f"output{keystr(path)}": leaf for path, leaf in tree_flatten_with_path(result)[0] if leaf is not None
     }

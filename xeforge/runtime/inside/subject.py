@@ -13,7 +13,7 @@ from xeforge.problem.records import Call, TensorSpec
 from xeforge.runtime.inside.arena import Arena
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.draws import draw_argument, draw_weight, dtype_named, laid_out
-from xeforge.runtime.inside.loading import load
+from xeforge.runtime.inside.loading import Importer, loaded
 from xeforge.runtime.inside.storage import as_bytes
 from xeforge.runtime.messages import Draw, Program
 
@@ -22,19 +22,25 @@ class InterfaceError(Exception):
     """The file does not offer what the original does."""
 
 
-def construct(backend: Backend, program: Program, call: Call, device: torch.device) -> Callable[..., Any]:
-    """The entry point: a module in evaluation mode, or a function."""
+def imported(backend: Backend, program: Program, device: torch.device) -> Importer:
+    """The program, with torch's settings as no earlier one left them."""
     torch.set_default_dtype(torch.float32)
     torch.set_grad_enabled(False)
     torch.set_float32_matmul_precision("highest")
-    module = load(backend, program, device)
+    return loaded(backend, program, device)
+
+
+def construct(backend: Backend, program: Program, call: Call, device: torch.device) -> Callable[..., Any]:
+    """The entry point: a module in evaluation mode, or a function."""
+    importer = imported(backend, program, device)
+    module = importer.module
     entry: Callable[..., Any] | None = getattr(module, program.module.entry, None)
     if entry is None:
         raise InterfaceError(f"the file defines no `{program.module.entry}`")
     if not isinstance(entry, type):
         return entry
     torch.manual_seed(0)  # for tensors that are drawn at construction but are no weights
-    with device:
+    with device, importer.active():
         init_args: Any = (
             call.init_args if call.init_args is not None else getattr(module, "get_init_inputs", list)()
         )
@@ -58,13 +64,18 @@ class Subject:
         self.entry = construct(backend, program, call, device)
         self.args: list[Any] = []
         self._backend = backend
-        self._sets_default_device = load(backend, program, device)._sets_default_device
+        self._importer = loaded(backend, program, device)
         if program.widened_to and isinstance(self.entry, torch.nn.Module):
             self.entry.to(dtype_named(program.widened_to))
 
     def __call__(self) -> Any:
-        with self.device if self._sets_default_device else contextlib.nullcontext():
+        with self._importer.active(), self.device if self._importer.sets_device else contextlib.nullcontext():
             return self.entry(*self.args)
+
+    @property
+    def operands(self) -> list[torch.Tensor]:
+        """The memory of `tensors`, each element once."""
+        return list(self.tensors.values())
 
     @property
     def tensors(self) -> dict[str, torch.Tensor]:
@@ -96,6 +107,10 @@ class Subject:
                 self.args[place] = (
                     arena.house_strided(arg, name, step) if is_strided else arena.house(arg, name)
                 )
+
+    def share_arguments(self, other: "Subject", draw: Draw) -> None:
+        """Contenders in a race use the same memory."""
+        self.args = other.args
 
     def overwrite_arguments(self, draw: Draw) -> None:
         for held, values in zip(self.args, self._arguments(draw), strict=True):

@@ -13,6 +13,7 @@ import torch
 from triton.runtime.autotuner import Autotuner
 
 from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.inside.calls.replay import subject_for
 from xeforge.runtime.inside.integrity import unpatched
 from xeforge.runtime.inside.launches import Intercepted, intercept
 from xeforge.runtime.inside.loading import load
@@ -77,11 +78,11 @@ def _race(
     draw, stopwatch = request.draw, Stopwatch(backend)
     subjects: list[Subject] = []
     for place, contender in enumerate(request.contenders):
-        subject = compiled.get(place) or Subject(backend, contender.program, draw.call, backend.device)
+        subject = compiled.get(place) or subject_for(backend, contender.program, draw.call, backend.device)
         if place not in compiled:
             subject.set_weights(draw, shared=weights)
         if subjects:
-            subject.args = subjects[0].args
+            subject.share_arguments(subjects[0], draw)
         else:
             subject.set_arguments(draw)
         subjects.append(subject)
@@ -134,7 +135,7 @@ def profile(backend: Backend, request: Profile) -> tuple[tuple[float, ...], ...]
 
 def _profile(backend: Backend, request: Profile) -> tuple[tuple[float, ...], ...]:
     stopwatch = Stopwatch(backend)
-    subject = Subject(backend, request.program, request.draw.call, backend.device)
+    subject = subject_for(backend, request.program, request.draw.call, backend.device)
     subject.set_weights(request.draw)
     subject.set_arguments(request.draw)
 
