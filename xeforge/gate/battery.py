@@ -5,20 +5,24 @@ import functools
 import itertools
 import secrets
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import get_args
 
 from xeforge.gate import cases
 from xeforge.gate.original import draw_for, program_count, vet, within_programs
-from xeforge.gate.probe import Probe
+from xeforge.gate.findings import Probe
 from xeforge.gate.questions import Vetting
+from xeforge.gate.rehearsing import behaves_as
 from xeforge.problem import Call, is_small, resize
 from xeforge.runtime.lab import Lab
-from xeforge.runtime.messages import Case, Draw
+from xeforge.runtime.messages import Case, Distribution, Draw, Values
 from xeforge.runtime.worker import WorkerError
 
 # On the interpreter: cases that vary values need few programs, and those that vary shapes need many.
 _FEW_PROGRAMS = 30
 _MANY_PROGRAMS = 400
 _TALL_PROGRAMS = 3500
+_REDRAWS = 8
 
 
 class Battery:
@@ -97,3 +101,33 @@ class Battery:
         """As much of the sequence as the original handles, if any."""
         starts = (sequence[:length] for length in range(len(sequence), 0, -1))
         return list(itertools.islice(filter(self.handles, starts), 1))
+
+
+class RecordedBattery(Battery):
+    """The driver's own calls, and the light ones again with other values and without gradients."""
+
+    @functools.cached_property
+    def sequences(self) -> list[tuple[Case, ...]]:
+        screens = self._probe.screens
+        found: list[tuple[Case, ...]] = [(Case(draw),) for draw in self._probe.declared]
+        for place, screen in enumerate(screens):
+            recorded = self.vet((Case(screen),))
+            found += [each for each in self._derived(screen, place) if behaves_as(self.vet(each), recorded)]
+        return found
+
+    @functools.cached_property
+    def for_caches(self) -> list[tuple[Case, ...]]:
+        return []  # weights are arguments here, and the later call changes them all
+
+    def _derived(self, screen: Draw, place: int) -> Iterator[tuple[Case, ...]]:
+        """A file of many entries gets fewer distributions on each, and other ones on the next."""
+        others: list[Values] = list(get_args(Distribution)[1:])
+        count = 0 if screen.sample else max(_REDRAWS // len(self._probe.screens), 1)
+        for number in range(min(count, len(others))):
+            yield (Case(cases.fresh(screen, place + number, others[(place * count + number) % len(others)])),)
+        first, second = (cases.fresh(screen, place + number, "similar") for number in (0, 1))
+        yield (Case(replace(second, values="normal")),)
+        yield Case(first), Case(second, reuse="same weights")
+        if (recorded := screen.call.recorded) and recorded.gradients != "none":
+            call = replace(screen.call, recorded=replace(recorded, gradients="none"))
+            yield (Case(replace(first, call=call)),)

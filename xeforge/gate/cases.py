@@ -8,7 +8,7 @@ from typing import get_args
 
 from xeforge.problem import Call, resize
 from xeforge.problem.sizes import Size, Sizes
-from xeforge.runtime.messages import Case, Draw, Stride, Values
+from xeforge.runtime.messages import Case, Distribution, Draw, Stride, Values
 
 _MANY_ROWS = 1100  # past one group of row tiles
 _LONG_ROW = 4200  # past one block of a loop over a row
@@ -25,7 +25,7 @@ def fresh(draw: Draw, parity: int = 0, values: Values | None = None) -> Draw:
 
 def value_cases(draws: tuple[Draw, ...]) -> Iterator[tuple[Case, ...]]:
     """Every distribution on each shape, since each shape may take its own branch."""
-    for number, values in enumerate(get_args(Values)):
+    for number, values in enumerate(get_args(Distribution)):
         for place, draw in enumerate(draws):
             yield (Case(fresh(draw, number + place, values)),)
 

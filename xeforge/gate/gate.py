@@ -1,16 +1,18 @@
 """The four checks. Anything may propose; only this decides."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from xeforge.facts import Trace
-from xeforge.gate import cases, structure
-from xeforge.gate.battery import Battery
+from xeforge.gate import cases, reach, structure
+from xeforge.gate.battery import Battery, RecordedBattery
 from xeforge.gate.imports import check_text
 from xeforge.gate.original import needs_values
-from xeforge.gate.probe import Probe
+from xeforge.gate.findings import Probe
 from xeforge.gate.questions import RULE, Submission
+from xeforge.gate.rehearsing import behaves_as
 from xeforge.gate.verdict import Check, RejectedError, Rejection, reject
 from xeforge.knowledge import Knowledge
 from xeforge.problem import Module, is_small
@@ -43,31 +45,42 @@ class Gate:
 
     def __init__(self, probe: Probe, lab: Lab, knowledge: Knowledge) -> None:
         self.probe, self.lab, self._knowledge = probe, lab, knowledge
-        self._battery = Battery(probe, lab)
-        self.original_trace = Trace()
-        with contextlib.suppress(RejectedError):
-            self.original_trace = self.compile(probe.oracle.original, probe.timed[0])
-        self._inherited = structure.breaches(self.original_trace.builds, knowledge, lab.target)
+        self._is_recorded = bool(probe.problem.drivers)
+        self._battery = (RecordedBattery if self._is_recorded else Battery)(probe, lab)
+        self._forms = {probe.problem.kernel.source}
+        self._passed: dict[str, dict[str, None]] = defaultdict(dict)
+        draws = probe.timed if self._is_recorded else probe.timed[:1]
+        self.original_traces = tuple(map(self._trace_of_original, draws))
+        self.original_trace = self.original_traces[0]
+        self._original_builds = [build for trace in self.original_traces for build in trace.builds]
+        self._inherited = structure.breaches(self._original_builds, knowledge, lab.target)
 
     def program(self, module: Module | str, any_vendor: bool = False) -> Program:
-        if isinstance(module, str):
-            module = replace(self.probe.problem.kernel, source=module)
-        return Program(module, any_vendor)
+        kernel = self.probe.problem.kernel
+        return Program(replace(kernel, source=module) if isinstance(module, str) else module, any_vendor)
+
+    def adopt(self, source: str) -> None:
+        """Take the input's portable form as known: a kernel that no call checks may be as it is there."""
+        self._forms.add(source)
+
+    def cases_passed(self, program: Program) -> tuple[str, ...]:
+        return tuple(self._passed[program.module.source])
 
     def screen(self, program: Program, needs_kernel: bool = True) -> Screened:
-        check_text(program.module.source, self.probe.problem.kernel.source)
+        check_text(program.module.source, *self._forms)
+        reach.require_untouched(program.module.source, self.probe.unreached, self._forms)
         traces = [self.compile(program, draw) for draw in self.probe.timed]
         inherited = self._check_builds(traces)
         if needs_kernel and not traces[0].launches:
             raise reject("structure", "no_kernel", "it launches no Triton kernel")
-        if self.original_trace.events:
-            structure.check_work_stays_in_triton(traces[0], self.original_trace, self.probe.timed[0])
+        for trace, original, draw in zip(traces, self.original_traces, self.probe.timed, strict=False):
+            if original.events:
+                structure.check_work_stays_in_triton(trace, original, draw)
         passes = [self._run(program, (Case(draw),)) for draw in self.probe.screens]
-        for draw, passed in zip(self.probe.screens, passes, strict=True):
-            for config in range(1, _config_count(passed.traces[0])):
-                self._run(program, (Case(draw, config),))
-        traces += [passed.traces[0] for passed in passes]
-        return Screened(program, tuple(traces), max(passed.error for passed in passes), inherited)
+        small = [passed.traces[0] for passed in passes]
+        if not self._is_recorded:  # real files have dozens of configs, so theirs wait for the finalists
+            self._check_configs(program, self.probe.screens, small)
+        return Screened(program, (*traces, *small), max(passed.error for passed in passes), inherited)
 
     def verify(self, screened: Screened) -> None:
         """The whole battery, for a candidate that may be handed back."""
@@ -76,24 +89,29 @@ class Gate:
         program, screens = screened.program, self.probe.screens
         small = screened.traces[len(self.probe.timed) :]
         reached = {branch for trace in small for branch in structure.branches(trace)}
-        if not self.lab.target.present:
+        # The last screen of each entry, which is its ragged one if the calls are recorded.
+        lasts = {(draw.call.entry, structure.kernels(trace)): (draw, trace) for draw, trace in zip(screens, small, strict=True)}
+        if self._is_recorded:
+            self._check_configs(program, *zip(*lasts.values(), strict=True))
+            self._check_other_builds(program)
+        elif not self.lab.target.present:
             self._check_builds([self.compile(program, draw) for draw in screens])
         if small[0].launches and not self._is_original(program):
             self._check_kernels_matter(program, screens[0])
         for sequence in self._battery.sequences:
             trace, *later = self._run(program, sequence).traces
-            reached |= structure.branches(trace)
+            reached |= set() if sequence[0].draw.is_patchy else structure.branches(trace)
             if len(later) > 1 and structure.keeps_state(trace, later[0]):
                 for calls in self._battery.for_caches:
                     self._run(program, calls)
             if not is_small(sequence[0].draw.call) and self.lab.target.present:
-                for config in range(1, _config_count(trace)):
-                    self._run(program, (replace(sequence[0], config=config),))
-        sweep = (Case(screens[-1], "sweep"),)
-        if _config_count(small[-1]) > 1 and self._battery.handles(sweep):
-            self._run(program, sweep)
-        if TUNED_FOR.name in program.module.source:
-            self._run(replace(program, elsewhere=True), (Case(screens[-1]),))
+                self._check_configs(program, [sequence[0].draw], [trace])
+        for draw, trace in lasts.values() if self._is_recorded else [(screens[-1], small[-1])]:
+            sweep = (Case(draw, "sweep"),)
+            if _config_count(trace) > 1 and self._battery.handles(sweep):
+                self._run(program, sweep)
+            if TUNED_FOR.name in program.module.source:
+                self._run(replace(program, elsewhere=True), (Case(draw),))
         self._check_branches(screened, reached)
 
     def compile(self, program: Program, draw: Draw, build: bool = True) -> Trace:
@@ -101,12 +119,11 @@ class Gate:
             try:
                 return self.lab.compiler.call(DRY_RUN, DryRun(program, draw, build), patience=3)
             except WorkerError as error:
-                if not needs_values(error):
+                if not (needs_values(error) or (self._is_recorded and error.fault.kind == "error")):
                     raise
-            # It reads tensor values on the host, so only a small call on real tensors can be traced.
-            return self.lab.compiler.call(
-                DRY_RUN, DryRun(program, self.probe.screens[-1], build, real_tensors=True)
-            )
+            # It reads tensor values on the host, so only a call on real tensors can be traced.
+            real = draw if self._is_recorded else self.probe.screens[-1]
+            return self.lab.compiler.call(DRY_RUN, DryRun(program, real, build, real_tensors=True), patience=3)
 
     def judge(self, case: Case, results: tuple[Stored, ...]) -> float:
         """The worst element's error."""
@@ -125,10 +142,46 @@ class Gate:
             if self._battery.handles((Case(draw),)):
                 raise
 
+    def _trace_of_original(self, draw: Draw) -> Trace:
+        with contextlib.suppress(RejectedError):
+            return self.compile(self.probe.oracle.original, draw)
+        return Trace()
+
+    def _check_configs(self, program: Program, draws: Sequence[Draw], traces: Sequence[Trace]) -> None:
+        """Each autotune config alone. A recorded input's own may be as wrong as it is in the input."""
+        for draw, trace in zip(draws, traces, strict=True):
+            for case in (Case(draw, config) for config in range(1, _config_count(trace))):
+                try:
+                    self._run(program, (case,))
+                except RejectedError:
+                    if not self._tunes_as_original(draw, trace) or self._is_right_in_original(case):
+                        raise
+
+    def _is_right_in_original(self, case: Case) -> bool:
+        return behaves_as(self._battery.vet((case,)), self._battery.vet((Case(case.draw),)))
+
+    def _tunes_as_original(self, draw: Draw, trace: Trace) -> bool:
+        if not self._is_recorded:
+            return False
+        original = self._battery.vet((Case(draw),)).trace
+        return [each.configs for each in trace.launches] == [each.configs for each in original.launches]
+
+    def _check_other_builds(self, program: Program) -> None:
+        def fault(program: Program, draw: Draw) -> RejectedError | None:
+            try:
+                self._check_builds([self.compile(program, draw)])
+            except RejectedError as rejected:
+                return rejected
+            return None
+
+        for draw in self.probe.rebuilt:
+            if (rejected := fault(program, draw)) and not fault(self.probe.oracle.original, draw):
+                raise rejected
+
     def _check_builds(self, traces: Sequence[Trace]) -> tuple[Rejection, ...]:
         builds = [build for trace in traces for build in trace.builds]
         # The autotuner skips a config that does not fit, so the input's own may stay while others work.
-        skipped = [(each.kernel, each.config) for each in self.original_trace.builds if each.error]
+        skipped = [(each.kernel, each.config) for each in self._original_builds if each.error]
         working = [build for build in builds if not build.error]
         for build in builds:
             excused = (build.kernel, build.config) in skipped and any(
@@ -160,24 +213,32 @@ class Gate:
             if not program.elsewhere:
                 self._check_builds([outcome.trace])
             structure.check_work_stays_in_triton(outcome.trace, original.trace, case)
+            if case.draw.sample and not structure.samples_compare(outcome.trace, original.trace, case):
+                continue
             errors.append(self.judge(case, outcome.results))
-        return _Passed(tuple(outcome.trace for outcome in outcomes), max(errors))
+            self._passed[program.module.source][str(case)] = None
+        return _Passed(tuple(outcome.trace for outcome in outcomes), max(errors, default=0.0))
 
     def _check_kernels_matter(self, program: Program, draw: Draw) -> None:
-        try:
-            (outcome,) = self.lab.runner.call(RUN, Run(program, (Case(draw),), skip_launches=True))
-            self.judge(Case(draw), outcome.results)
-        except (WorkerError, RejectedError):
-            return
-        raise reject("structure", "no_kernel", "the result is the same with every Triton launch left out")
+        def passes_without_launches(program: Program) -> bool:
+            with contextlib.suppress(WorkerError, RejectedError):
+                (outcome,) = self.lab.runner.call(RUN, Run(program, (Case(draw),), skip_launches=True))
+                self.judge(Case(draw), outcome.results)
+                return True
+            return False
+
+        if passes_without_launches(program) and not (
+            self._is_recorded and passes_without_launches(self.probe.oracle.original)
+        ):
+            raise reject("structure", "no_kernel", "the result is the same with every Triton launch left out")
 
     def _check_branches(self, screened: Screened, reached: set[tuple[str, str, bool]]) -> None:
         """What runs at the benchmark size must have run in some case, unless the input shares the gap."""
         missed = {branch for trace in screened.traces for branch in structure.branches(trace)} - reached
-        if missed:
+        if missed and not self._is_recorded:
             for draw in self._battery.draws([cases.rounded(self.probe.timed[0].call)]):
                 missed -= structure.branches(self._run(screened.program, (Case(draw),)).traces[0])
-        for kernel, switch, value in sorted(missed - structure.branches(self.original_trace)):
+        for kernel, switch, value in sorted(missed.difference(*map(structure.branches, self.original_traces))):
             branch = f"`{kernel}`{f' with {switch}={value}' if switch else ''}"
             raise reject(
                 "structure", "unreached", f"{branch} runs at the benchmark size, but in no case checked here"

@@ -54,7 +54,7 @@ _STREAMS = {"Stream", "ExternalStream", "set_stream"}
 Finding = tuple[str, str]  # a rejection's kind, and its detail
 
 
-def check_text(source: str, original: str) -> None:
+def check_text(source: str, *originals: str) -> None:
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError) as error:
@@ -62,7 +62,7 @@ def check_text(source: str, original: str) -> None:
         raise reject(
             "compile", "build", f"it is not valid Python: {getattr(error, 'msg', error)}", line
         ) from None
-    inherited = _findings_in_original(original)
+    inherited = {finding for original in originals for finding in _findings_in_original(original)}
     for (kind, detail), line in _findings(tree):
         if (kind, detail) not in inherited:
             raise reject("structure", kind, detail, line)

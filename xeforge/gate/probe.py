@@ -2,13 +2,15 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from xeforge.errors import InputError
 from xeforge.facts import Precision
 from xeforge.gate import cases
+from xeforge.gate.findings import Probe, TooLargeError, WrongInputError
 from xeforge.gate.original import CANNOT_RUN, draw_for, needs_values, vet, vet_plain, within_programs
 from xeforge.gate.questions import DEFAULTS, VARIES, WEIGHTS, Oracle, Vetting
+from xeforge.gate.recorded import probe_recorded
 from xeforge.gate.verdict import Rejection
 from xeforge.problem import Call, Constant, Problem, TensorSpec, is_small, pairings, resize
 from xeforge.problem.resizing import Style
@@ -20,27 +22,9 @@ _SCREEN_STYLES: tuple[Style, ...] = ("ragged", "aligned")
 _SCREEN_PROGRAMS = 100
 
 
-class WrongInputError(InputError):
-    """The input runs, but is itself wrong."""
-
-
-class TooLargeError(InputError):
-    """No size was found that both the input and the interpreter can take."""
-
-
-@dataclass(frozen=True)
-class Probe:
-    problem: Problem
-    oracle: Oracle
-    timed: tuple[Draw, ...]
-    screens: tuple[Draw, ...]  # small, and handled by the original
-    declared: tuple[Draw, ...]  # every other call of the spec that can run here
-    plain: Vetting  # the original on the first screen
-    ignores_input: bool
-    notes: tuple[str, ...]
-
-
 def probe(problem: Problem, lab: Lab, precision: Precision) -> Probe:
+    if problem.drivers:
+        return probe_recorded(problem, lab, precision)
     try:
         return _Prober(problem, lab, precision).probe()
     except WorkerError as error:
@@ -51,7 +35,7 @@ def probe(problem: Problem, lab: Lab, precision: Precision) -> Probe:
 class _Prober:
     def __init__(self, problem: Problem, lab: Lab, precision: Precision) -> None:
         self.problem, self.lab, self.precision = problem, lab, precision
-        self.original = Program(problem.kernel, any_vendor=True)
+        self.original = Program(problem.kernel, any_vendor=True, is_input=True)
         self.reference = Program(problem.reference, any_vendor=True) if problem.reference else None
         self.builds_inputs = False
         self.notes: list[str] = []

@@ -6,7 +6,7 @@ from pathlib import Path
 from xeforge.facts import Precision, Trace
 from xeforge.gate.verdict import Rejection
 from xeforge.problem import Call, TensorSpec
-from xeforge.runtime.messages import Case, Draw, Offence, Program, Stored, Weight
+from xeforge.runtime.messages import Case, Draw, Drive, Offence, Program, Recording, Rehearsal, Sighting, Stored, Weight
 from xeforge.runtime.worker import Task
 
 
@@ -36,10 +36,17 @@ class Vetting:
     fault: Rejection | None = None
     is_undefined: bool = False  # the oracle has no answer here, so the fault is not the original's
     trace: Trace = field(default_factory=Trace)
-    offences: tuple[Offence, ...] = ()
+    sightings: tuple[Sighting, ...] = ()
     output_dtypes: tuple[str, ...] = ()
     mutates_weights: bool = False
     error: float = 0.0
+    writers: frozenset[str] = frozenset()  # the kernels that stored something
+    indefinite: tuple[str, ...] = ()  # a recorded call's results with elements that cannot be compared
+    void: tuple[str, ...] = ()  # those with no other elements
+
+    @property
+    def offences(self) -> set[Offence]:
+        return {sighting.offence for sighting in self.sightings}
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,8 @@ DEFAULTS: Task[tuple[Program, Call, bool], Defaults] = Task(f"{_JUDGE}.inspectio
 WEIGHTS: Task[tuple[Program, Call], tuple[Weight, ...]] = Task(
     f"{_JUDGE}.inspection:weights", tuple[Weight, ...]
 )
+DRIVE: Task[Drive, Recording] = Task("xeforge.runtime.inside.calls.driving:drive", Recording)
+REHEARSE: Task[tuple[Program, Draw], Rehearsal] = Task("xeforge.runtime.inside.running:rehearse", Rehearsal)
 VET: Task[tuple[Oracle, tuple[Case, ...]], Vetting] = Task(f"{_JUDGE}.rulings:vet", Vetting)
 RULE: Task[Submission, Ruling] = Task(f"{_JUDGE}.rulings:rule", Ruling)
 VARIES: Task[tuple[Oracle, tuple[Draw, ...]], bool] = Task(f"{_JUDGE}.rulings:varies", bool)

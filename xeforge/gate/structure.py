@@ -7,6 +7,7 @@ from xeforge.facts import Build, Trace
 from xeforge.gate.verdict import Rejection, reject
 from xeforge.knowledge import Knowledge
 from xeforge.runtime.lab import Target
+from xeforge.runtime.messages import Case
 
 
 def breaches(builds: Iterable[Build], knowledge: Knowledge, target: Target) -> dict[str, Rejection]:
@@ -42,6 +43,25 @@ def branches(trace: Trace) -> set[tuple[str, str, bool]]:
         for name, value in (("", True), *launch.scalars.items())
         if isinstance(value, bool)
     }
+
+
+def kernels(trace: Trace) -> frozenset[str]:
+    return frozenset(launch.kernel for launch in trace.launches)
+
+
+def samples_compare(trace: Trace, original: Trace, case: Case) -> bool:
+    """Whether a sample of the programs can be held against the original's.
+
+    With other grids, other work is left out. That is harmless where one launch only stores its tiles, but
+    not where a later launch reads them.
+    """
+    if [each.grid for each in trace.launches] == [each.grid for each in original.launches]:
+        return True
+    if not case.draw.is_patchy:
+        detail = "it changes a grid, and only a sample of the programs can be run; give the driver a smaller call"
+        raise reject("structure", "unreached", detail, case=case)
+    combines = any(each.kind in ("compute", "library") for each in original.operators)
+    return len(trace.launches) == len(original.launches) == 1 and not combines
 
 
 def keeps_state(first: Trace, later: Trace) -> bool:

@@ -4,18 +4,23 @@ import contextlib
 from dataclasses import dataclass, replace
 
 from xeforge.errors import UsageError
-from xeforge.gate import Gate, Probe, RejectedError, TooLargeError, probe
+from xeforge.gate import CannotRunError, Gate, Probe, RejectedError, probe
 from xeforge.graph import start_plan
+from xeforge.lint import lint_source
 from xeforge.pipeline.candidates import Candidate, Draft
-from xeforge.pipeline.describing import with_header
-from xeforge.pipeline.results import Change, Outcome, Row
+from xeforge.pipeline.describing import describe_unverified
+from xeforge.pipeline.results import Change, Outcome
 from xeforge.pipeline.run import Run
 from xeforge.pipeline.tasks import CAPTURE, PORTABILITY, REWRITE
 from xeforge.pipeline.trials import Trials
 from xeforge.problem import Input, Problem, WeightPair, load_problem
+from xeforge.problem.modules import holds_triton
 from xeforge.proposal import Context
 from xeforge.runtime.lab import Lab
 from xeforge.runtime.worker import StoppedError, WorkerError
+
+_MOST_PORTED_SIBLINGS = 12
+_MOST_FINDINGS = 5
 
 
 @dataclass(frozen=True)
@@ -27,19 +32,31 @@ class Opening:
 
 def load(item: Input, run: Run) -> Problem:
     chosen = run.settings
-    return load_problem(item, chosen.spec, use_reference=chosen.use_reference, variant=chosen.variant)
+    return load_problem(
+        item, chosen.spec, use_reference=chosen.use_reference, variant=chosen.variant, driver=chosen.driver
+    )
+
+
+def open_gate(problem: Problem, run: Run, lab: Lab) -> tuple[Gate, Draft | None]:
+    """The gate, and the input's portable form if that differs. Raises InputError as `open_trials` does."""
+    context = _context(run)
+    gate = Gate(_probed(problem, run, lab), lab, run.knowledge)
+    portable = _portable(problem.kernel.source, lab, replace(context, traces=gate.original_traces))
+    if portable:
+        gate.adopt(str(portable.body))
+    return gate, portable
 
 
 def open_trials(problem: Problem, run: Run, lab: Lab) -> Opening:
     """Raises InputError if the input is wrong or cannot be run, and RejectedError if not on the target."""
     context = _context(run)
-    probed = probe(problem, lab, run.settings.precision)
-    gate, notes = Gate(probed, lab, run.knowledge), list(probed.notes)
-    baseline = _baseline(gate, replace(context, traces=(gate.original_trace,)))
+    gate, portable = open_gate(problem, run, lab)
+    probed, notes = gate.probe, list(gate.probe.notes)
+    baseline = _baseline(gate, portable)
     generated = None
     if probed.ignores_input:
         notes.append("its output does not depend on its input, so no speedup could be trusted")
-    elif run.settings.use_reference:
+    elif run.settings.use_reference and not problem.drivers:
         try:
             generated = _generated(probed, lab, baseline, replace(context, traces=baseline.screened.traces))
         except (StoppedError, UsageError):
@@ -57,20 +74,55 @@ def _context(run: Run) -> Context:
     )
 
 
-def _portable(problem: Problem, lab: Lab, context: Context) -> Draft | None:
+def _probed(problem: Problem, run: Run, lab: Lab) -> Probe:
+    """Where recorded calls fail on the input as it is, its portable form may be the better oracle."""
+    precision, context = run.settings.precision, _context(run)
+    if not problem.drivers:
+        return probe(problem, lab, precision)
+    found: Probe | CannotRunError
+    problem = _with_portable_siblings(problem, lab, context, "make_block_ptr")
+    try:
+        found = probe(problem, lab, precision)
+    except CannotRunError as error:
+        found = error
+    if found.is_broken if isinstance(found, CannotRunError) else found.lost_calls:
+        mended = _with_portable_siblings(problem, lab, context, "triton")
+        if portable := _portable(problem.kernel.source, lab, context):
+            mended = replace(mended, kernel=replace(mended.kernel, source=str(portable.body)))
+        with contextlib.suppress(CannotRunError):
+            second = probe(mended, lab, precision) if mended != problem else None
+            if second and (isinstance(found, CannotRunError) or second.lost_calls < found.lost_calls):
+                note = "the input does not run here as it is, so its portable form is the oracle"
+                kernel = replace(mended.kernel, source=problem.kernel.source)
+                found = replace(second, problem=replace(mended, kernel=kernel), notes=(note, *second.notes))
+    if isinstance(found, CannotRunError):
+        raise found
+    return found
+
+
+def _with_portable_siblings(problem: Problem, lab: Lab, context: Context, word: str) -> Problem:
+    """Those that hold the word. A ported file will find its siblings ported too."""
+    siblings = list(problem.kernel.siblings)
+    places = [place for place, each in enumerate(siblings) if word in each.source]
+    for place in places[:_MOST_PORTED_SIBLINGS]:
+        if portable := _portable(siblings[place].source, lab, context):
+            siblings[place] = replace(siblings[place], source=str(portable.body))
+    return replace(problem, kernel=replace(problem.kernel, siblings=tuple(siblings)))
+
+
+def _portable(source: str, lab: Lab, context: Context) -> Draft | None:
     with contextlib.suppress(WorkerError):
-        if proposal := lab.judge.call(REWRITE, (PORTABILITY, problem.kernel.source, context)):
+        if proposal := lab.judge.call(REWRITE, (PORTABILITY, source, context)):
             return Draft(
                 proposal.result, (Change("portability", PORTABILITY, proposal.reason, proposal.knowledge),)
             )
     return None
 
 
-def _baseline(gate: Gate, context: Context) -> Candidate:
+def _baseline(gate: Gate, portable: Draft | None) -> Candidate:
     """The input, changed only as far as running on the target needs. Speed is judged against it."""
-    problem = gate.probe.problem
     rejections = []
-    for draft in filter(None, (_portable(problem, gate.lab, context), Draft(problem.kernel.source))):
+    for draft in filter(None, (portable, Draft(gate.probe.problem.kernel.source))):
         try:
             return Candidate(draft, gate.screen(gate.program(str(draft.body)), needs_kernel=False), 1.0)
         except RejectedError as rejected:
@@ -94,11 +146,16 @@ def _generated(probed: Probe, lab: Lab, baseline: Candidate, context: Context) -
     return replace(baseline.draft, body=plan)
 
 
-def unverified(problem: Problem, run: Run, lab: Lab, error: TooLargeError) -> Outcome:
-    context = _context(run)
-    draft = _portable(problem, lab, context)
-    note = f"{error.cause}. {error.mend}"
-    if draft is None:
-        return Outcome(Row(problem.name, context.device.name, "unchanged", note=note), problem.kernel.source)
-    source = with_header(str(draft.body), context.device, "Unverified: it could not be run.", draft.changes)
-    return Outcome(Row(problem.name, context.device.name, "unverified", note=note), source)
+def unverified(problem: Problem, run: Run, lab: Lab, error: CannotRunError) -> Outcome:
+    """The portability port alone, with the reason and whatever lint still finds."""
+    context, kernel = _context(run), problem.kernel
+    draft = _portable(kernel.source, lab, context)
+    is_helper = bool(problem.drivers) and not holds_triton(kernel) and not error.is_broken
+    line = f" (line {error.line})" if error.line else ""
+    notes = ["it holds no kernel" if is_helper else f"{error.cause}{line}. {error.mend}"]
+    outcome = describe_unverified(problem, context, draft, "")
+    findings = lint_source(outcome.source or "", context.device, context.knowledge)
+    notes += [f"lint: {each}" for each in findings if each.severity != "note"][:_MOST_FINDINGS]
+    status = "unverified" if problem.drivers and not is_helper else outcome.row.status
+    row = replace(outcome.row, status=status, note="; ".join(notes))
+    return replace(outcome, row=row, is_settled=not error.is_broken)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from xeforge.gate import tolerances
-from xeforge.gate.judge.measuring import error, magnitude
+from xeforge.gate.judge.measuring import definite, error, magnitude
 from xeforge.gate.judge.oracles import UndefinedError, float_dtypes, neighbours, rounding, truth_and_original
 from xeforge.gate.questions import Oracle
 from xeforge.gate.tolerances import EXACT, Error
@@ -24,6 +24,7 @@ _ENOUGH_ELEMENTS = 64
 _EXTRA_DRAWS = 5
 _NEIGHBOURS = 8
 _CACHED = 64
+_CACHED_ELEMENTS = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class Expected:
     limit: Error = EXACT  # for a candidate
     reach: torch.Tensor | None = None  # each element's size, were nothing to cancel in it
     neighbours: tuple[torch.Tensor, ...] = ()  # for integers: the truth after a rounding of the operands
+    places: torch.Tensor | None = None  # if only some elements are defined, the others are left out above
+
+    def picked(self, values: torch.Tensor) -> torch.Tensor:
+        return _picked(values, self.places)
 
     @property
     def is_few(self) -> bool:
@@ -52,22 +57,43 @@ _cache: OrderedDict[bytes, Expectation] = OrderedDict()
 
 def expect(backend: Backend, oracle: Oracle, draw: Draw, thorough: bool = False) -> Expectation:
     """A thorough one takes many runs of the oracle, to learn what chance and rounding can do to this draw."""
+    if "own types" in draw.allowances:
+        oracle = replace(oracle, widen=False)
     find = _expect_thoroughly if thorough else _expect
     if not is_small(draw.call) and backend.on_gpu:
         return find(backend, oracle, draw)
     key = hashlib.sha256(repr((oracle, draw, thorough)).encode()).digest()
     if key not in _cache:
         _cache[key] = find(backend, oracle, draw)
-        if len(_cache) > _CACHED:
+        while len(_cache) > 1 and (len(_cache) > _CACHED or _cached_elements() > _CACHED_ELEMENTS):
             _cache.popitem(last=False)
     _cache.move_to_end(key)
     return _cache[key]
 
 
+def _cached_elements() -> int:
+    return sum(held.numel() for each in _cache.values() for held in each.original.results.values())
+
+
 def _expect(backend: Backend, oracle: Oracle, draw: Draw) -> Expectation:
     truths, seen = truth_and_original(backend, oracle, draw)
-    results = {name: _expected(oracle, draw, [(truth, seen.results[name])]) for name, truth in truths.items()}
+    results = {}
+    for name, truth in truths.items():
+        original, places = seen.results[name], None
+        if draw.call.recorded and not (known := definite(truth, original, not oracle.widen, draw.is_patchy)).all():
+            places = known.nonzero().reshape(-1)
+        pair = _picked(truth, places), _picked(original, places)
+        results[name] = replace(_expected(oracle, draw, [pair]), places=places)
+    if draw.call.recorded and not any(each.truth.numel() for each in results.values()):
+        raise UndefinedError("its results are all NaN or unwritten" if results else "it gives no result")
     return Expectation(results, seen)
+
+
+def _picked(values: torch.Tensor, places: torch.Tensor | None) -> torch.Tensor:
+    if places is None:
+        return values
+    bits = getattr(torch, f"int{8 * values.element_size()}")  # not every type can be indexed
+    return values.reshape(-1).view(bits)[places].view(values.dtype)
 
 
 def _expect_thoroughly(backend: Backend, oracle: Oracle, draw: Draw) -> Expectation:
@@ -78,7 +104,9 @@ def _expect_thoroughly(backend: Backend, oracle: Oracle, draw: Draw) -> Expectat
         with contextlib.suppress(UndefinedError):
             truths, seen = truth_and_original(backend, oracle, replace(draw, seed=draw.seed + 2 * extra))
             for name in samples.keys() & truths.keys():
-                samples[name].append((truths[name], seen.results[name]))
+                truth, original = map(plain.results[name].picked, (truths[name], seen.results[name]))
+                if not (draw.call.recorded and (truth - original.float()).isnan().any()):
+                    samples[name].append((truth, original))
 
     squares = {name: torch.zeros_like(each.truth) for name, each in plain.results.items()}
     tipped: dict[str, list[torch.Tensor]] = {name: [] for name in plain.results}
@@ -88,7 +116,7 @@ def _expect_thoroughly(backend: Backend, oracle: Oracle, draw: Draw) -> Expectat
     for found in neighbours(backend, oracle, draw, list(plain.results), nudges):
         for name, moved in found.items():
             truth = plain.results[name].truth
-            moved = moved.to(truth.dtype).reshape(truth.shape)
+            moved = plain.results[name].picked(moved).to(truth.dtype).reshape(truth.shape)
             if truth.is_floating_point():
                 squares[name] += (moved - truth).div_(rounding(draw)).nan_to_num_(0, 0, 0).square_()
             else:
@@ -99,7 +127,7 @@ def _expect_thoroughly(backend: Backend, oracle: Oracle, draw: Draw) -> Expectat
         if each.truth.is_floating_point():
             # A half leaves a plain product as large as it is. Few elements average nothing out.
             reach = (squares[name] / len(nudges)).sqrt().nan_to_num(0, 0) * (2 if each.is_few else 0.5)
-            results[name] = _expected(oracle, draw, samples[name], reach)
+            results[name] = replace(_expected(oracle, draw, samples[name], reach), places=each.places)
         else:
             results[name] = replace(each, neighbours=tuple(tipped[name]))
     return Expectation(results, plain.original)

@@ -11,6 +11,8 @@ from xeforge.runtime.inside.arena import POISONS
 from xeforge.runtime.inside.storage import as_bytes
 
 _CHUNK = 1 << 24  # elements; a full-size comparison must fit beside the tensors themselves
+_CHANCE = 0.02  # two runs of one program that differ by more than this share did more than round
+_POISON_FROM = 6e4
 
 
 def magnitude(truths: Sequence[torch.Tensor]) -> float:
@@ -48,6 +50,26 @@ def holds_poison(values: torch.Tensor, place: int) -> bool:
     """Whether an element still has the bytes that its memory was given before the call."""
     found = set(as_bytes(values.reshape(-1)[place]).tolist())
     return any(found == {poison} for poison in POISONS)
+
+
+def is_written(values: torch.Tensor) -> torch.Tensor:
+    """For each element, whether it is neither NaN nor, if an integer, poison."""
+    if values.is_floating_point():
+        return ~(values if values.element_size() > 1 else values.float()).isnan().reshape(-1)
+    rows = as_bytes(values).reshape(-1, values.element_size())
+    return ~((rows == POISONS[0]).all(dim=1) | (rows == POISONS[1]).all(dim=1))
+
+
+def definite(truth: torch.Tensor, original: torch.Tensor, is_same_program: bool, is_patchy: bool) -> torch.Tensor:
+    """Which elements two runs settle, that had different poisons and orders of programs."""
+    if is_patchy or (original.is_floating_point() and not is_same_program):
+        return is_written(original) & is_written(truth)
+    if not original.is_floating_point():
+        agree = (truth.to(original.dtype) == original).reshape(-1)
+        is_bool = original.dtype == torch.bool  # both poisons read as True
+        return is_written(original) if is_bool else agree if is_same_program else agree | is_written(original)
+    scale = _CHANCE * magnitude([truth[truth.abs() < _POISON_FROM]])
+    return original.to(truth.dtype).isclose(truth, _CHANCE, scale).reshape(-1)
 
 
 def position(place: int, shape: Sequence[int]) -> str:

@@ -67,7 +67,8 @@ def truth_and_original(
         if original.is_floating_point():
             wide = torch.float64 if torch.float64 in (truth.dtype, original.dtype) else torch.float32
             truth = truth.to(wide)
-            _require_defined(name, truth, original, has_reference=oracle.reference is not None)
+            if not draw.call.recorded:
+                _require_defined(name, truth, original, has_reference=oracle.reference is not None)
         truths[name] = truth.reshape(original.shape)
     return truths, seen
 
@@ -85,7 +86,7 @@ def neighbours(
 
     def nudge(seed: int, sign: int, subject: Subject) -> None:
         generator = torch.Generator(backend.device).manual_seed(seed)
-        for held in subject.tensors.values():
+        for held in subject.operands:
             if held.is_floating_point() and held.element_size() > 1:
                 noise = torch.empty_like(held).normal_(0, rounding(draw), generator=generator)
                 held.mul_(noise.mul_(sign).add_(1))

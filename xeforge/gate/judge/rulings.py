@@ -2,12 +2,13 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 
 from xeforge.gate.judge.expecting import Expectation, Expected, expect
-from xeforge.gate.judge.measuring import error, holds_poison, magnitude, position
+from xeforge.gate.judge.measuring import error, holds_poison, is_written, magnitude, position
 from xeforge.gate.judge.oracles import UndefinedError, canonical
 from xeforge.gate.questions import Oracle, Ruling, Submission, Vetting
 from xeforge.gate.verdict import RejectedError, reject
@@ -79,18 +80,25 @@ def _vet(backend: Backend, oracle: Oracle, cases: tuple[Case, ...]) -> Vetting:
             name_of(each.dtype) for name, each in first.results.items() if name.startswith("output")
         ),
         mutates_weights=any(name.startswith("weight") for name in first.results),
+        writers=first.effort.writers,
+        indefinite=tuple(name for name, each in expectations[0].results.items() if each.places is not None),
+        void=tuple(
+            name for name, each in expectations[0].results.items() if each.places is not None and not len(each.places)
+        ),
     )
     for case, expectation, seen in zip(cases, expectations, observations, strict=True):
         try:
             for sighting in seen.sightings:
-                if sighting.offence in ("writes_out_of_bounds", "not_a_tensor"):
+                # A recorded call's stray writes are a quirk to report, and its sightings say so.
+                is_fault = sighting.offence == "writes_out_of_bounds" and not case.draw.call.recorded
+                if is_fault or sighting.offence == "not_a_tensor":
                     raise reject("numerics", sighting.offence, sighting.detail, sighting.line)
             results = seen.results if is_plain else canonical(backend, oracle, seen.results)
             worst = _compare(backend, oracle, case.draw, results, expectation, is_original=True)
         except RejectedError as rejected:
             return replace(vetting, fault=replace(rejected.rejection, case=str(case)))
-        offences = {*vetting.offences, *(sighting.offence for sighting in seen.sightings)}
-        vetting = replace(vetting, offences=tuple(offences), error=max(vetting.error, worst))
+        sightings = tuple(dict.fromkeys((*vetting.sightings, *seen.sightings)))
+        vetting = replace(vetting, sightings=sightings, error=max(vetting.error, worst))
     return vetting
 
 
@@ -99,7 +107,21 @@ def _rule(backend: Backend, submission: Submission, results: dict[str, torch.Ten
     _check_interface(submission.results, expectation, submission.draw)
     on_device = {name: values.to(backend.device) for name, values in results.items()}
     ordered = canonical(backend, submission.oracle, on_device)
+    if submission.draw.is_patchy:
+        ordered = _completed(ordered, expectation)
     return _compare(backend, submission.oracle, submission.draw, ordered, expectation, is_original=False)
+
+
+def _completed(results: dict[str, torch.Tensor], expectation: Expectation) -> dict[str, torch.Tensor]:
+    """Other tiles make a sample write other elements. The original's fill in, and the overlap is compared."""
+    completed, overlap = dict(expectation.original.results), 0
+    for name in results.keys() & completed.keys():
+        written = is_written(results[name])
+        overlap += int(expectation.results[name].picked(written).sum())
+        completed[name] = torch.where(written.reshape(results[name].shape), results[name], completed[name])
+    if not overlap:
+        raise reject("numerics", "unwritten", "its first and last programs write nothing that the original's do")
+    return completed
 
 
 def _check_interface(results: tuple[Stored, ...], expectation: Expectation, draw: Draw) -> None:
@@ -109,8 +131,10 @@ def _check_interface(results: tuple[Stored, ...], expectation: Expectation, draw
         raise reject("structure", "interface", f"it returns {found}, and the original {wanted}")
     for stored in results:
         if stored.name not in expectation.results:
+            if draw.is_patchy:
+                continue
             raise reject("numerics", "mutation", f"it changes {stored.name}, which the original leaves alone")
-        original = expectation.results[stored.name].original
+        original = expectation.original.results[stored.name]
         differences = {
             "shape": (stored.shape, tuple(original.shape)),
             "dtype": (stored.dtype, name_of(original.dtype)),
@@ -140,12 +164,13 @@ def _compare(
     for name, expected in expectation.results.items():
         if name not in results:
             raise reject("numerics", "mutation", f"it leaves {name} alone, which the original updates")
-        values = results[name]
+        values = expected.picked(results[name])
+        where = functools.partial(_element, name, results[name].shape, expected.places)
         if not expected.original.is_floating_point():
             from_floats = any("float" in getattr(arg, "dtype", "") for arg in draw.call.args)
             if from_floats and not is_original and (values != expected.original).any():
                 expected = thorough()[name]
-            _compare_exactly(name, values, expected, is_original, from_floats)
+            _compare_exactly(where, values, expected, is_original, from_floats)
             continue
         found, place = error(values, expected.truth, expected.scale)
         limit = expected.cap if is_original else expected.limit
@@ -158,7 +183,7 @@ def _compare(
                 expected.is_few or not (is_original or _is_past_cap(values, expected, draw))
             )
             if not (may_be_luck and _is_rounding(values, thorough()[name], draw, is_original)):
-                raise _mismatch(name, values, expected.truth, place, summary)
+                raise _mismatch(where(place), values, expected.truth, place, summary)
         worst = max(worst, found.worst)
     return worst
 
@@ -177,7 +202,7 @@ def _is_rounding(values: torch.Tensor, expected: Expected, draw: Draw, is_origin
 
 
 def _compare_exactly(
-    name: str, values: torch.Tensor, expected: Expected, is_original: bool, from_floats: bool
+    where: Callable[[int], str], values: torch.Tensor, expected: Expected, is_original: bool, from_floats: bool
 ) -> None:
     wrong = values != expected.truth.to(values.dtype)
     if from_floats and not is_original:
@@ -186,13 +211,16 @@ def _compare_exactly(
     count = int(wrong.sum())
     if count > (_TIPPED_SHARE * wrong.numel() if from_floats and is_original else 0):
         place = int(wrong.reshape(-1).to(torch.uint8).argmax())
-        raise _mismatch(name, values, expected.truth, place, f"; {count} of {wrong.numel()} elements differ")
+        raise _mismatch(where(place), values, expected.truth, place, f"; {count} of {wrong.numel()} elements differ")
+
+
+def _element(name: str, shape: torch.Size, places: torch.Tensor | None, place: int) -> str:
+    return f"{name}{position(place if places is None else int(places[place]), shape)}"
 
 
 def _mismatch(
-    name: str, values: torch.Tensor, truth: torch.Tensor, place: int, summary: str
+    where: str, values: torch.Tensor, truth: torch.Tensor, place: int, summary: str
 ) -> RejectedError:
-    where = f"{name}{position(place, values.shape)}"
     if holds_poison(values, place):
         return reject(
             "numerics", "unwritten", f"{where} was never written, or comes from memory that was not"

@@ -215,7 +215,8 @@ def _deadline(seconds: float) -> Iterator[None]:
 
 def _stored(taken: Taken, file: Path, sets_device: bool) -> Call:
     torch.save(taken.parcel, file)
-    tensors = tuple(TensorSpec(view.shape, view.dtype) for view in taken.parcel.views)
+    # An axis is named by its recorded length, which a resized call still needs.
+    tensors = tuple(TensorSpec(view.shape, view.dtype, axis_names=tuple(map(str, view.shape))) for view in taken.parcel.views)
     dtype = next((each.dtype for each in tensors if "float" in each.dtype), None)
     recorded = Recorded(file, taken.gradients, sets_device=sets_device)
     return Call(taken.entry, taken.entry, tensors, (), dtype, recorded=recorded)

@@ -57,7 +57,8 @@ class Replay(Subject):
             result = entry(*arguments.args, **arguments.kwargs)
             outputs = named_outputs(_comparable(result)) if arguments.grid is None else {}
             gradients = self._gradients(list(outputs.values())) if with_gradients else {}
-        return NamedResults({name: each.detach() for name, each in (outputs | gradients).items()})
+        results = {name: each.detach() for name, each in (outputs | gradients).items()}
+        return NamedResults({name: torch.view_as_real(x) if x.is_complex() else x for name, x in results.items()})
 
     @property
     def tensors(self) -> dict[str, torch.Tensor]:

@@ -24,8 +24,9 @@ from xeforge.runtime.inside.launches import Intercepted, as_scalar, intercept
 from xeforge.runtime.inside.recording import tensors_in
 
 # Later calls may take what earlier ones computed, so launches run as far as the interpreter can afford.
-_WORK_IN_LAUNCH = 3000
-_WORK_IN_ALL = 20_000
+_WORK_IN_LAUNCH = 2000
+_WORK_IN_ALL = 12_000
+_WORK_AFTER_THAT = 200
 _LARGEST_CALL_BYTES = 1 << 30
 
 
@@ -36,6 +37,7 @@ class _Open:
     kernels: set[str] = field(default_factory=set)
     switches: set[object] = field(default_factory=set)
     has_backward: bool = False
+    has_written: bool = False
 
 
 class Tap:
@@ -136,8 +138,9 @@ class Tap:
         if not call.kernels:
             return result
         pairs = zip(live.storages, parcel.storages, strict=True)
-        is_idle = arguments.grid is None and not _holds_tensor(result) and self.is_exact
-        if is_idle and all(now.cpu().equal(before) for now, before in pairs):
+        is_idle = arguments.grid is None and call.has_written and not _holds_tensor(result)
+        is_known = any(each.entry == entry for each in self.calls)
+        if is_idle and not is_known and all(now.cpu().equal(before) for now, before in pairs):
             # It neither returns nor changes a tensor, so what counts is the calls that it makes.
             self._drivers_own.add(entry)
             return run()
@@ -169,18 +172,20 @@ class Tap:
             self._open = None
 
     def _launch(self, launch: Intercepted) -> Any:
-        if self._open:
-            self._open.kernels.add(launch.name)
-            self._open.switches.update((launch.name, *switch) for switch in _switches(launch))
+        call = self._open or _Open()
+        call.kernels.add(launch.name)
+        call.switches.update((launch.name, *switch) for switch in _switches(launch))
         if self._backend.on_gpu:
+            call.has_written = True
             return launch.run()
-        allowed = _WORK_IN_LAUNCH if self._work < _WORK_IN_ALL else 0
+        allowed = _WORK_IN_LAUNCH if self._work < _WORK_IN_ALL else _WORK_AFTER_THAT
         watcher = Watcher(extents_of(launch), 0, lambda offence: None, portion=Portion(work=allowed))
         try:
             watcher.run(launch)
         except Exception:  # the driver goes on to its other calls, and making this one again tells why
             self.is_exact = False
         self._work += watcher.work
+        call.has_written |= watcher.has_written
         self.is_exact &= watcher.share == 1
         return None
 

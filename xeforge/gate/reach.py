@@ -1,0 +1,44 @@
+"""Kernels that no case reaches. A change there cannot be checked, so it is refused."""
+
+import ast
+import functools
+from collections.abc import Collection, Iterable
+
+from xeforge.gate.verdict import reject
+from xeforge.problem.harness import is_triton, names_used
+
+
+def unreached(source: str, launched: Collection[str]) -> set[str]:
+    """The Triton functions that neither were launched nor serve one that was."""
+    functions = _triton_functions(source)
+    aliases = {
+        target.id: names_used(statement.value)
+        for statement in ast.parse(source).body
+        if isinstance(statement, ast.Assign)
+        for target in statement.targets
+        if isinstance(target, ast.Name)
+    }
+    uses = aliases | {name: names_used(function) for name, function in functions.items()}
+    reached = set(launched)
+    while more := {used for name in reached for used in uses.get(name, ())} - reached:
+        reached |= more
+    return functions.keys() - reached
+
+
+def require_untouched(source: str, names: Iterable[str], forms: Collection[str]) -> None:
+    """Each of those functions must be as it is in one of the known forms of the file."""
+    found = _triton_functions(source)
+    for name in sorted(names):
+        if _text(found.get(name)) not in {_text(_triton_functions(form).get(name)) for form in forms}:
+            detail = f"it changes `{name}`, which no call checks; give a driver that calls it"
+            raise reject("structure", "unreached", detail, found[name].lineno if name in found else None)
+
+
+def _text(function: ast.FunctionDef | None) -> str | None:
+    return ast.dump(function) if function else None
+
+
+@functools.lru_cache(maxsize=16)
+def _triton_functions(source: str) -> dict[str, ast.FunctionDef]:
+    functions = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
+    return {function.name: function for function in functions if is_triton(function)}

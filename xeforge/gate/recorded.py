@@ -1,0 +1,180 @@
+"""The probe of a file that a driver calls: from its recorded calls to the cases that check a candidate."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from xeforge.facts import Precision
+from xeforge.gate.findings import CannotRunError, NoCallsError, Probe
+from xeforge.gate.questions import DRIVE, Oracle
+from xeforge.gate.reach import unreached
+from xeforge.gate.rehearsing import LIGHT_WORK, WHOLE_WORK, Rehearsed, Rehearser, Settled
+from xeforge.problem import Call, Problem
+from xeforge.runtime.lab import Lab
+from xeforge.runtime.messages import Draw, Drive, Program
+from xeforge.runtime.worker import WorkerError
+
+_SAMPLED_PROGRAMS = 6
+_MOST_PATCHY = 3
+_PATCHY_ELEMENTS = 1 << 25
+_MOST_NAMED = 3
+_DRIVER_SECONDS = 90
+
+
+def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
+    oracle = Oracle(Program(problem.kernel, any_vendor=True, is_input=True), None, True, precision)
+    try:
+        recording = lab.judge.call(DRIVE, Drive(oracle.original, problem.drivers, _DRIVER_SECONDS), patience=2)
+    except WorkerError as error:
+        cause = f"it cannot be run: {error}"
+        raise CannotRunError(problem.kernel.path, cause, "Mend that to have it checked.", error.fault.line) from None
+    plan = _Plan(lab, oracle)
+    plan.add_all(recording.calls)
+    faults = list(dict.fromkeys([*plan.rehearser.faults, *recording.faults]))
+    if not plan.screens:
+        if faults:
+            raise CannotRunError(problem.kernel.path, f"it cannot be run: {faults[0]}", "Mend that to have it checked.")
+        mend = "Give a script or a pytest file that calls it, with --driver."
+        raise NoCallsError(problem.kernel.path, "nothing calls it in a way that launches a kernel", mend)
+
+    reached = {kernel for each in plan.settled for kernel in each.vetting.writers}
+    idle = unreached(problem.kernel.source, reached)
+    notes = plan.notes()
+    if idle:
+        notes.append(f"no call checks {_listed(idle)}, so only portability changes were made there")
+    if faults:
+        more = f" (and {len(faults) - 1} more)" if faults[1:] else ""
+        notes.append(f"some calls are left out: {faults[0]}{more}")
+    if recording.doubts:
+        notes.append(f"the input fails checks of its driver here: {', '.join(recording.doubts[:_MOST_NAMED])}")
+    return Probe(
+        problem,
+        oracle,
+        plan.timed(),
+        tuple(each.draw for each in plan.screens),
+        tuple(plan.declared),
+        plan.screens[0].vetting,
+        False,
+        tuple(notes),
+        frozenset(idle),
+        plan.rebuilt(),
+        len(faults),
+    )
+
+
+class _Plan:
+    def __init__(self, lab: Lab, oracle: Oracle) -> None:
+        self.rehearser = Rehearser(lab, oracle)
+        self.screens: list[Settled] = []  # light; every entry and kernel is among them
+        self.declared: list[Draw] = []
+        self.settled: list[Settled] = []
+        self._usable: list[Rehearsed] = []  # at their recorded sizes, the smallest first
+        self._large: list[Rehearsed] = []  # those that the interpreter cannot run whole
+
+    def add_all(self, calls: Iterable[Call]) -> None:
+        found = [self.rehearser.rehearsed(call) or self._forward_only(call) for call in calls]
+        for rehearsed in sorted(filter(None, found), key=lambda each: (each.work, each.elements)):
+            if not self._add(rehearsed) and (forward := self._forward_only(rehearsed.call)):
+                self._add(forward)
+        self._add_samples()
+        for screen in list(self.screens):
+            if not screen.draw.sample and (ragged := self.rehearser.ragged(screen)):
+                self.screens.append(ragged)
+
+    def timed(self) -> tuple[Draw, ...]:
+        """The largest calls, until each entry and kernel is in one."""
+        largest = _covering(sorted(self._usable, key=lambda each: -each.elements), lambda each: each.route)
+        return tuple(self._like(each).draw_of(replace(each.call, timed=True)) for each in largest)
+
+    def rebuilt(self) -> tuple[Draw, ...]:
+        """Recorded calls whose switches or types no timed one has, so that they need builds of their own."""
+        calls = sorted(self._usable, key=lambda each: -each.elements)
+        timed = _covering(calls, lambda each: each.route)
+        others = _covering([*timed, *calls], lambda each: each.branches)[len(timed) :]
+        return tuple(self._like(each).draw_of(each.call) for each in others[:_MOST_NAMED])
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self._large:
+            sampled = sum(draw.sample is not None for draw in {*self.declared, *(e.draw for e in self.screens)})
+            notes.append(
+                f"too large for the interpreter: {len(self._large)} of {len(self._usable)} calls; "
+                f"a sample of the programs was checked for {sampled}"
+                + (", and the same kernels ran whole at smaller sizes" if self._is_whole() else "")
+            )
+        quirks: dict[str, str] = {}
+        for each in self.settled:
+            entry = each.draw.call.entry
+            quirks |= {sighting.offence: f"in the input, {sighting.detail}" for sighting in each.vetting.sightings}
+            if "zeroed memory" in each.draw.allowances and not each.draw.sample:
+                quirks["zeroed"] = f"a result of `{entry}` comes from memory that nothing wrote, taken as zero"
+            elif each.vetting.indefinite and not each.draw.sample:
+                name = each.vetting.indefinite[0]
+                quirks["partly"] = f"`{entry}` leaves part of {name} unwritten, NaN or to chance; that is not compared"
+        return [*notes, *quirks.values()]
+
+    def _add(self, recorded: Rehearsed) -> bool:
+        """Run it whole if the interpreter can, and smaller too if it has a branch that no case has yet."""
+        whole = self._settled(recorded) if recorded.work <= WHOLE_WORK else None
+        if recorded.work <= WHOLE_WORK and not whole:
+            return False
+        needs_screen = recorded.route - {each for screen in self.screens for each in screen.rehearsed.route}
+        is_new = recorded.branches - {each for seen in self.settled for each in seen.rehearsed.branches}
+        light = whole
+        if recorded.work > LIGHT_WORK and (needs_screen or is_new):
+            smaller = self.rehearser.shrunk(recorded)
+            if smaller is not recorded and smaller.work <= 2 * WHOLE_WORK:
+                light = self._settled(smaller) or whole
+            light = light or self._settled(recorded, None if recorded.work <= 2 * WHOLE_WORK else _SAMPLED_PROGRAMS)
+            if not light:
+                return False
+        if light and needs_screen:
+            self.screens.append(light)
+        extras = [each.draw for each in (whole, light) if each and each not in self.screens]
+        self.declared += dict.fromkeys(extras)
+        self._usable.append(recorded)
+        if not any(each.rehearsed is recorded and not each.draw.sample for each in self.settled):
+            self._large.append(recorded)
+        return True
+
+    def _add_samples(self) -> None:
+        """For the largest calls that have so far been checked only through others."""
+        waiting = [each for each in self._large if all(seen.rehearsed is not each for seen in self.settled)]
+        affordable = [each for each in waiting[::-1] if each.elements <= _PATCHY_ELEMENTS]
+        for large in _covering(affordable, lambda each: each.route)[:_MOST_PATCHY]:
+            if draw := self.rehearser.patchy(large, self._like(large)):
+                self.declared.append(draw)
+
+    def _settled(self, rehearsed: Rehearsed, sample: int | None = None) -> Settled | None:
+        if settled := self.rehearser.settled(rehearsed, sample):
+            self.settled.append(settled)
+        return settled
+
+    def _forward_only(self, call: Call) -> Rehearsed | None:
+        if not call.recorded or call.recorded.gradients == "none":
+            return None
+        return self.rehearser.rehearsed(replace(call, recorded=replace(call.recorded, gradients="none")))
+
+    def _like(self, recorded: Rehearsed) -> Settled:
+        """The settled case that is nearest to it."""
+        return max(
+            self.settled,
+            key=lambda each: (each.rehearsed is recorded, len(each.rehearsed.branches & recorded.branches)),
+        )
+
+    def _is_whole(self) -> bool:
+        return not any(each.draw.sample for each in self.settled)
+
+
+def _covering(calls: list[Rehearsed], features: Callable[[Rehearsed], set[object]]) -> list[Rehearsed]:
+    """Each call that has a feature which none before it has."""
+    seen: set[object] = set()
+    kept = []
+    for call in calls:
+        if features(call) - seen:
+            kept.append(call)
+            seen |= features(call)
+    return kept
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(names))
