@@ -42,7 +42,7 @@ class Batch:
 
 def port_paths(batch: Batch, settings: Settings) -> bool:
     """Whether every kernel was ported, and fast enough."""
-    inputs = in_shard(discover(batch.paths, exclude=batch.out), batch.shard)
+    inputs = in_shard(discover(batch.paths, batch.out, settings.driver), batch.shard)
     for item in inputs:
         if item.path.resolve().is_relative_to((batch.out / "kernels").resolve()):
             raise UsageError(f"{item.path}: results would overwrite this input. Choose another --out.")

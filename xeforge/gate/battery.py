@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import get_args
 
 from xeforge.gate import cases
-from xeforge.gate.original import draw_for, program_count, vet, within_programs
 from xeforge.gate.findings import Probe
+from xeforge.gate.original import draw_for, program_count, vet, within_programs
 from xeforge.gate.questions import Vetting
 from xeforge.gate.rehearsing import behaves_as
 from xeforge.problem import Call, is_small, resize

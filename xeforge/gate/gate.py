@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from xeforge.facts import Trace
 from xeforge.gate import cases, reach, structure
 from xeforge.gate.battery import Battery, RecordedBattery
+from xeforge.gate.findings import Probe
 from xeforge.gate.imports import check_text
 from xeforge.gate.original import needs_values
-from xeforge.gate.findings import Probe
 from xeforge.gate.questions import RULE, Submission
 from xeforge.gate.rehearsing import behaves_as
 from xeforge.gate.verdict import Check, RejectedError, Rejection, reject
@@ -90,7 +90,10 @@ class Gate:
         small = screened.traces[len(self.probe.timed) :]
         reached = {branch for trace in small for branch in structure.branches(trace)}
         # The last screen of each entry, which is its ragged one if the calls are recorded.
-        lasts = {(draw.call.entry, structure.kernels(trace)): (draw, trace) for draw, trace in zip(screens, small, strict=True)}
+        lasts = {
+            (draw.call.entry, structure.kernels(trace)): (draw, trace)
+            for draw, trace in zip(screens, small, strict=True)
+        }
         if self._is_recorded:
             self._check_configs(program, *zip(*lasts.values(), strict=True))
             self._check_other_builds(program)
@@ -123,7 +126,9 @@ class Gate:
                     raise
             # It reads tensor values on the host, so only a call on real tensors can be traced.
             real = draw if self._is_recorded else self.probe.screens[-1]
-            return self.lab.compiler.call(DRY_RUN, DryRun(program, real, build, real_tensors=True), patience=3)
+            return self.lab.compiler.call(
+                DRY_RUN, DryRun(program, real, build, real_tensors=True), patience=3
+            )
 
     def judge(self, case: Case, results: tuple[Stored, ...]) -> float:
         """The worst element's error."""
@@ -238,7 +243,9 @@ class Gate:
         if missed and not self._is_recorded:
             for draw in self._battery.draws([cases.rounded(self.probe.timed[0].call)]):
                 missed -= structure.branches(self._run(screened.program, (Case(draw),)).traces[0])
-        for kernel, switch, value in sorted(missed.difference(*map(structure.branches, self.original_traces))):
+        for kernel, switch, value in sorted(
+            missed.difference(*map(structure.branches, self.original_traces))
+        ):
             branch = f"`{kernel}`{f' with {switch}={value}' if switch else ''}"
             raise reject(
                 "structure", "unreached", f"{branch} runs at the benchmark size, but in no case checked here"

@@ -6,7 +6,18 @@ from pathlib import Path
 from xeforge.facts import Precision, Trace
 from xeforge.gate.verdict import Rejection
 from xeforge.problem import Call, TensorSpec
-from xeforge.runtime.messages import Case, Draw, Drive, Offence, Program, Recording, Rehearsal, Sighting, Stored, Weight
+from xeforge.runtime.messages import (
+    Case,
+    Draw,
+    Drive,
+    Offence,
+    Program,
+    Recording,
+    Rehearsal,
+    Sighting,
+    Stored,
+    Weight,
+)
 from xeforge.runtime.worker import Task
 
 

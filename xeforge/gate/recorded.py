@@ -23,16 +23,22 @@ _DRIVER_SECONDS = 90
 def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
     oracle = Oracle(Program(problem.kernel, any_vendor=True, is_input=True), None, True, precision)
     try:
-        recording = lab.judge.call(DRIVE, Drive(oracle.original, problem.drivers, _DRIVER_SECONDS), patience=2)
+        recording = lab.judge.call(
+            DRIVE, Drive(oracle.original, problem.drivers, _DRIVER_SECONDS), patience=2
+        )
     except WorkerError as error:
         cause = f"it cannot be run: {error}"
-        raise CannotRunError(problem.kernel.path, cause, "Mend that to have it checked.", error.fault.line) from None
+        raise CannotRunError(
+            problem.kernel.path, cause, "Mend that to have it checked.", error.fault.line
+        ) from None
     plan = _Plan(lab, oracle)
     plan.add_all(recording.calls)
     faults = list(dict.fromkeys([*plan.rehearser.faults, *recording.faults]))
     if not plan.screens:
         if faults:
-            raise CannotRunError(problem.kernel.path, f"it cannot be run: {faults[0]}", "Mend that to have it checked.")
+            raise CannotRunError(
+                problem.kernel.path, f"it cannot be run: {faults[0]}", "Mend that to have it checked."
+            )
         mend = "Give a script or a pytest file that calls it, with --driver."
         raise NoCallsError(problem.kernel.path, "nothing calls it in a way that launches a kernel", mend)
 
@@ -45,7 +51,9 @@ def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
         more = f" (and {len(faults) - 1} more)" if faults[1:] else ""
         notes.append(f"some calls are left out: {faults[0]}{more}")
     if recording.doubts:
-        notes.append(f"the input fails checks of its driver here: {', '.join(recording.doubts[:_MOST_NAMED])}")
+        notes.append(
+            f"the input fails checks of its driver here: {', '.join(recording.doubts[:_MOST_NAMED])}"
+        )
     return Probe(
         problem,
         oracle,
@@ -95,7 +103,9 @@ class _Plan:
     def notes(self) -> list[str]:
         notes = []
         if self._large:
-            sampled = sum(draw.sample is not None for draw in {*self.declared, *(e.draw for e in self.screens)})
+            sampled = sum(
+                draw.sample is not None for draw in {*self.declared, *(e.draw for e in self.screens)}
+            )
             notes.append(
                 f"too large for the interpreter: {len(self._large)} of {len(self._usable)} calls; "
                 f"a sample of the programs was checked for {sampled}"
@@ -104,12 +114,18 @@ class _Plan:
         quirks: dict[str, str] = {}
         for each in self.settled:
             entry = each.draw.call.entry
-            quirks |= {sighting.offence: f"in the input, {sighting.detail}" for sighting in each.vetting.sightings}
+            quirks |= {
+                sighting.offence: f"in the input, {sighting.detail}" for sighting in each.vetting.sightings
+            }
             if "zeroed memory" in each.draw.allowances and not each.draw.sample:
-                quirks["zeroed"] = f"a result of `{entry}` comes from memory that nothing wrote, taken as zero"
+                quirks["zeroed"] = (
+                    f"a result of `{entry}` comes from memory that nothing wrote, taken as zero"
+                )
             elif each.vetting.indefinite and not each.draw.sample:
                 name = each.vetting.indefinite[0]
-                quirks["partly"] = f"`{entry}` leaves part of {name} unwritten, NaN or to chance; that is not compared"
+                quirks["partly"] = (
+                    f"`{entry}` leaves part of {name} unwritten, NaN or to chance; that is not compared"
+                )
         return [*notes, *quirks.values()]
 
     def _add(self, recorded: Rehearsed) -> bool:
@@ -124,7 +140,9 @@ class _Plan:
             smaller = self.rehearser.shrunk(recorded)
             if smaller is not recorded and smaller.work <= 2 * WHOLE_WORK:
                 light = self._settled(smaller) or whole
-            light = light or self._settled(recorded, None if recorded.work <= 2 * WHOLE_WORK else _SAMPLED_PROGRAMS)
+            light = light or self._settled(
+                recorded, None if recorded.work <= 2 * WHOLE_WORK else _SAMPLED_PROGRAMS
+            )
             if not light:
                 return False
         if light and needs_screen:

@@ -19,7 +19,12 @@ _ELEMENTS_IN_WORK = 4096  # drawing, copying and comparing cost too
 _REHEARSED_PROGRAMS = 3
 _MOST_RESIZES = 14
 _MOST_RAGGED = 5
-_FALLBACKS: tuple[set[Allowance], ...] = (set(), {"own types"}, {"zeroed memory"}, {"own types", "zeroed memory"})
+_FALLBACKS: tuple[set[Allowance], ...] = (
+    set(),
+    {"own types"},
+    {"zeroed memory"},
+    {"own types", "zeroed memory"},
+)
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,9 @@ class Rehearser:
     def patchy(self, large: Rehearsed, like: Settled) -> Draw | None:
         """A sample of the call's programs, compared where they write."""
         allowances = like.draw.allowances - {"zeroed memory"}
-        draw = _straying(Draw(large.call, (), 0, 0, "recorded", sample=4, allowances=allowances), large.strays)
+        draw = _straying(
+            Draw(large.call, (), 0, 0, "recorded", sample=4, allowances=allowances), large.strays
+        )
         return None if vet(self._lab, self._oracle, Case(draw)).fault else draw
 
     def shrunk(self, large: Rehearsed) -> Rehearsed:
@@ -191,7 +198,9 @@ def _sizes(call: Call) -> dict[int, int]:
 
 def _shapes(call: Call, as_recorded: bool = False) -> list[tuple[int, ...]]:
     tensors = [arg for arg in call.args if isinstance(arg, TensorSpec)]
-    return [tuple(int(name or 0) for name in each.axis_names) if as_recorded else each.shape for each in tensors]
+    return [
+        tuple(int(name or 0) for name in each.axis_names) if as_recorded else each.shape for each in tensors
+    ]
 
 
 def _with_sizes(call: Call, more: dict[int, int], with_numbers: bool) -> Call:

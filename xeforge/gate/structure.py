@@ -58,7 +58,9 @@ def samples_compare(trace: Trace, original: Trace, case: Case) -> bool:
     if [each.grid for each in trace.launches] == [each.grid for each in original.launches]:
         return True
     if not case.draw.is_patchy:
-        detail = "it changes a grid, and only a sample of the programs can be run; give the driver a smaller call"
+        detail = (
+            "it changes a grid, and only a sample of the programs can be run; give the driver a smaller call"
+        )
         raise reject("structure", "unreached", detail, case=case)
     combines = any(each.kind in ("compute", "library") for each in original.operators)
     return len(trace.launches) == len(original.launches) == 1 and not combines

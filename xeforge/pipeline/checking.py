@@ -1,16 +1,18 @@
 """Puts one candidate, from anywhere, through the gate."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xeforge.errors import InputError, UsageError
-from xeforge.gate import Gate, RejectedError, WrongInputError, duel, probe
-from xeforge.pipeline.opening import load
+from xeforge.gate import Gate, RejectedError, WrongInputError, duel
+from xeforge.pipeline.opening import load, open_gate
 from xeforge.pipeline.results import Evidence
 from xeforge.pipeline.run import Run, open_run
 from xeforge.pipeline.settings import Settings
 from xeforge.problem import Input, Module, Problem, load_module
+from xeforge.problem.modules import require_entry
+from xeforge.problem.siblings import in_place_of
 from xeforge.runtime.lab import Lab
 
 
@@ -28,6 +30,7 @@ class Verdict:
     original_ms: float | None = None
     candidate_ms: float | None = None
     speedup: float | None = None
+    note: str | None = None  # what recorded calls left unchecked
 
 
 def check_files(original: Path, candidate: Path, settings: Settings, with_speed: bool) -> Verdict:
@@ -41,7 +44,7 @@ def check_files(original: Path, candidate: Path, settings: Settings, with_speed:
         except InputError as error:
             return Verdict(False, "input", str(error), "cannot_run", error.line)
         try:
-            module = load_module(candidate)
+            module = load_module(candidate) if problem.drivers else require_entry(load_module(candidate))
         except InputError as error:
             return Verdict(False, "compile", str(error), "build", error.line)
         return check_candidate(problem, module, run, lab, with_speed)
@@ -49,14 +52,17 @@ def check_files(original: Path, candidate: Path, settings: Settings, with_speed:
 
 def check_candidate(problem: Problem, candidate: Module, run: Run, lab: Lab, with_speed: bool) -> Verdict:
     try:
-        probed = probe(problem, lab, run.settings.precision)
+        gate, _ = open_gate(problem, run, lab)
     except InputError as error:
         kind = "wrong_input" if isinstance(error, WrongInputError) else "cannot_run"
         return Verdict(False, "input", str(error), kind, error.line)
-    if probed.ignores_input:
+    if gate.probe.ignores_input:
         reason = f"{problem.kernel.path}: its output does not depend on its input, so it can check nothing"
         return Verdict(False, "input", reason, "ignores_input")
-    return judge_candidate(Gate(probed, lab, run.knowledge), candidate, with_speed)
+    if problem.drivers:
+        candidate = in_place_of(gate.probe.problem.kernel, candidate)
+    verdict = judge_candidate(gate, candidate, with_speed)
+    return replace(verdict, note="; ".join(gate.probe.notes) or None) if problem.drivers else verdict
 
 
 def judge_candidate(gate: Gate, candidate: Module, with_speed: bool) -> Verdict:

@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from xeforge.errors import InputError
-from xeforge.gate import RejectedError, TooLargeError
+from xeforge.gate import CannotRunError, RejectedError
+from xeforge.gate.original import CANNOT_RUN
 from xeforge.pipeline.describing import describe
 from xeforge.pipeline.evolution.briefs import STAGE
 from xeforge.pipeline.evolution.evolving import evolve, open_checkpoint
@@ -35,7 +36,7 @@ def port_problem(
         with blaming_input(problem, run):
             begin("probe")
             return _ported(open_trials(problem, run, lab), run, begin, folder)
-    except TooLargeError as error:
+    except CannotRunError as error:
         return unverified(problem, run, lab, error)
 
 
@@ -51,7 +52,10 @@ def blaming_input(problem: Problem, run: Run) -> Iterator[None]:
         raise InputError(path, str(error), mend, error.line) from None
     except RejectedError as rejected:
         cause = f"it cannot be made to run on the {run.target.device.title}: {rejected.rejection.reason}"
-        raise InputError(path, cause, "Mend that, and port it again.") from None
+        # A port that is known to compute something else is never handed back, not even as unverified.
+        is_wrong = rejected.rejection.check == "numerics" and rejected.rejection.kind not in CANNOT_RUN
+        kind = CannotRunError if problem.drivers and not is_wrong else InputError
+        raise kind(path, cause, "Mend that, and port it again.") from None
 
 
 def _ported(opening: Opening, run: Run, begin: Callable[[str], None], folder: RunFolder | None) -> Outcome:

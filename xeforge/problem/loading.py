@@ -5,7 +5,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from xeforge.errors import InputError
+from xeforge.errors import InputError, UsageError
 from xeforge.problem.layouts import find_reference, find_spec
 from xeforge.problem.modules import (
     has_examples,
@@ -45,6 +45,8 @@ def load_problem(
     """`spec`, `reference` and `driver` take the place of the files that would be found beside the kernel."""
     kernel = load_module(item.path)
     if driver:
+        if not driver.is_file():
+            raise UsageError(f"{driver}: there is no such file. Check the path given to --driver.")
         return _driven(item.name, kernel, _driver(driver, kernel), Driver(kernel, is_fallback=True))
     reference = (reference or find_reference(item.path)) if use_reference else None
     oracle = load_reference(reference) if reference else None
@@ -73,7 +75,9 @@ def problem_from_examples(path: Path, source: str, entry: str, examples: bytes |
     kernel = module_from(path, source)
     kernel = replace(kernel, entry=entry or kernel.entry)
     if examples is not None:
-        script = Module(kernel.path.with_name("examples.py"), _CALL_ON_EXAMPLES.format(entry=kernel.entry), "")
+        script = Module(
+            kernel.path.with_name("examples.py"), _CALL_ON_EXAMPLES.format(entry=kernel.entry), ""
+        )
         return _driven(path.stem, kernel, Driver(script, examples))
     if has_examples(kernel):
         return Problem(path.stem, require_entry(kernel), None, (), _digest(_texts(kernel)))

@@ -3,13 +3,15 @@
 import ast
 import contextlib
 import functools
+import os
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 from xeforge.errors import InputError
-from xeforge.problem.records import Sibling
+from xeforge.problem.records import Module, Sibling
 from xeforge.problem.text import MAX_SOURCE_BYTES, read_text
 
 _MOST_SIBLINGS = 300
@@ -30,7 +32,10 @@ def find_siblings(path: Path, source: str, beside: Path | None = None) -> tuple[
     own = Sibling(import_name(path, source), path, source)
     top = path.parents[own.name.count(".") + own.is_package]
     roots = [top, *path.parents[:_LEVELS_UP], *(beside.parents[:_LEVELS_UP] if beside else ())]
-    own_packages = {own.name.partition(".")[0], *([import_name(beside, "").partition(".")[0]] if beside else ())}
+    own_packages = {
+        own.name.partition(".")[0],
+        *([import_name(beside, "").partition(".")[0]] if beside else ()),
+    }
     found, pending = {own.name: own}, [own]
     while pending and len(found) < _MOST_SIBLINGS:
         for name in _imported(pending.pop(0)):
@@ -40,6 +45,19 @@ def find_siblings(path: Path, source: str, beside: Path | None = None) -> tuple[
                 found[name] = sibling
                 pending.append(sibling)
     return tuple(found.values())
+
+
+def in_place_of(original: Module, candidate: Module) -> Module:
+    """The candidate as if it lay where the original does. Siblings that it brings along go first."""
+
+    def place(sibling: Sibling, module: Module) -> str:
+        return os.path.relpath(sibling.path, module.path.parent)
+
+    brought = {place(each, candidate): each.source for each in candidate.siblings}
+    siblings = [
+        replace(each, source=brought.get(place(each, original), each.source)) for each in original.siblings
+    ]
+    return replace(original, source=candidate.source, siblings=(*candidate.siblings, *siblings))
 
 
 def is_imported_beside(path: Path) -> bool:
@@ -82,7 +100,9 @@ def _located(name: str, roots: Sequence[Path], found: dict[str, Sibling]) -> Sib
     if package and not (package in found and found[package].is_package):
         return None
     folders = [found[package].path.parent] if package else roots
-    for file in (file for folder in folders for file in (folder / last / PACKAGE_FILE, folder / f"{last}.py")):
+    for file in (
+        file for folder in folders for file in (folder / last / PACKAGE_FILE, folder / f"{last}.py")
+    ):
         with contextlib.suppress(InputError, OSError):
             if file.is_file():
                 return Sibling(name, file, read_text(file, MAX_SOURCE_BYTES))
@@ -96,4 +116,6 @@ def _is_reserved(package: str) -> bool:
 
 @functools.cache
 def _is_installed(package: str) -> bool:
-    return PathFinder.find_spec(package, [each for each in sys.path if each.endswith("-packages")]) is not None
+    return (
+        PathFinder.find_spec(package, [each for each in sys.path if each.endswith("-packages")]) is not None
+    )

@@ -80,7 +80,10 @@ def _expect(backend: Backend, oracle: Oracle, draw: Draw) -> Expectation:
     results = {}
     for name, truth in truths.items():
         original, places = seen.results[name], None
-        if draw.call.recorded and not (known := definite(truth, original, not oracle.widen, draw.is_patchy)).all():
+        if (
+            draw.call.recorded
+            and not (known := definite(truth, original, not oracle.widen, draw.is_patchy)).all()
+        ):
             places = known.nonzero().reshape(-1)
         pair = _picked(truth, places), _picked(original, places)
         results[name] = replace(_expected(oracle, draw, [pair]), places=places)

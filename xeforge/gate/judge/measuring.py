@@ -60,7 +60,9 @@ def is_written(values: torch.Tensor) -> torch.Tensor:
     return ~((rows == POISONS[0]).all(dim=1) | (rows == POISONS[1]).all(dim=1))
 
 
-def definite(truth: torch.Tensor, original: torch.Tensor, is_same_program: bool, is_patchy: bool) -> torch.Tensor:
+def definite(
+    truth: torch.Tensor, original: torch.Tensor, is_same_program: bool, is_patchy: bool
+) -> torch.Tensor:
     """Which elements two runs settle, that had different poisons and orders of programs."""
     if is_patchy or (original.is_floating_point() and not is_same_program):
         return is_written(original) & is_written(truth)

@@ -83,7 +83,9 @@ def _vet(backend: Backend, oracle: Oracle, cases: tuple[Case, ...]) -> Vetting:
         writers=first.effort.writers,
         indefinite=tuple(name for name, each in expectations[0].results.items() if each.places is not None),
         void=tuple(
-            name for name, each in expectations[0].results.items() if each.places is not None and not len(each.places)
+            name
+            for name, each in expectations[0].results.items()
+            if each.places is not None and not len(each.places)
         ),
     )
     for case, expectation, seen in zip(cases, expectations, observations, strict=True):
@@ -120,7 +122,9 @@ def _completed(results: dict[str, torch.Tensor], expectation: Expectation) -> di
         overlap += int(expectation.results[name].picked(written).sum())
         completed[name] = torch.where(written.reshape(results[name].shape), results[name], completed[name])
     if not overlap:
-        raise reject("numerics", "unwritten", "its first and last programs write nothing that the original's do")
+        raise reject(
+            "numerics", "unwritten", "its first and last programs write nothing that the original's do"
+        )
     return completed
 
 
@@ -202,7 +206,11 @@ def _is_rounding(values: torch.Tensor, expected: Expected, draw: Draw, is_origin
 
 
 def _compare_exactly(
-    where: Callable[[int], str], values: torch.Tensor, expected: Expected, is_original: bool, from_floats: bool
+    where: Callable[[int], str],
+    values: torch.Tensor,
+    expected: Expected,
+    is_original: bool,
+    from_floats: bool,
 ) -> None:
     wrong = values != expected.truth.to(values.dtype)
     if from_floats and not is_original:
@@ -211,7 +219,9 @@ def _compare_exactly(
     count = int(wrong.sum())
     if count > (_TIPPED_SHARE * wrong.numel() if from_floats and is_original else 0):
         place = int(wrong.reshape(-1).to(torch.uint8).argmax())
-        raise _mismatch(where(place), values, expected.truth, place, f"; {count} of {wrong.numel()} elements differ")
+        raise _mismatch(
+            where(place), values, expected.truth, place, f"; {count} of {wrong.numel()} elements differ"
+        )
 
 
 def _element(name: str, shape: torch.Size, places: torch.Tensor | None, place: int) -> str:

@@ -55,7 +55,9 @@ class Arena:
             shift + 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, strides, strict=True))
         )
         size = 2 * _BAND_BYTES + span * width
-        block = torch.empty(size + self._gap, dtype=torch.uint8, device=tensor.device)[:size].fill_(self.poison)
+        block = torch.empty(size + self._gap, dtype=torch.uint8, device=tensor.device)[:size].fill_(
+            self.poison
+        )
         self._blocks[block.data_ptr()] = name, block, span * width
         housed = tensor.new_empty(0).set_(
             block.untyped_storage(), _BAND_BYTES // width + shift, tensor.shape, strides

@@ -16,6 +16,8 @@ import triton.language as tl
 from triton.runtime import interpreter
 from triton.runtime.interpreter import TensorHandle
 
+from xeforge.runtime.inside.dialect import read_as_compiler
+
 _STORED_AS_BITS = {
     "bf16": torch.bfloat16,
     "fp8e4nv": torch.float8_e4m3fn,
@@ -55,10 +57,28 @@ _LIBDEVICE: dict[str, Callable[..., torch.Tensor]] = {
     "fast_dividef": torch.div,
     "fast_expf": torch.exp,
     "fast_logf": torch.log,
+    **{f"fast_{name}f": getattr(torch, name) for name in ("sin", "cos", "tan", "tanh", "log2", "log10")},
+    **{f"{name}_rn": getattr(torch, name) for name in ("add", "sub", "mul", "sqrt", "rsqrt")},
+    **dict.fromkeys(("fma", "fma_rn"), lambda a, b, c: a.double() * b + c),
+    **dict.fromkeys(("exp10", "fast_exp10f"), lambda x: 10**x),
+    **dict.fromkeys(("finitef", "isfinited"), torch.isfinite),
+    "fast_powf": torch.pow,
+    "rcp_rn": torch.reciprocal,
+    "saturatef": lambda x: x.clamp(0, 1),
+    "cbrt": lambda x: x.sign() * x.abs() ** (1 / 3),
+    "normcdf": torch.special.ndtr,
+    "ldexp": torch.ldexp,
+    "llround": lambda x: (x + torch.copysign(torch.tensor(0.5), x)).long(),
+    "float2int_rn": lambda x: x.round().int(),
+    "float2int_rz": lambda x: x.int(),
+    "float2int_rd": lambda x: x.floor().int(),
+    "float2int_ru": lambda x: x.ceil().int(),
+    "float_as_int": lambda x: x.view(torch.int32),
 }
 
 
 def mend_interpreter() -> None:
+    read_as_compiler()
     np.seterr(all="ignore")
     builder = interpreter.interpreter_builder
     # These checks have no effect outside Triton's debug mode, yet take a third of the interpreter's time.
@@ -211,7 +231,9 @@ def _elementwise(function: Callable[..., torch.Tensor]) -> Callable[..., Any]:
     def call(*operands: Any) -> Any:
         tensors = [interpreter.interpreter_semantic.to_tensor(operand) for operand in operands]
         result = function(*(_to_torch(x.handle.data) for x in tensors))
-        dtype = {torch.bool: tl.int1, torch.int64: tl.int64}.get(result.dtype, tensors[0].dtype)
+        floats = (x.dtype for x in tensors if x.dtype.is_floating())
+        exact = {torch.bool: tl.int1, torch.int32: tl.int32, torch.int64: tl.int64}
+        dtype = exact.get(result.dtype) or next(floats, tensors[0].dtype)
         is_block = any(x.type.is_block() for x in tensors)
         handle = TensorHandle(result.numpy().astype(interpreter._get_np_dtype(dtype)), dtype)
         return tl.tensor(handle, tl.block_type(dtype, list(result.shape)) if is_block else dtype)

@@ -4,11 +4,11 @@ import torch
 
 from xeforge.facts import Build, Trace
 from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.inside.calls.replay import subject_for
 from xeforge.runtime.inside.compiling import build
 from xeforge.runtime.inside.integrity import unpatched
 from xeforge.runtime.inside.launches import Intercepted, intercept
 from xeforge.runtime.inside.recording import Recorder
-from xeforge.runtime.inside.calls.replay import subject_for
 from xeforge.runtime.inside.storage import named_outputs
 from xeforge.runtime.messages import DryRun
 

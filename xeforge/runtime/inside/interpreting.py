@@ -87,7 +87,9 @@ class Watcher:
         try:
             with (
                 self._checking(),
-                mock.patch.multiple(builder, set_grid_idx=enter_chosen, set_grid_dim=lambda *_: set_grid(*grid)),
+                mock.patch.multiple(
+                    builder, set_grid_idx=enter_chosen, set_grid_dim=lambda *_: set_grid(*grid)
+                ),
             ):
                 launch.run((len(programs),))
             self.share = len(programs) / total if total else 1.0

@@ -2,11 +2,13 @@
 
 import contextlib
 import inspect
+import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 from unittest import mock
 
+import torch
 from triton.runtime import JITFunction
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources
@@ -40,6 +42,25 @@ class Intercepted:
         return self._run(self.grid, warmup=True)
 
 
+class _Unbuilt:
+    """What `kernel.warmup` gives without a GPU. Host code sizes its grid by it, and may launch through it."""
+
+    n_regs, n_spills, metadata = 32, 0, types.SimpleNamespace(shared=1024)
+
+    def __init__(self, kernel: Any, options: dict[str, Any]) -> None:
+        self._kernel, self._options = kernel, options
+
+    def _init_handles(self) -> None:
+        pass
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        def launch(*args: Any, stream: object = None) -> Any:
+            given = self._kernel.arg_names[: len(args)]
+            return self._kernel[grid](*args, **{k: v for k, v in self._options.items() if k not in given})
+
+        return launch
+
+
 @contextlib.contextmanager
 def intercept(handle: Callable[[Intercepted], Any], choice: Choice, compiler: str) -> Iterator[None]:
     """Send each launch to `handle`. Options that `compiler` (a vendor) lacks are recorded, but not passed."""
@@ -51,6 +72,8 @@ def intercept(handle: Callable[[Intercepted], Any], choice: Choice, compiler: st
             signature = inspect.signature(kernel.fn)
             names = signature.parameters
             passed = {name: value for name, value in kwargs.items() if name in names or name not in foreign}
+            if warmup and not (torch.cuda.is_initialized() or torch.xpu.is_initialized()):
+                return _Unbuilt(kernel, kwargs)
             if warmup:
                 return run(kernel, *args, grid=grid, warmup=True, **passed)
             bound = signature.bind(*args, **{name: value for name, value in kwargs.items() if name in names})

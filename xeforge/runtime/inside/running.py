@@ -93,7 +93,13 @@ def _arena(backend: Backend, draw: Draw, other_poison: bool) -> Arena:
 
 class _Call:
     def __init__(
-        self, backend: Backend, subject: Subject, arena: Arena, case: Case, skip_launches: bool, backwards: bool
+        self,
+        backend: Backend,
+        subject: Subject,
+        arena: Arena,
+        case: Case,
+        skip_launches: bool,
+        backwards: bool,
     ) -> None:
         self._backend, self._subject, self._arena, self._case = backend, subject, arena, case
         self._skip_launches, self._backwards = skip_launches, backwards
@@ -170,7 +176,9 @@ class _Call:
             Portion(draw.sample, _WORK_IN_SAMPLE) if draw.sample else Portion(),
         )
         watcher.run(launch)
-        self._effort = self._effort.after(launch.name if watcher.has_written else None, watcher.work, watcher.share)
+        self._effort = self._effort.after(
+            launch.name if watcher.has_written else None, watcher.work, watcher.share
+        )
         if pitches := tuple(sorted(watcher.descriptor_pitches)):
             self._builds.append(Build(launch.name, launch.config, descriptor_pitches=pitches))
         return None

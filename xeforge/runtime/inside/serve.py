@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import os
 import pickle
 import pkgutil
@@ -35,10 +36,13 @@ def serve() -> None:
     if setup.mode == "interpreter":
         os.environ["TRITON_INTERPRET"] = "1"  # read while Triton is imported
 
+    gc.disable()  # imports make only long-lived objects
     from xeforge.runtime.inside.backend import Backend
     from xeforge.runtime.inside.faults import describe
 
     backend = Backend(setup, send)
+    gc.freeze()  # makes the collection after each full-size run cheap too
+    gc.enable()
     send(REPLY)
     while True:
         try:

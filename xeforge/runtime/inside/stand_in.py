@@ -12,12 +12,35 @@ from xeforge.runtime.inside.backend import Backend
 _INTERPRETER_CORES = 3
 
 
+class _Event:
+    """Scripts time their calls, and divide by the result."""
+
+    cuda_stream = 0
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *args: 1.0
+
+
+_IDLE = {
+    **dict.fromkeys(("Event", "current_stream", "default_stream"), _Event()),
+    **dict.fromkeys(("set_device", "init", "reset_peak_memory_stats", "reset_max_memory_allocated")),
+    **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved", "device_count"), 1),
+    "is_bf16_supported": True,
+    "is_current_stream_capturing": False,
+}
+
+
 class StandIn:
     def __init__(self, backend: Backend, local: str, available: bool) -> None:
         self._backend, self._local, self._available = backend, local, available
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._backend.api, name)
+        if name.endswith("Tensor") and not self._backend.on_gpu:
+            return getattr(torch, name)
+        if name in _IDLE and not self._backend.on_gpu:
+            return lambda *args, **options: _IDLE[name]
+        own = name != "amp" and hasattr(self._backend.api, name)
+        return getattr(self._backend.api if own else torch.cuda, name)
 
     def is_available(self) -> bool:
         return self._available
@@ -27,6 +50,8 @@ class StandIn:
 
     def device(self, device: object) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
+
+    device_of = _DeviceGuard = device
 
     def synchronize(self, device: object = None) -> None:
         if self._local != "meta":
@@ -63,6 +88,11 @@ class StandIn:
             L2_cache_size=setup.l2_bytes,
             last_level_cache_size=setup.l2_bytes,
             local_mem_size=setup.shared_bytes,
+            warp_size=32,
+            regs_per_multiprocessor=65536,
+            max_threads_per_multi_processor=2048,
+            shared_memory_per_block=setup.shared_bytes,
+            shared_memory_per_multiprocessor=setup.shared_bytes,
             shared_memory_per_block_optin=setup.shared_bytes,
         )
 
@@ -81,6 +111,7 @@ def driver_stand_in(backend: Backend, local: str) -> types.SimpleNamespace:
     return types.SimpleNamespace(
         get_active_torch_device=lambda: torch.device(local),
         get_current_device=lambda: 0,
+        get_current_stream=lambda device=None: 0,
         get_current_target=lambda: types.SimpleNamespace(backend=local, arch=90, warp_size=32),
         utils=types.SimpleNamespace(get_device_properties=lambda index: properties),
     )

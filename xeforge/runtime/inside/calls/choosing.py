@@ -29,7 +29,10 @@ class Taken:
 def chosen(calls: list[Taken]) -> list[Taken]:
     """The smallest and the largest of each route, the smallest with each switch, and then the earliest."""
     by_size = sorted(calls, key=lambda call: call.size)
-    kept = {*{call.route: call for call in by_size}.values(), *{call.route: call for call in by_size[::-1]}.values()}
+    kept = {
+        *{call.route: call for call in by_size}.values(),
+        *{call.route: call for call in by_size[::-1]}.values(),
+    }
     seen: set[object] = set()
     for call in by_size:
         if call in kept or (call.switches - seen and len(kept) < _MOST_FOR_SWITCHES):

@@ -127,7 +127,9 @@ class _Session(Importer):
             for name, each in members.items()
             if is_test(name) and callable(each) and (name not in self._ran or hasattr(each, "pytestmark"))
         }
-        suites = [each for each in members.values() if isinstance(each, type) and hasattr(each, "assertEqual")]
+        suites = [
+            each for each in members.values() if isinstance(each, type) and hasattr(each, "assertEqual")
+        ]
         plain = [
             each
             for each in tests.values()
@@ -176,7 +178,9 @@ class _Session(Importer):
             seed(0)
         torch.set_default_dtype(torch.float32)
         with (
-            mock.patch.multiple(sys, argv=[str(self._driver.script.path)], path=[*sys.path], dont_write_bytecode=True),
+            mock.patch.multiple(
+                sys, argv=[str(self._driver.script.path)], path=[*sys.path], dont_write_bytecode=True
+            ),
             mock.patch.dict(os.environ),
             mock.patch.object(importlib.util, "spec_from_file_location", located),
             # Recorded bytes must not depend on what memory held before.
@@ -216,7 +220,10 @@ def _deadline(seconds: float) -> Iterator[None]:
 def _stored(taken: Taken, file: Path, sets_device: bool) -> Call:
     torch.save(taken.parcel, file)
     # An axis is named by its recorded length, which a resized call still needs.
-    tensors = tuple(TensorSpec(view.shape, view.dtype, axis_names=tuple(map(str, view.shape))) for view in taken.parcel.views)
+    tensors = tuple(
+        TensorSpec(view.shape, view.dtype, axis_names=tuple(map(str, view.shape)))
+        for view in taken.parcel.views
+    )
     dtype = next((each.dtype for each in tensors if "float" in each.dtype), None)
     recorded = Recorded(file, taken.gradients, sets_device=sets_device)
     return Call(taken.entry, taken.entry, tensors, (), dtype, recorded=recorded)

@@ -38,7 +38,9 @@ class Leniency(ast.NodeTransformer):
         with contextlib.ExitStack() as stack:
             for owner, names in _CHECKS:
                 for name in filter(functools.partial(hasattr, owner), names):
-                    stack.enter_context(mock.patch.object(owner, name, self._checking(name)(getattr(owner, name))))
+                    stack.enter_context(
+                        mock.patch.object(owner, name, self._checking(name)(getattr(owner, name)))
+                    )
             stack.enter_context(mock.patch.multiple(triton.testing, do_bench=_once, do_bench_cudagraph=_once))
             stack.enter_context(mock.patch.object(triton.testing.Mark, "run", _two_points))
             yield
@@ -64,6 +66,8 @@ def _two_points(mark: Any, *args: Any, **options: Any) -> None:
     for benchmark in mark.benchmarks if isinstance(mark.benchmarks, list | tuple) else [mark.benchmarks]:
         points, names = list(benchmark.x_vals), benchmark.x_names
         for point in (points[0], points[len(points) // 2]):
-            sizes = dict(zip(names, point if isinstance(point, list | tuple) else [point] * len(names), strict=True))
+            sizes = dict(
+                zip(names, point if isinstance(point, list | tuple) else [point] * len(names), strict=True)
+            )
             for line in benchmark.line_vals:
                 mark.fn(**sizes, **{benchmark.line_arg: line}, **benchmark.args, **passed)

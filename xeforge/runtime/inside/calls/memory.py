@@ -29,7 +29,9 @@ def resized(parcel: Parcel, sizes: Mapping[int, int]) -> Parcel:
         values = viewed(parcel.storages[view.storage], view)
         shape = tuple(sizes.get(size, size) for size in view.shape)
         values = values[tuple(slice(size) for size in shape)]
-        values = values.repeat([math.ceil(new / max(old, 1)) for new, old in zip(shape, view.shape, strict=True)])
+        values = values.repeat(
+            [math.ceil(new / max(old, 1)) for new, old in zip(shape, view.shape, strict=True)]
+        )
         order = sorted(range(len(shape)), key=lambda axis: -(view.strides[axis] or math.inf))
         dense = torch.empty_permuted(shape, order, dtype=values.dtype)
         dense.copy_(values[tuple(slice(size) for size in shape)])

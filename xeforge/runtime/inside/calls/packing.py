@@ -176,7 +176,12 @@ class _Packer(pickle.Pickler):
             return type, (value.__name__, value.__bases__, members)
         used = {name: value.__globals__[name] for name in _globals(value.__code__) & value.__globals__.keys()}
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return _function, (marshal.dumps(value.__code__), dict(sorted(used.items())), value.__defaults__, cells)
+        return _function, (
+            marshal.dumps(value.__code__),
+            dict(sorted(used.items())),
+            value.__defaults__,
+            cells,
+        )
 
 
 def _globals(code: types.CodeType) -> set[str]:

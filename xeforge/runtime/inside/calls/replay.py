@@ -58,7 +58,9 @@ class Replay(Subject):
             outputs = named_outputs(_comparable(result)) if arguments.grid is None else {}
             gradients = self._gradients(list(outputs.values())) if with_gradients else {}
         results = {name: each.detach() for name, each in (outputs | gradients).items()}
-        return NamedResults({name: torch.view_as_real(x) if x.is_complex() else x for name, x in results.items()})
+        return NamedResults(
+            {name: torch.view_as_real(x) if x.is_complex() else x for name, x in results.items()}
+        )
 
     @property
     def tensors(self) -> dict[str, torch.Tensor]:
@@ -141,9 +143,7 @@ class Replay(Subject):
                     self._cotangents[place] = self._arena.house(drawn, "a gradient") if self._arena else drawn
         cotangents = [self._cotangents[place] for place in range(len(outputs))]
         with torch.autograd.set_multithreading_enabled(False):
-            found = torch.autograd.grad(
-                outputs, list(self._leaves.values()), cotangents, allow_unused=True
-            )
+            found = torch.autograd.grad(outputs, list(self._leaves.values()), cotangents, allow_unused=True)
         pairs = zip(self._leaves, found, strict=True)
         return {f"the gradient of {name}": each for name, each in pairs if each is not None}
 

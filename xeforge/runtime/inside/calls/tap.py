@@ -97,7 +97,9 @@ class Tap:
             def noted(instance: Any, *args: Any, **kwargs: Any) -> None:
                 initialise(instance, *args, **kwargs)
                 if type(instance) is owner and hasattr(instance, "__dict__"):
-                    self._origins[id(instance)] = Origin(instance, Arguments(args, kwargs), {**vars(instance)})
+                    self._origins[id(instance)] = Origin(
+                        instance, Arguments(args, kwargs), {**vars(instance)}
+                    )
 
             owner.__init__ = noted
 
@@ -128,7 +130,9 @@ class Tap:
         is_too_large = sum(each.numel() for each in live.storages) > _LARGEST_CALL_BYTES
         if is_too_large and not self._backend.on_gpu:
             self.faults.append(f"a call of `{entry}` is too large to keep without a GPU")
-        if (signature := (entry, live.text, live.views)) in self._seen or (is_too_large and not self._backend.on_gpu):
+        if (signature := (entry, live.text, live.views)) in self._seen or (
+            is_too_large and not self._backend.on_gpu
+        ):
             with self._opened():
                 return run()
         parcel = replace(live, storages=tuple(each.to("cpu", copy=True) for each in live.storages))
