@@ -53,7 +53,9 @@ class _Elementwise(ast.NodeTransformer):
 
 
 def _call(helper: Callable[..., Any], place: ast.AST, *args: ast.expr) -> ast.Call:
-    return ast.copy_location(ast.Call(ast.Name(f"_xeforge{helper.__name__}", ast.Load()), list(args), []), place)
+    return ast.copy_location(
+        ast.Call(ast.Name(f"_xeforge{helper.__name__}", ast.Load()), list(args), []), place
+    )
 
 
 def _logical(is_or: bool, *operands: Callable[[], Any]) -> Any:
@@ -109,22 +111,31 @@ def _branches(function: Callable[..., Any]) -> bool:
 
 def _combined(operation: Any, operands: Any, left: list[Any], right: list[Any]) -> list[Any]:
     dtypes = [each.dtype for each in operands]
-    results = operation.combine_fn(*(_tensor(data, dtype) for data, dtype in zip(left + right, dtypes * 2, strict=True)))
+    results = operation.combine_fn(
+        *(_tensor(data, dtype) for data, dtype in zip(left + right, dtypes * 2, strict=True))
+    )
     return [
         np.broadcast_to(_as_tensor(each).handle.data, model.shape).astype(model.dtype)
-        for each, model in zip(results if isinstance(results, tuple | tl.tuple) else [results], left, strict=True)
+        for each, model in zip(
+            results if isinstance(results, tuple | tl.tuple) else [results], left, strict=True
+        )
     ]
 
 
 def _reduce_in_pairs(operation: Any, operands: Any) -> list[Any]:
     axis, shape = operation.axis, operands[0].handle.data.shape
     arrays = [
-        each.handle.data.reshape(-1) if axis is None else np.moveaxis(each.handle.data, axis, 0) for each in operands
+        each.handle.data.reshape(-1) if axis is None else np.moveaxis(each.handle.data, axis, 0)
+        for each in operands
     ]
     while len(arrays[0]) > 1:
-        arrays = _combined(operation, operands, [each[::2] for each in arrays], [each[1::2] for each in arrays])
+        arrays = _combined(
+            operation, operands, [each[::2] for each in arrays], [each[1::2] for each in arrays]
+        )
     if operation.keep_dims:
-        arrays = [each.reshape([1] * len(shape)) if axis is None else np.moveaxis(each, 0, axis) for each in arrays]
+        arrays = [
+            each.reshape([1] * len(shape)) if axis is None else np.moveaxis(each, 0, axis) for each in arrays
+        ]
     pairs = zip(arrays, operands, strict=True)
     return [operation.to_tensor(data if operation.keep_dims else data[0], each.dtype) for data, each in pairs]
 
