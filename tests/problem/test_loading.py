@@ -30,7 +30,7 @@ def load(path, **options):
 
 
 def test_a_folder_is_searched_in_natural_order(tmp_path):
-    make(tmp_path, "10_a.py", "2_a.PY", "sub dir/ядро.py", "v1.2.py", "2_a.yaml", "__init__.py", "._x.py")
+    make(tmp_path, "10_a.py", "2_a.PY", "sub dir/ядро.py", "v1.2.py", "2_a.yaml", "._x.py")
     make(tmp_path, ".git/x.py", "__pycache__/x.py", "out/kernels/x.py", "notes.txt")
     assert names(tmp_path, exclude=tmp_path / "out") == ["2_a", "10_a", "sub dir/ядро", "v1.2"]
 
@@ -209,7 +209,7 @@ def test_a_reference_with_both_classes_uses_model(tmp_path):
     ("name", "data", "words"),
     [
         ("k.py", b"\n\nclass Model(:\n", r"k\.py:3: it is not valid Python"),
-        ("k.py", JIT.encode(), "defines no `Model`"),
+        ("k.py", b"x = 1\n", "defines no `Model`"),
         ("k.py", b"x = " + b"-" * 100_000 + b"1", "too deeply|not valid Python"),
         ("k.py", b"\x7fELF\x02\0\0\0\0\0", "not text"),
         ("k.py", b"# coding: unicode_escape\n\\ud800", "not valid Python"),

@@ -58,7 +58,8 @@ def load_problem(
         if not (holds_triton(kernel) or _serves_others(item.path)):
             require_entry(kernel)
         tests = [path for path in tests_beside(item.path) if path.is_file()]
-        return _driven(item.name, kernel, Driver(kernel), *(_driver(path, kernel) for path in tests))
+        problem = _driven(item.name, kernel, Driver(kernel), *(_driver(path, kernel) for path in tests))
+        return replace(problem, reference=oracle, digest=_digest(problem.digest, oracle and oracle.source))
     require_entry(kernel)
     spec_text = read_text(spec, MAX_SPEC_BYTES) if spec else ""
     calls = read_spec(spec, spec_text, kernel.entry, variant) if spec else ()
