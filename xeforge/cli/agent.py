@@ -106,8 +106,7 @@ def submit(
     timeout: Timeout = 120,
 ) -> None:
     """Put a candidate through the gate. Exit 1 if it is rejected."""
-    from xeforge.problem.modules import MAX_SOURCE_BYTES
-    from xeforge.problem.text import read_text
+    from xeforge.problem.text import MAX_SOURCE_BYTES, read_text
 
     text = sys.stdin.read() if change == Path("-") else read_text(change, MAX_SOURCE_BYTES)
     with contextlib.closing(_workbench(context)) as workbench:

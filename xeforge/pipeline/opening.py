@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from xeforge.errors import UsageError
 from xeforge.gate import CannotRunError, Gate, Probe, RejectedError, probe
 from xeforge.graph import start_plan
+from xeforge.lint import lint_source
 from xeforge.pipeline.candidates import Candidate, Draft
 from xeforge.pipeline.describing import describe_unverified
 from xeforge.pipeline.results import Change, Outcome
@@ -153,6 +154,8 @@ def unverified(problem: Problem, run: Run, lab: Lab, error: CannotRunError) -> O
     line = f" (line {error.line})" if error.line else ""
     notes = ["it holds no kernel" if is_helper else f"{error.cause}{line}. {error.mend}"]
     outcome = describe_unverified(problem, context, draft, "")
+    findings = lint_source(outcome.source or "", context.device, context.knowledge)
+    notes += [f"lint: {each}" for each in findings if each.severity != "note"][:_MOST_FINDINGS]
     status = "unverified" if problem.drivers and not is_helper else outcome.row.status
     row = replace(outcome.row, status=status, note="; ".join(notes))
     return replace(outcome, row=row, is_settled=not error.is_broken)

@@ -8,8 +8,7 @@ from xeforge.errors import InputError
 from xeforge.pipeline.accounting import text_digest
 from xeforge.pipeline.results import Outcome, Row
 from xeforge.pipeline.run_folder import RunFolder
-from xeforge.problem.modules import MAX_SOURCE_BYTES
-from xeforge.problem.text import read_text
+from xeforge.problem.text import MAX_SOURCE_BYTES, read_text
 from xeforge.report.comparing import Comparison
 from xeforge.report.markdown import markdown_text
 from xeforge.report.page import Overview, page_parts

@@ -1,7 +1,7 @@
 """Makes Triton's interpreter read a kernel as the compiler does.
 
-As shipped, it gives `and`, `or`, `not`, `min` and `max` their Python meaning, under which every block is true,
-and it combines the elements of a custom reduction or scan one at a time.
+As shipped, it gives `and`, `or`, `not`, `min` and `max` their Python meaning, under which every block is
+true, and it combines the elements of a custom reduction or scan one at a time.
 """
 
 import ast
