@@ -77,7 +77,7 @@ def test_facts_are_read_from_a_disassembly_and_a_prefetch_is_no_load(tmp_path):
         "(W) send.ugm (1|M0)   r40   r5  null:0  0x0  0x3000203 // load_block2d.ugm.d16.a64\n"
         "dpas.8x8 (16|M0)  r8:f  r8:f  r40:hf  r72.0:hf\n" * 2
     )
-    assert (read_usage(tmp_path), count_instructions(tmp_path)) == ((128, 192), (2, 2))
+    assert (read_usage(tmp_path), count_instructions(tmp_path)) == ((128, 192, False), (2, 2))
 
 
 def test_a_tool_that_fails_is_quoted_and_sees_no_secret(tmp_path, monkeypatch):

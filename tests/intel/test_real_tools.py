@@ -68,6 +68,11 @@ def test_what_only_a_newer_triton_can_say_is_not_run_and_no_error(lab, tmp_path)
     assert "constexpr_function" in build.not_compiled
 
 
+def test_the_stack_that_libdevice_reserves_is_no_spill(lab, tmp_path):
+    (build,) = lab.to_machine_code(builds_of(WITH_LIBDEVICE, lab, tmp_path))
+    assert (build.not_compiled, build.spill_bytes) == (None, 0)
+
+
 def test_a_port_is_compiled_and_the_benchmark_tabulates_it(run, tmp_path):
     source = (ROOT / "xeforge/doctor/kernels/product.py.txt").read_text().replace("def reference", "def _")
     source += MODEL
@@ -88,5 +93,19 @@ def test_a_port_is_compiled_and_the_benchmark_tabulates_it(run, tmp_path):
     assert int(row["result_block_loads"]) > int(row["input_block_loads"])
 
 
+WITH_LIBDEVICE = """
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+@triton.jit
+def squash(x):
+    places = x + tl.arange(0, 128)
+    tl.store(places, libdevice.tanh(tl.load(places).to(tl.float32)))
+
+def run(x):
+    squash[(1,)](x)
+    return x
+"""
 NEWER_HELPER = "@triton.constexpr_function\ndef halved(x):\n    return x / 2\n\n\n@triton.jit\ndef fetch"
 MODEL = "\n\nclass Model(torch.nn.Module):\n    def forward(self, a, b):\n        return run(a, b)\n"

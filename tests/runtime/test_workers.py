@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import xeforge
 from xeforge.pipeline.run import open_run
 from xeforge.pipeline.settings import Settings
 from xeforge.problem import Call, Module
@@ -49,6 +50,10 @@ def execute(worker, code, patience=1):
         RUN, Run(Program(module), (Case(Draw(Call("", "entry", ()), (), 0, 0)),)), patience
     )
     return [stored.name for stored in outcome.results]
+
+
+def test_a_worker_runs_the_xeforge_that_started_it(runner):
+    execute(runner, f"import xeforge; assert xeforge.__file__ == {xeforge.__file__!r}")
 
 
 @pytest.mark.parametrize(

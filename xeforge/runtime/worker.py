@@ -31,9 +31,16 @@ REPLY, FAULT, WAITING, WORKING, HELD = b"R", b"F", b"W", b"G", b"H"
 
 _LONGEST_REPLY = 64 << 20
 _START_SECONDS = 300
-_LAUNCHER = (
-    "import sys; sys.path.append(sys.argv[1]); from xeforge.runtime.inside.serve import serve; serve()"
-)
+# The parent's own xeforge, even if another is installed. First on the path, its folder would shadow more.
+_LAUNCHER = """
+import importlib.machinery, importlib.util, sys
+spec = importlib.machinery.PathFinder.find_spec("xeforge", [sys.argv[1]])
+sys.modules["xeforge"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["xeforge"])
+sys.path.append(sys.argv[1])
+from xeforge.runtime.inside.serve import serve
+serve()
+"""
 
 
 @dataclass(frozen=True)

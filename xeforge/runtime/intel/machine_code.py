@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -24,6 +24,7 @@ WALL_SECONDS = 5 * CPU_SECONDS
 
 _LARGE_REGISTERS = "-cl-intel-256-GRF-per-thread"
 _REBUILD_ABOVE_SPILL_BYTES, _MOST_WARPS_WITH_LARGE_REGISTERS = 1000, 32
+_SYMBOL_TABLE = "Intel_Symbol_Table_Void_Program"  # a dummy kernel that holds called functions
 _DPAS = re.compile(r"\bdpas\.\d")
 _BLOCK_LOAD = re.compile(r"\)\s+r\d+\s.*load_block2d")  # a prefetch has `null` for its destination
 
@@ -48,6 +49,12 @@ class Code:
     block_loads: int
 
 
+class Usage(NamedTuple):
+    registers: int
+    spill_bytes: int
+    has_stack: bool  # it calls a function, such as libdevice's; spill_bytes is then only a reserve
+
+
 @dataclass(frozen=True)
 class Compiled:
     code: Code
@@ -64,16 +71,22 @@ def compile_recipe(tools: Toolchain, device: Device, recipe: str, config: Config
         kernel = _assemble(ocloc, device, flags, folder)
         # With no register mode given, the driver tries again with the large file after a spill.
         may_rebuild = "GRF" not in flags and config.num_warps <= _MOST_WARPS_WITH_LARGE_REGISTERS
-        if may_rebuild and read_usage(kernel)[1] > _REBUILD_ABOVE_SPILL_BYTES:
-            kernel = _assemble(ocloc, device, f"{flags} {_LARGE_REGISTERS}", folder)
-        code = Code(*read_usage(kernel), reply["shared_bytes"], *count_instructions(kernel))
+        if may_rebuild and read_usage(kernel).spill_bytes > _REBUILD_ABOVE_SPILL_BYTES:
+            flags = f"{flags} {_LARGE_REGISTERS}"
+            kernel = _assemble(ocloc, device, flags, folder)
+        usage = read_usage(kernel)
+        spill_bytes = (
+            _spill_beside_stack(ocloc, device, flags, folder) if usage.has_stack else usage.spill_bytes
+        )
+        code = Code(usage.registers, spill_bytes, reply["shared_bytes"], *count_instructions(kernel))
     return Compiled(code, reply["triton"], reply["has_descriptors"])
 
 
-def read_usage(dump: Path) -> tuple[int, int]:
-    """A thread's registers and spilled bytes, from what `ocloc disasm` wrote."""
-    usage = yaml.safe_load((dump / ".ze_info").read_text())["kernels"][0]["execution_env"]
-    return int(usage["grf_count"]), int(usage.get("spill_size", 0))
+def read_usage(dump: Path) -> Usage:
+    """From what `ocloc disasm` wrote."""
+    kernels = yaml.safe_load((dump / ".ze_info").read_text())["kernels"]
+    usage = next(each for each in kernels if each.get("name") != _SYMBOL_TABLE)["execution_env"]
+    return Usage(int(usage["grf_count"]), int(usage.get("spill_size", 0)), bool(usage.get("has_stack_calls")))
 
 
 def count_instructions(dump: Path) -> tuple[int, int]:
@@ -164,3 +177,13 @@ def _assemble(ocloc: str, device: Device, flags: str, folder: Path) -> Path:
     run_confined([ocloc, "compile", *source, "-o", "kernel.bin", *target, "-options", flags], folder)
     run_confined([ocloc, "disasm", "-file", "kernel.bin", "-dump", str(dump), *target], folder)
     return dump
+
+
+def _spill_beside_stack(ocloc: str, device: Device, flags: str, folder: Path) -> int:
+    """Only the register allocator's own statistics tell. It may try twice, and keeps the better attempt."""
+    statistics = "ShaderDumpEnable=1,DumpToCustomDir=.,VISAOptions=-dumpVISAJsonStatsVerbose"
+    _assemble(ocloc, device, f"{flags} -igc_opts '{statistics}'", folder)
+    attempts = [json.loads(path.read_text())[0] for path in folder.glob("*_entry_*.stats.json")]
+    if not attempts:
+        raise ToolError("it calls a function, and this ocloc does not say what it then spills")
+    return min(int(each["GRFSpillSize"]) if each["numGRFSpillFill"] else 0 for each in attempts)
