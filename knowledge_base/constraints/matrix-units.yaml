@@ -24,6 +24,13 @@ constraints:
     lint: error
     source: intel/intel-xpu-backend-for-triton, third_party/intel/backend/compiler.py; https://github.com/vllm-project/vllm/pull/49327
 
+  - id: dot-tile-follows-size
+    devices: {vendor: xpu}
+    text: For a small size, such as a LoRA rank of 8, the dot is too narrow for Intel's back end.
+    mend: Take the maximum of the tile and 16, and mask the excess.
+    lint: note
+    source: https://github.com/vllm-project/vllm/pull/49327
+
   - id: dot-minimum-k
     topics: [matrix-units]
     text: "A dot's K spans at least 32 bytes: 16 for fp16 and bf16, 8 for fp32, 32 for 8-bit types."

@@ -28,6 +28,7 @@ _WITHOUT_MENDS = (
     arithmetic.narrow_atomics,
     host.process_settings,
     host.uncapped_blocks,
+    host.tiles_without_a_floor,
     host.assumed_strides,
 )
 _RELEVANT = re.compile("torch|triton|cuda|xpu", re.IGNORECASE)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from xeforge.rewrites.portable.hazard import Hazard
+from xeforge.rewrites.portable.narrow import dot_columns
 from xeforge.source import syntax
 from xeforge.source.file import Kernel, Site, SourceFile
 
@@ -73,6 +74,17 @@ def _is_limited(site: Site, block: cst.BaseExpression) -> bool:
         names & syntax.names_read(test) and any(isinstance(part, orderings) for part in syntax.walk(test))
         for test in checks
     )
+
+
+def tiles_without_a_floor(file: SourceFile) -> Iterator[Hazard]:
+    for site in file.sites:
+        for name in sorted(dot_columns(file, site.kernel) & site.bound.keys()):
+            tile = file.value_of(site.arguments[name])
+            calls = {file.qualified(call) or syntax.dotted(call.func) for call in syntax.find(tile, cst.Call)}
+            if "triton.next_power_of_2" in calls and "max" not in calls:
+                yield Hazard(
+                    "dot-tile-follows-size", tile, f"`{name}` is the N of a dot, and has no lower limit."
+                )
 
 
 def assumed_strides(file: SourceFile) -> Iterator[Hazard]:

@@ -32,7 +32,7 @@ def broken_limits(file: SourceFile, device: Device, rules: Sequence[Constraint])
         said = set()
         for place, settings in _launches(file, kernel, device.vendor):
             for bound in choices(file, place):
-                build = _build(file, kernel, settings, bound)
+                build = _build(file, kernel, settings, bound, device.vendor)
                 for rule in rules:
                     if (
                         rule.check
@@ -95,9 +95,13 @@ def _settings(file: SourceFile, call: cst.Call, vendor: str) -> dict[str, cst.Ba
     return found
 
 
-def _build(file: SourceFile, kernel: Kernel, settings: Settings, bound: Mapping[str, Scalar]) -> Build:
+def _build(
+    file: SourceFile, kernel: Kernel, settings: Settings, bound: Mapping[str, Scalar], vendor: str
+) -> Build:
     values = {name: number(file, node, bound) for name, node in settings.items()}
-    intels: dict[str, Scalar] = {name: values[name] for name in ("grf_mode", "warp_size") if name in values}
+    intels: dict[str, Scalar] = {
+        name: values[name] for name in ("grf_mode", "warp_size") if name in values and vendor == "xpu"
+    }
     unsure = _UNSEEN in settings or None in intels.values()
     warps = number(file, settings.get("num_warps", _DEFAULT_WARPS), bound)
     intels = {

@@ -3,7 +3,8 @@
 Each finder yields hazards, most with a mend. `xeforge lint` lists the same hazards.
 """
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 
 from xeforge.proposal import Context, Proposal
 from xeforge.rewrites.portable import (
@@ -16,6 +17,7 @@ from xeforge.rewrites.portable import (
     fills,
     guards,
     libraries,
+    narrow,
     options,
     properties,
     ptx,
@@ -61,13 +63,11 @@ _MOST_ROUNDS = 8  # a mend can uncover a hazard, or write over the mend of one i
 
 
 def make_portable(source: str, context: Context) -> Proposal[str] | None:
-    binding = {
-        each.id
-        for each in context.knowledge.constraints
-        if each.applies(context.device, context.triton_version)
-    }
-    result, done = mended(source, lambda _, hazard: hazard.keeps_results or hazard.rule in binding)
-    effects = "; ".join(dict.fromkeys(FINDERS[finder] for finder, _ in done))
+    constraints = context.knowledge.constraints
+    binding = {each.id for each in constraints if each.applies(context.device, context.triton_version)}
+    finders = FINDERS | {functools.partial(narrow.narrow_tiles, context=context): "narrow dots are padded"}
+    result, done = mended(source, lambda _, hazard: hazard.keeps_results or hazard.rule in binding, finders)
+    effects = "; ".join(dict.fromkeys(finders[finder] for finder, _ in done))
     rules = tuple(dict.fromkeys(rule for _, rule in done))
     return Proposal(result, f"Runs on any device: {effects}.", rules) if done else None
 
@@ -77,11 +77,13 @@ def modernise(source: str) -> str:
     return mended(source, lambda _, hazard: hazard.rule in _AGE_RULES and not hazard.works_on)[0]
 
 
-def mended(source: str, wanted: Callable[[SourceFile, Hazard], bool]) -> tuple[str, list[tuple[Finder, str]]]:
+def mended(
+    source: str, wanted: Callable[[SourceFile, Hazard], bool], finders: Iterable[Finder] = FINDERS
+) -> tuple[str, list[tuple[Finder, str]]]:
     """The source with the wanted hazards mended, and the finder and rule of each."""
     original = file = SourceFile(source)
     done = []
-    for finder in FINDERS:
+    for finder in finders:
         for _ in range(_MOST_ROUNDS):
             hazards = [each for each in finder(file) if each.mend and wanted(file, each)]
             edits = Edits(file)

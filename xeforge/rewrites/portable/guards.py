@@ -15,6 +15,7 @@ from xeforge.rewrites.portable.options import names_amd_option
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
+from xeforge.source.purity import is_pure
 
 _RULE = "vendor-guard"
 _POLITE_ENDS = {"SkipTest", "SystemExit"}  # still wanted where there is no GPU at all
@@ -47,9 +48,20 @@ def _drop_demand(edits: Edits, node: cst.Assert | cst.If, rest: cst.BaseExpressi
     elif isinstance(file.parent(node), cst.If) or getattr(node, "orelse", None):
         _skip_branch(edits, node)
     elif syntax.simple(statement := file.statement_of(node)) or statement is node:
-        edits.remove(statement)
+        edits.remove(_with_empty_shells(file, statement))
     else:
         edits.replace(node, cst.Pass())
+
+
+def _with_empty_shells(file: SourceFile, statement: cst.BaseStatement) -> cst.BaseStatement:
+    """The outermost loop or branch that has nothing else to do."""
+    block = file.parent(statement)
+    shell = block and file.parent(block)
+    if isinstance(shell, cst.For | cst.If) and len(shell.body.body) == 1 and not shell.orelse:
+        is_elif = isinstance(file.parent(shell), cst.If)
+        if not is_elif and is_pure(file, shell.iter if isinstance(shell, cst.For) else shell.test):
+            return _with_empty_shells(file, shell)
+    return statement
 
 
 def _skip_branch(edits: Edits, branch: cst.CSTNode) -> None:
