@@ -163,3 +163,30 @@ def test_a_mask_that_is_filled_in():
         f"{SDPA}(q, k, v, mask)"
     )
     Attending.of(forward, LARGE).check(SMALL)
+
+
+def test_sequences_of_their_own_lengths():
+    forward = f"{POSITIONS}; {SDPA}(q, k, v, (j <= i) & (j < lengths[:, None, None, None]))"
+    lengths = torch.empty(8, dtype=torch.long, device="meta")
+    subject = Attending.of(forward, [*LARGE, lengths], inputs="q, k, v, lengths")
+    assert subject.walk.kind == "band"
+    subject.check([*qkv(3, 1, 70, 70, 16), torch.tensor([0, 5, 66])])
+
+
+def test_heads_last_come_back_in_the_layout_that_they_had():
+    forward = (
+        "torch.einsum('bhqk,bkhd->bqhd', torch.einsum('bqhd,bkhd->bhqk', q, k).softmax(-1), v).contiguous()"
+    )
+    subject = Attending.of(forward, [(8, 1024, 12, 64)] * 3)
+    assert len(schedule(subject.plans[0])[1]) == 1
+    assert assert_same(*subject.models(), tensors([(1, 20, 3, 16)] * 3, torch.half)).is_contiguous()
+
+
+def test_a_rotation_is_one_kernel_and_the_cache_is_joined_in_another():
+    forward = (
+        "h = q.size(-1) // 2; q = q * 0.8 + torch.cat((-q[..., h:], q[..., :h]), -1) * 0.6; "
+        f"k, v = torch.cat([past, k], 2), torch.cat([past, v], 2); {SDPA}(q, k, v)"
+    )
+    subject = Attending.of(forward, [*qkv(8, 12, 1, 1, 64), (8, 12, 300, 64)], inputs="q, k, v, past")
+    assert len(schedule(subject.plans[0])[1]) == 4
+    subject.check([*qkv(1, 2, 3, 3, 12), (1, 2, 40, 12)])

@@ -109,7 +109,7 @@ class _Lowering:
                     f"the reference returns {node.dtype} where the kernel file returns {dtype}"
                 )
             node = stored_as(self._with_rank(tensor), dtype, "cast")
-        if isinstance(base(node), Leaf | Call):
+        if isinstance(base(node), Leaf) or base(node) in self.calls:
             return node
         # PyTorch's outputs follow the layout of their inputs; a kernel file's are dense, row by row.
         order = order if self.bindings.interface.is_plain else tuple(sorted(order))

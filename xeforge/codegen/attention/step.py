@@ -35,7 +35,7 @@ class Stepper:
     def begin(self) -> None:
         kernel = self.kernel
         for part in self.key_parts:
-            address = f"q_ptr + row.to(tl.int64) * q_row + {part.dims} * q_col"
+            address = f"q_ptr + row.to(tl.int64) * q_row + {part.dims}.to(tl.int64) * q_col"
             kernel.call(f"q{part.suffix} = tl.load", address, f"mask=row_mask & {part.mask}", "other=0.0")
             self._upcast(f"q{part.suffix}", 0)
         tensors = (("k", "HEAD", self.key_parts), ("v", self.value_head, self.value_parts))
@@ -47,8 +47,14 @@ class Stepper:
                         kernel.call(
                             f"{name}{part.suffix}_tiles = tl.make_tensor_descriptor", f"{name}_ptr", *shapes
                         )
+        kernel.write("columns = tl.arange(0, BLOCK_N)")
+        for name, _, parts in tensors:
+            for part in parts:
+                offsets = (
+                    f"columns.to(tl.int64)[:, None] * {name}_row + {part.dims}.to(tl.int64) * {name}_col"
+                )
+                kernel.write(f"{name}{part.suffix}_ptrs = {name}_ptr + {offsets}")
         kernel.write(
-            "columns = tl.arange(0, BLOCK_N)",
             f"peak = tl.full([BLOCK_M], {LOWEST}, tl.float32)",
             "total = tl.zeros([BLOCK_M], tl.float32)",
             *(
@@ -116,8 +122,7 @@ class Stepper:
 
     def _load(self, name: str, part: Part, present: str | None) -> None:
         def through_pointers() -> None:
-            start = f"{name}_ptr + tl.cast(start, tl.int64) * {name}_row"
-            address = f"{start} + (columns[:, None] * {name}_row + {part.dims} * {name}_col)"
+            address = f"{name}{part.suffix}_ptrs + tl.cast(start, tl.int64) * {name}_row"
             mask = f"{present} & {part.mask}" if present else part.mask[1:-1]
             self.kernel.call(f"{name}{part.suffix} = tl.load", address, f"mask={mask}", "other=0.0")
 

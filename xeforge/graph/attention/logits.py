@@ -94,6 +94,8 @@ def factor_of(node: Node, at: int) -> Scalar | None:
     if not isinstance(node, Map) or (node.op, at) not in (("mul", 0), ("mul", 1), ("div", 0)):
         return None
     other = node.args[1 - at]
+    while isinstance(other, Map) and other.op == "copy" and not other.shape and "float" in other.dtype:
+        other = other.args[0]
     if not isinstance(other, Scalar) or not 0 < other.hint < math.inf:
         return None
     if node.op == "mul":

@@ -20,6 +20,7 @@ MASK_COST = 0.15  # of applying a bitmap, relative to a score
 LEAST_SECONDS = 3e-6  # no kernel takes less
 RIVAL_WITHIN = 2.0  # the model cannot tell costs that close apart
 ENOUGH_FULL_TILES = 0.3
+FEW_QUERIES = 16
 MOST_SPLITS = 16
 MOST_ROW_SPLITS = 8
 SHORTEST_SHARE = 512  # keys
@@ -48,14 +49,15 @@ def walks(segment: Attend, seen: Survey | None, context: Context) -> list[Walk]:
         return [_split_if_few(Walk(), segment, context)]
     if is_banded and not any(segment.is_planar(test.term) for test in band.rest):
         found = [_band(segment, seen, context)]
+    elif extent(segment.rows).hint <= FEW_QUERIES and (not seen or seen.density > 0.5):
+        return [_split_if_few(Walk(), segment, context)]
     elif seen:
-        found = [_listed(segment, seen, _fitted(segment, tile, context)) for tile in LISTED_TILES]
+        found = [_listed(segment, seen, _fitted(segment, tile, context), context) for tile in LISTED_TILES]
     else:
         found = [Walk("tiles", _fitted(segment, LISTED_TILES[0], context))]
         found.append(_split_if_few(Walk("band" if is_banded else "dense"), segment, context))
         # Lists pay for reading the mask once more when several heads share it.
-        is_shared = extent(segment.mask_batch).hint < extent(segment.batch).hint
-        return found if is_shared and extent(segment.rows).hint >= LISTED_TILES[0][0] else found[::-1]
+        return found if extent(segment.mask_batch).hint < extent(segment.batch).hint else found[::-1]
     if not seen:
         return found
     found.append(Walk("rows", ROW_TILE, has_full_tiles=False, share=seen.tiling(*ROW_TILE).visited))
@@ -76,11 +78,11 @@ def _band(segment: Attend, seen: Survey | None, context: Context) -> Walk:
     return _split_if_few(walk, segment, context)
 
 
-def _listed(segment: Attend, seen: Survey, tile: tuple[int, int]) -> Walk:
+def _listed(segment: Attend, seen: Survey, tile: tuple[int, int], context: Context) -> Walk:
     tiling = seen.tiling(*tile)
     walk = Walk("tiles", tile, tiling.full >= ENOUGH_FULL_TILES, share=tiling.visited)
     if not any(tiling.long) or segment.root.floor is not NO_FLOOR:
-        return walk
+        return _split_if_few(walk, segment, context)
     return replace(walk, splits=min(tiling.excess, MOST_ROW_SPLITS), long=tiling.long)
 
 
@@ -95,7 +97,7 @@ def _split_if_few(walk: Walk, segment: Attend, context: Context) -> Walk:
     """Few queries, as in decoding, would leave most cores idle."""
     *batch, queries, keys = segment.root.logits.shape
     tiles = priors(segment, context)[0].tiles
-    tile = int(tiles["m"] or 0), int(tiles["n"] or 0)
+    tile = walk.tile or (int(tiles["m"] or 0), int(tiles["n"] or 0))
     count = math.ceil(queries.hint / tile[0])
     programs = product(batch).hint * count
     visited = int(keys.hint * walk.share)

@@ -75,6 +75,8 @@ def _offset(index: Index, places: Mapping[Axis, Any]) -> Any:
         elif isinstance(item, Digit):
             below = math.prod(size.hint for size in item.shape[item.dim + 1 :])
             place = _offset(item.flat, places) // below % item.size.hint
+        elif item.window.fill is not None:
+            raise UnknownError
         else:
             place = _offset(item.inner, places) + item.window.start.hint
         offset = offset * item.size.hint + place

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from xeforge.graph.builder import Builder, Lowering, example, only
+from xeforge.graph.builder import Builder, Lowering, Variable, example, only
 from xeforge.graph.nodes import Iota, Node, diagonal, expand, reshape, typed
 from xeforge.graph.operators.slices import per_dimension, span
 from xeforge.graph.operators.views import listed
@@ -66,6 +66,8 @@ def _bitwise(op: str, b: Builder, *operands: Any) -> Node:
 
 def _divide(op: str, b: Builder, input: Any, other: Any) -> Node:
     only(isinstance(input, Node) and input.dtype == "int64" and isinstance(example(other), int))
+    if isinstance(other, Variable):
+        b.scope.require(f"isinstance({b.code(other)}, int)")
     return b.map(op, input, other)
 
 

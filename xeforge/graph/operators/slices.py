@@ -30,6 +30,8 @@ def span(b: Builder, whole: Size, item: Any) -> tuple[Size, Size]:
         else:
             formula = f"{b.scope.code(whole)} + {atom(b.code(bound))}"
             found = b.scope.size("place", formula, whole.hint + example(bound))
+            if isinstance(bound, Variable):
+                b.scope.require(f"{atom(b.code(bound))} < 0")
         if isinstance(bound, Variable) or example(bound) < 0:
             only(found.hint >= 0)
             if not (isinstance(bound, Variable) and bound.formula.isidentifier() and bound.formula[0] == "t"):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from xeforge.facts import item_bytes
 from xeforge.graph.attention.recognition import as_attention
 from xeforge.graph.attention.segment import Attend, attend
-from xeforge.graph.attention.selector import walks
+from xeforge.graph.attention.selector import FEW_QUERIES, walks
 from xeforge.graph.attention.survey import Survey, survey
 from xeforge.graph.nodes import (
     Attention,
@@ -24,8 +24,6 @@ from xeforge.graph.nodes import (
 from xeforge.graph.plan import Plan
 from xeforge.graph.sizes import Scope, atom
 from xeforge.proposal import Context, Proposal
-
-FEW_QUERIES = 16
 
 
 def fuse_attention(plan: Plan, context: Context) -> list[Proposal[Plan]]:
