@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import difflib
-import hashlib
-import linecache
+import io
 import os
-import sys
-import types
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -18,8 +16,13 @@ from xeforge.errors import UsageError, did_you_mean
 from xeforge.facts import Precision
 
 if TYPE_CHECKING:
-    from xeforge.pipeline.results import StageReport
+    import pandas
+
+    from xeforge.notebook.subject import Subject
+    from xeforge.pipeline.results import Outcome, StageReport
     from xeforge.problem import Problem
+
+PathName = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -33,52 +36,61 @@ class Result:
     note: str
     source: str = field(repr=False)
     stages: tuple[StageReport, ...] = field(repr=False)  # each has name, summary, changes and refusals
+    _outcome: Outcome = field(repr=False)
     _problem: Problem = field(repr=False)
+    _subject: Subject = field(repr=False)
 
     @property
     def diff(self) -> str:
         kernel = self._problem.kernel
-        before, after = kernel.source.splitlines(keepends=True), self.source.splitlines(keepends=True)
-        return "".join(difflib.unified_diff(before, after, f"a/{kernel.path.name}", f"b/{kernel.path.name}"))
+        before, after = (io.StringIO(text).readlines() for text in (kernel.source, self.source))
+        lines = difflib.unified_diff(before, after, f"a/{kernel.path.name}", f"b/{kernel.path.name}")
+        return "".join(
+            each if each[-1] == "\n" else f"{each}\n\\ No newline at end of file\n" for each in lines
+        )
 
-    def save(self, path: str | os.PathLike[str] | None = None) -> Path:
+    def save(self, path: PathName | None = None) -> Path:
         """Write to `path`, or into it if it is a folder. The default is NAME_xeforge.py beside the input."""
         original = self._problem.kernel.path
         target = Path(path) if path is not None else original.with_name(f"{original.stem}_xeforge.py")
         if target.is_dir():
             target /= original.name
-        if target.resolve() == original.resolve():
+        if self._subject.text is None and target.resolve() == original.resolve():
             raise UsageError(f"{target}: that is the input. Save the result under another name.")
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(self.source, encoding="utf-8")
         return target
 
     def load(self, *init_args: Any) -> Any:
-        """The model in evaluation mode, on the GPU if there is one; or the function, if the entry is one.
+        """The function, or the model in evaluation mode; or the module, if a driver said what to call.
 
-        With no arguments it is built as for the benchmark. With no GPU it runs on Triton's interpreter.
+        With no arguments a model is built as it was checked. With no GPU it runs on Triton's interpreter.
         """
-        import torch
+        from xeforge.notebook.loading import runnable
 
-        accelerator = torch.accelerator.current_accelerator(check_available=True)
-        if accelerator is None:
-            os.environ.setdefault("TRITON_INTERPRET", "1")
-        module = _imported(self.source)
-        entry = getattr(module, self._problem.kernel.entry)
-        if not isinstance(entry, type):
-            return entry
-        call = next(iter(self._problem.calls), None)
-        model = entry(*(init_args or (call and call.init_args) or getattr(module, "get_init_inputs", list)()))
-        if call and call.dtype and "float8" not in call.dtype and "float" in call.dtype:
-            model.to(getattr(torch, call.dtype))
-        return model.eval().to(accelerator or "cpu")
+        return runnable(self.source, self._subject, self._problem, init_args)
+
+    def to_frame(self) -> pandas.DataFrame:
+        """A row for each change, with the gain so far."""
+        from xeforge.report.frame import changes_frame
+
+        return changes_frame(self._outcome)
+
+    def _repr_html_(self) -> str:
+        from xeforge.report.page import result_html
+
+        return result_html(self._outcome)
 
 
 def refine(
-    kernel: str | os.PathLike[str],
-    *,
+    kernel: object,
+    *example_args: Any,
+    example_kwargs: Mapping[str, Any] | None = None,
+    init_args: Sequence[Any] | None = None,
+    entry: str | None = None,
+    driver: PathName | None = None,
     device: str | None = None,
-    spec: str | os.PathLike[str] | None = None,
+    spec: PathName | None = None,
     stages: str | Sequence[str] | None = None,
     reference: bool = True,
     precision: str = "keep",
@@ -87,50 +99,72 @@ def refine(
     api_base: str | None = None,
     best_of: int = 1,
     max_cost: float | None = None,
+    search: str = "stages",
+    budget: str | None = None,
+    seed: int = 0,
 ) -> Result:
-    """Port one kernel file. The arguments are those of `xeforge port`.
+    """Port a path, source text, a module, a function, or an nn.Module or its class.
 
+    The example arguments are those of one call. `init_args` build a class, and `entry` names what to call
+    in a file or a text. The other keywords are the options of `xeforge port`.
     Raises UsageError for a wrong call, and InputError where the command would give a `failed` row.
     """
     from xeforge.llm import ModelSettings
-    from xeforge.pipeline.opening import load
+    from xeforge.pipeline.evolution.settings import SearchSettings
     from xeforge.pipeline.porting import port_problem
     from xeforge.pipeline.run import open_run
     from xeforge.pipeline.settings import Settings
-    from xeforge.problem import discover
 
-    if not Path(kernel).is_file():
-        raise UsageError(f"{kernel}: there is no such file. Give refine the path of one kernel file.")
+    subject = _subject(kernel, example_args, example_kwargs or {}, init_args, entry)
     settings = Settings(
         device=device,
         spec=None if spec is None else Path(spec),
+        driver=None if driver is None else Path(driver),
         stages=stage_names(stages),
         use_reference=reference,
         precision=as_precision(precision),
         weight_cache=weight_cache,
         model=ModelSettings.resolve(model, api_base, best_of, max_cost),
+        search=SearchSettings.resolve(search, budget, seed),
     )
-    (item,) = discover([Path(kernel)])
     with open_run(settings) as run, contextlib.closing(run.lab()) as lab:
+        problem = subject.problem(run)
         lab.start()
-        problem = load(item, run)
         outcome = port_problem(problem, run, lab)
     row = outcome.row
     assert outcome.source is not None
-    return Result(
-        *(
-            row.status,
-            row.evidence,
-            row.speedup,
-            row.estimated_speedup,
-            row.model_calls,
-            row.cost_usd,
-            row.note,
-        ),
-        outcome.source,
-        outcome.stages,
-        problem,
-    )
+    figures = (row.status, row.evidence, row.speedup, row.estimated_speedup, row.model_calls, row.cost_usd)
+    return Result(*figures, row.note, outcome.source, outcome.stages, outcome, problem, subject)
+
+
+def _subject(
+    kernel: object,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    init_args: Sequence[Any] | None,
+    entry: str | None,
+) -> Subject:
+    """Paths and text need no torch in this process, unless they come with examples."""
+    from xeforge.notebook.subject import Subject
+
+    if isinstance(kernel, str) and "\n" in kernel:
+        text = textwrap.dedent(kernel.removeprefix("\ufeff").replace("\r\n", "\n"))
+        subject = replace(Subject.of_text(text, Path.cwd(), "kernel"), init_args=init_args)
+    elif isinstance(kernel, str | os.PathLike):
+        if not os.path.isfile(kernel):  # noqa: PTH113 (Path.is_file raises on a long line of code)
+            raise UsageError(f"{kernel}: there is no such file. Give refine the path of one kernel file.")
+        subject = Subject(Path(kernel), init_args=init_args)
+    else:
+        from xeforge.notebook.objects import subject_of
+
+        subject = subject_of(kernel, init_args, has_examples=bool(args or kwargs))
+    if entry:
+        subject = replace(subject, entry=entry)
+    if args or kwargs:
+        from xeforge.notebook.objects import with_examples
+
+        return with_examples(subject, args, kwargs)
+    return subject
 
 
 def stage_names(stages: str | Sequence[str] | None) -> tuple[str, ...] | None:
@@ -144,14 +178,3 @@ def as_precision(word: str) -> Precision:
         if word.casefold() == choice:
             return choice
     raise UsageError(f"'{word}' is not a precision. {did_you_mean(word, choices)}")
-
-
-def _imported(source: str) -> Any:
-    """Triton reads a kernel's text through `inspect`, which finds it in the line cache."""
-    name = f"xeforge_result_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
-    file = f"{name}.py"
-    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
-    module = sys.modules[name] = types.ModuleType(name)
-    module.__file__ = file
-    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-    return module

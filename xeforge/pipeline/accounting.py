@@ -26,7 +26,7 @@ def account_for(trials: Trials, winner: Candidate, builds: Iterable[Build]) -> A
         text_digest(original),
         tuple(_steps(trials, winner)),
         citations(winner.draft.changes, trials.context().knowledge),
-        (),
+        gate.cases_passed(winner.screened.program),
         tuple(map(_compiled, builds)),
         _work(trials, trials.baseline),
         _work(trials, winner),

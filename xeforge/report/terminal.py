@@ -100,7 +100,8 @@ def verdict_text(verdict: Verdict) -> str:
     if not verdict.accepted:
         return printable(f"Rejected at {verdict.check}: {verdict.reason}")
     speed = f"{verdict.speedup:.2f}x faster" if verdict.speedup else "speed not measured"
-    return f"Accepted: largest error {verdict.max_error:.2g}, {speed}."
+    note = f"\n{printable(verdict.note)}" if verdict.note else ""
+    return f"Accepted: largest error {verdict.max_error:.2g}, {speed}.{note}"
 
 
 def _table(rows: Sequence[Row]) -> Table:

@@ -53,7 +53,9 @@ def write_patch(folder: RunFolder, names: Sequence[str]) -> Patch:
     def parts() -> Iterator[bytes]:
         for outcome in stored(folder, names):
             path = inputs[outcome.row.kernel]
-            if outcome.source is None or outcome.row.status == "unchanged" or path in patched:
+            if outcome.source is None or text_digest(outcome.source) == outcome.account.input_sha256:
+                continue
+            if path in patched:  # two links to one file
                 continue
             if _is_as_ported(path, outcome):
                 patched.add(path)
