@@ -10,5 +10,5 @@ instruction: >-
   masked loads a fill value, and widen an index to int64 before a product that can pass 2^31. Outputs keep
   their shape and strides.
 topics: [memory, portability]
-source_rules: [coalesce_accesses, group_tiles, stack_rows, widen_offsets]
+source_rules: [coalesce_accesses, group_tiles, order_programs, stack_rows, widen_offsets]
 graph_rules: [choose_layouts]

@@ -10,15 +10,19 @@ from xeforge.rewrites.drop_dot_upcasts import drop_dot_upcasts
 from xeforge.rewrites.drop_needless_copies import drop_needless_copies
 from xeforge.rewrites.drop_needless_fills import drop_needless_fills
 from xeforge.rewrites.drop_synchronisations import drop_synchronisations
+from xeforge.rewrites.exponentiate_in_base_two import exponentiate_in_base_two
 from xeforge.rewrites.fusion import fuse_elementwise_consumers
 from xeforge.rewrites.group_tiles import group_tiles
 from xeforge.rewrites.hoist_invariants import hoist_invariants
 from xeforge.rewrites.loop_over_tiles import loop_over_tiles
 from xeforge.rewrites.narrow_dots import narrow_dots
 from xeforge.rewrites.online_softmax import online_softmax
+from xeforge.rewrites.order_programs import order_programs
 from xeforge.rewrites.portable import make_portable
 from xeforge.rewrites.scale_warps import scale_warps
 from xeforge.rewrites.share_repeated_work import share_repeated_work
+from xeforge.rewrites.skip_masked_tiles import skip_masked_tiles
+from xeforge.rewrites.split_masked_loops import split_masked_loops
 from xeforge.rewrites.stack_rows import stack_rows
 from xeforge.rewrites.tuning import tunables, with_configs
 from xeforge.rewrites.use_descriptors import use_descriptors
@@ -45,6 +49,10 @@ SOURCE_RULES: Mapping[str, Callable[[str, Context], Proposal[str] | None]] = {
     "online_softmax": online_softmax,
     "scale_warps": scale_warps,
     "stack_rows": stack_rows,
+    "exponentiate_in_base_two": exponentiate_in_base_two,
+    "order_programs": order_programs,
+    "skip_masked_tiles": skip_masked_tiles,
+    "split_masked_loops": split_masked_loops,
     "use_descriptors": use_descriptors,
     "widen_offsets": widen_offsets,
 }

@@ -8,7 +8,8 @@ from typing import Any
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.each_kernel import Groundwork, Study, rewrite_kernels
+from xeforge.rewrites.each_kernel import Groundwork, Study
+from xeforge.rewrites.each_product import rewrite_products
 from xeforge.source import syntax
 from xeforge.source.counted_loops import count_loop
 from xeforge.source.descriptors import BlockLoad, Surface, block_loads
@@ -18,9 +19,8 @@ from xeforge.source.launch_edits import add_constexpr, insert_above
 from xeforge.source.launch_values import passed_arguments
 from xeforge.source.snippets import FITS_DESCRIPTOR, PROVIDE_SCRATCH
 from xeforge.source.spelling import Speller
-from xeforge.source.symbolic import ONE, Poly, Symbol, of
+from xeforge.source.symbolic import ONE, Poly, Result, Symbol, of, sources
 from xeforge.source.tidy import LINE_LENGTH
-from xeforge.source.tile_order import tile_order
 
 PATTERN = "tensor-descriptors"
 
@@ -28,7 +28,7 @@ PATTERN = "tensor-descriptors"
 def use_descriptors(source: str, context: Context) -> Proposal[str] | None:
     if not context.device.has_block_io:
         return None
-    result, kernels = rewrite_kernels(source, context, _describe)
+    result, kernels = rewrite_products(source, context, _describe)
     reason = (
         f"Load the dot operands of {kernels} through tensor descriptors, so that whole blocks move at once; "
         "layouts that a descriptor cannot express keep the masked loads."
@@ -44,10 +44,9 @@ def _describe(study: Study) -> Edits | Groundwork | None:
         return None
     if any(file.tl_calls(study.kernel.node, "make_tensor_descriptor")):
         return None
-    order = tile_order(file, flow)
     loads = [
         load
-        for load in block_loads(flow, study.launches, order)
+        for load in block_loads(file, flow, study.launches)
         if isinstance(file.statement_of(load.access.call), cst.SimpleStatementLine)
         and all(_host_knows(study, site, load) for site in sites)
     ]
@@ -67,26 +66,42 @@ def _describe(study: Study) -> Edits | Groundwork | None:
 
 def _rewrite_kernel(edits: Edits, study: Study, loads: Sequence[BlockLoad], switch: str) -> list[BlockLoad]:
     """Gives the loads that it could spell."""
-    tl, names = edits.spell("triton.language"), dict[Surface, str]()
+    tl, names = edits.spell("triton.language"), dict[tuple[Surface, cst.CSTNode | None], str]()
     makers: dict[cst.BaseStatement, list[str]] = defaultdict(list)
     spelt: dict[cst.CSTNode, cst.BaseExpression] = {}
     for load in loads:
         speller = Speller(study.flow.scopes[study.file.statement_of(load.access.call)], tl)
-        starts = [speller.spell_int32(start) for start in load.starts]
+        starts = [_start(study, speller, load, start) for start in load.starts]
         places = _makers(study, load, tl)
         made = next(places, None) if load.surface.base.uniform else min(places, key=_length, default=None)
         if made is None or None in starts:
             continue
-        if load.surface not in names:
+        # A descriptor made in one branch is not there in another.
+        visible = ((load.surface, block) for block in study.file.ancestors(load.access.call))
+        key = next((each for each in visible if each in names), (load.surface, study.file.parent(made[0])))
+        if key not in names:
             stem = load.surface.pointer.removesuffix("_ptr").removesuffix("_pointer")
-            names[load.surface] = syntax.fresh_name(study.fresh_name(f"{stem}_desc"), names.values())
-            makers[made[0]].append(f"{names[load.surface]} = {made[1]}")
-        block = f"{names[load.surface]}.load([{starts[0]}, {starts[1]}])"
+            names[key] = syntax.fresh_name(study.fresh_name(f"{stem}_desc"), names.values())
+            makers[made[0]].append(f"{names[key]} = {made[1]}")
+        block = f"{names[key]}.load([{starts[0]}, {starts[1]}])"
         spelt[load.access.call] = syntax.expression(f"{block}.T" if load.transposed else block)
     for statement, lines in makers.items():
         insert_above(edits, statement, "\n    ".join([f"if {switch}:", *lines]))
     _branch(edits, study, spelt, switch)
     return [load for load in loads if load.access.call in spelt]
+
+
+def _start(study: Study, speller: Speller, load: BlockLoad, start: Poly) -> str | None:
+    """Descriptors take 32-bit offsets. A loaded number, or a counter up to one, may have 64."""
+    spans = (loop.span for loop in load.access.loops if loop.span and loop.counter.atom in start.all_atoms)
+    loaded = {atom.operation.node for atom in sources(start, *spans) if isinstance(atom, Result)}
+    tables = {each.pointer or "" for each in study.flow.loads if each.call in loaded}
+    dtypes = {
+        launch.tensors[name].dtype for launch in study.launches for name in tables & launch.tensors.keys()
+    }
+    if dtypes <= {"int32"} or not (text := speller.spell(start)):
+        return speller.spell_int32(start)
+    return f"{speller.tl}.cast({text}, {speller.tl}.int32)"
 
 
 def _makers(study: Study, load: BlockLoad, tl: str) -> Iterator[tuple[cst.BaseStatement, str]]:

@@ -25,7 +25,9 @@ def flatten(flow: Flow) -> Edits:
     ]
     lines: dict[Any, list[cst.CSTNode]] = defaultdict(list)
     for node in involved:
-        if own := file.enclosing(node, cst.BaseSmallStatement):
+        if own := next(
+            (each for each in file.ancestors(node) if isinstance(each, cst.BaseSmallStatement)), None
+        ):
             lines[file.parent(own)].append(node)
     taken = set(file.names)
     for line, nodes in lines.items():

@@ -212,7 +212,7 @@ class Flow:
 
     def _linked(self, functions: set[cst.CSTNode | None]) -> set[cst.CSTNode | None]:
         """With all the functions that hand block pointers to them or take some from them."""
-        partners = defaultdict(set)
+        partners: dict[cst.CSTNode | None, set[cst.CSTNode | None]] = defaultdict(set)
         for node, feeders in self.feeders.items() if functions else ():
             for ends in ({self._function(node), self._function(feeder)} for feeder in feeders):
                 for end in ends:

@@ -32,8 +32,8 @@ class _Lowering:
     def __init__(self, flow: Flow, parts: Parts, signs: Signs) -> None:
         self.flow, self.parts, self.signs = flow, parts, signs
         self.file, self.definitions, self.edits = flow.file, flow.definitions, Edits(flow.file)
-        for node, call in flow.accesses():
-            self._access(node, call)
+        for access, call in flow.accesses():
+            self._access(access, call)
         for node in filter(flow.migrates, reversed(flow.feeders)):
             self._element_type(node)
             if isinstance(node, cst.Name) and (value := self.definitions.assigned(node)):
