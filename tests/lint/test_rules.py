@@ -89,6 +89,8 @@ CASES = [
     ),
     Case("moved-maths", computing("y = tl.libdevice.llrint(x)")),
     Case("moved-maths", computing("y = pow(x, x)", "from triton.language.math import exp2, pow")),
+    Case("moved-maths", host(top="if triton.__version__ >= '2.1.0':\n    power = tl.math.pow")),
+    Case("vendor-guard", host("kind = x.device.type\nif kind != 'cuda':\n    return x.relu()")),
     Case("removed-triton-api", dot(more=", trans_b=True")),
     Case("removed-triton-api", host(options=", stream=None, device_type='a'")),
     Case("removed-triton-api", host(options=", stream=side.handle"), host()),
@@ -233,6 +235,13 @@ def test_every_rule_has_a_case_and_a_place_in_the_manual():
         ),
         host("more = {'kpack': 2} if torch.version.hip else {}", options=", **more"),
         host("mode = '256' if triton.__version__ >= '3.6' else 'large'", options=intel("grf_mode=mode")),
+        host("kind = device_kind()\nif kind == 'cuda':\n    n = torch.cuda.device_count()"),
+        host("if x.is_cuda and torch.cuda.get_device_capability()[0] > 7:\n    return x.to(torch.half)"),
+        host(top="def product(a):\n    if a.is_cuda:\n        return torch.mm(a, a, out_dtype=a.dtype)"),
+        host(
+            top="def amp():\n    if torch.__version__ >= '2.4':\n        return 1\n"
+            "    return torch.cuda.amp.custom_fwd"
+        ),
         host("print('cuda', {'cuda': 1})\ntorch.backends.cuda.matmul.allow_tf32 = True"),
         host(top="try:\n    import intel_extension_for_pytorch\nexcept ImportError:\n    pass"),
         host(top="raise SystemExit('this file is never run')"),

@@ -1,5 +1,6 @@
 """`xeforge lint`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +27,12 @@ def lint(
     knowledge: options.Folders = None,
 ) -> None:
     """Find what would fail on the target, without running anything. Exits with 1 on an error."""
+    gc.disable()  # start-up is most of a run, and collecting among the imports' objects a fifth of that
     from xeforge.knowledge import load_knowledge
     from xeforge.lint import files, formats
+
+    gc.freeze()
+    gc.enable()
 
     if form not in _FORMATS:
         raise UsageError(f"There is no format '{form}'. {did_you_mean(form, _FORMATS)}")

@@ -1,19 +1,18 @@
 """Hazards become findings: the knowledge base says which matter on a device, how much, and why."""
 
 import ast
-import functools
 import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import libcst as cst
-from libcst.metadata import CodePosition, MetadataWrapper, PositionProvider
 
 from xeforge.knowledge import Constraint, Device, Knowledge
 from xeforge.knowledge.checks import Level
 from xeforge.lint import arithmetic, host, memory
 from xeforge.lint.launches import broken_limits
+from xeforge.lint.places import LINE_END, start_of
 from xeforge.rewrites.portable import FINDERS, mended
 from xeforge.rewrites.portable.hazard import Hazard
 from xeforge.source.file import SourceFile
@@ -22,15 +21,13 @@ NEWEST_TRITON = "3.9"  # what it accepts, every supported release does
 
 _WITHOUT_MENDS = (
     memory.unmasked_stores,
-    memory.narrow_offsets,
+    memory.wrapping_offsets,
     memory.risky_descriptors,
     arithmetic.ieee_dots,
     arithmetic.narrow_atomics,
     host.process_settings,
-    host.uncapped_blocks,
-    host.tiles_without_a_floor,
-    host.assumed_strides,
 )
+_NOTES = (memory.narrow_offsets, host.uncapped_blocks, host.tiles_without_a_floor, host.assumed_strides)
 _RELEVANT = re.compile("torch|triton|cuda|xpu", re.IGNORECASE)
 _IGNORE = re.compile(r"#\s*xeforge:\s*ignore(?:\[([^\]]*)\])?")
 
@@ -60,7 +57,8 @@ def lint_source(
     rules = _Rules(device, knowledge, notes)
     try:
         file = SourceFile(source)
-        hazards = [hazard for finder in (*FINDERS, *_WITHOUT_MENDS) for hazard in finder(file)]
+        finders = (*FINDERS, *_WITHOUT_MENDS, *(_NOTES if notes else ()))
+        hazards = [hazard for finder in finders for hazard in finder(file)]
         hazards += broken_limits(file, device, list(rules.binding.values()))
         findings = [rules.finding(file, hazard) for hazard in hazards if rules.reports(file, hazard)]
     except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError) as error:
@@ -110,24 +108,14 @@ class _Rules:
         )
 
     def finding(self, file: SourceFile, hazard: Hazard) -> Finding:
-        rule, place = self.binding[hazard.rule], _start(file, hazard.node)
+        rule, place = self.binding[hazard.rule], start_of(file, hazard.node)
         fixable = hazard.mend is not None and hazard.keeps_results
         reason = f"{hazard.cause} {rule.text}"
-        return Finding(place.line, place.column + 1, rule.id, rule.lint or "note", reason, rule.mend, fixable)
+        return Finding(*place, rule.id, rule.lint or "note", reason, rule.mend, fixable)
 
 
 def _ignored(file: SourceFile, node: cst.CSTNode) -> Iterator[str]:
     """The rules that each `# xeforge: ignore[...]` on a node's first line names; none stands for all."""
     if _IGNORE.search(file.source):
-        line = re.split(r"\r\n|\r|\n", file.source)[_start(file, node).line - 1]
+        line = LINE_END.split(file.source)[start_of(file, node)[0] - 1]
         yield from _IGNORE.findall(line)
-
-
-def _start(file: SourceFile, node: cst.CSTNode) -> CodePosition:
-    return _positions(file)[node]
-
-
-@functools.lru_cache(maxsize=2)
-def _positions(file: SourceFile) -> dict[cst.CSTNode, CodePosition]:
-    ranges = MetadataWrapper(file.module, unsafe_skip_copy=True).resolve(PositionProvider)
-    return {node: span.start for node, span in ranges.items()}

@@ -1,5 +1,6 @@
 """The builds that a file's text spells out, put to the same checks as those that the gate observes."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +24,7 @@ Settings = Mapping[str, cst.BaseExpression]
 # What the text leaves open gets a value that breaks no limit.
 _HARMLESS_WARPS = 8
 _HARMLESS_SIDE = 32
+_SMALL_SIDE = 256
 _DEFAULT_WARPS = cst.Integer("4")
 _UNSEEN = "**"  # among a launch's settings, stands for those that arrive in a dictionary
 
@@ -111,6 +113,8 @@ def _build(
     known = {
         name: value for name, value in values.items() if name in kernel.constexprs and type(value) is int
     }
+    if not _needs_shapes(file, kernel, max(known.values(), default=0)):
+        return Build(kernel.name, config)
     flow = flow_of(file, kernel)
     sizes = {**flow.constants, **known}
 
@@ -132,3 +136,12 @@ def _build(
         if not access.conditions
     )
     return Build(kernel.name, config, tuple(dots), max(blocks, default=0))
+
+
+@functools.lru_cache(maxsize=16)
+def _needs_shapes(file: SourceFile, kernel: Kernel, largest_tile: int) -> bool:
+    """Following a kernel takes time, and small blocks with no dot break no limit."""
+    nodes = [node for each in (kernel, *file.helpers_of(kernel)) for node in syntax.walk(each.node.body)]
+    written = (node.evaluated_value for node in nodes if isinstance(node, cst.Integer))
+    has_dot = any(isinstance(node, cst.Call) and file.tl(node) == "dot" for node in nodes)
+    return has_dot or max([largest_tile, *written]) > _SMALL_SIDE

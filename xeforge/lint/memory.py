@@ -77,24 +77,37 @@ def _checks_divisibility(file: SourceFile, kernel: Kernel) -> bool:
 
 
 def narrow_offsets(file: SourceFile) -> Iterator[Hazard]:
-    """Nearly every kernel has these, so it is a warning only where the file shows that they wrap."""
+    """Nearly every kernel has these, so they are notes."""
+    for kernel in outermost(file):
+        if access := _first_narrow(file, kernel, _strides(kernel)):
+            yield Hazard("narrow-offsets", access.call, f"`{kernel.name}` computes its offsets in 32 bits.")
+
+
+def wrapping_offsets(file: SourceFile) -> Iterator[Hazard]:
+    """Where the file shows that its tensors can be large: it makes one, or it widens an offset."""
     largest = _largest_tensor(file)
     for kernel in outermost(file):
-        flow, strides = flow_of(file, kernel), set(kernel.parameters) - kernel.constexprs
         for call in syntax.find(kernel.node.body, cst.Call):
             match call:
-                case cst.Call(func=cst.Attribute(value=inner, attr=cst.Name("to")), args=[dtype]):
-                    value = flow.values.get(inner)
-                    if file.tl(dtype.value) == "int64" and value and _may_wrap(value, strides):
+                case cst.Call(func=cst.Attribute(value=inner, attr=cst.Name("to")), args=[dtype]) if file.tl(
+                    dtype.value
+                ) == "int64" and not isinstance(inner, cst.Call):
+                    value = flow_of(file, kernel).values.get(inner)
+                    if value and _may_wrap(value, _strides(kernel)):
                         cause = f"{shown(call)} is widened after a product that may have wrapped by then."
                         yield Hazard("offsets-wrap-at-32-bits", call, cause)
-        factors = kernel.parameters if largest >= _WRAP else strides
-        narrow = (each for each in flow.accesses if each.direct and _may_wrap(each.address, factors))
-        if (access := next(narrow, None)) and largest >= _WRAP:
+        if largest >= _WRAP and (access := _first_narrow(file, kernel, kernel.parameters)):
             cause = f"The file makes a tensor of {largest} elements, and this offset is int32."
             yield Hazard("offsets-wrap-at-32-bits", access.call, cause)
-        elif access:
-            yield Hazard("narrow-offsets", access.call, f"`{kernel.name}` computes its offsets in 32 bits.")
+
+
+def _strides(kernel: Kernel) -> set[str]:
+    return set(kernel.parameters) - kernel.constexprs
+
+
+def _first_narrow(file: SourceFile, kernel: Kernel, factors: Collection[str]) -> Access | None:
+    accesses = flow_of(file, kernel).accesses
+    return next((each for each in accesses if each.direct and _may_wrap(each.address, factors)), None)
 
 
 def _may_wrap(value: Poly, factors: Collection[str]) -> bool:

@@ -1,6 +1,7 @@
 """Which branches mean "a GPU" though they name one vendor, and which code each vendor's GPU reaches."""
 
 import functools
+import sys
 from collections.abc import Iterator, Sequence
 
 import libcst as cst
@@ -22,7 +23,7 @@ def is_reached(file: SourceFile, node: cst.CSTNode, vendor: str, callers: tuple[
     """False if tests of the vendor keep its GPUs from the node. `vendor` may be "hip" too."""
     below = node
     for above in file.ancestors(node):
-        if any(truth(file, test, vendor) is (not met) for test, met in _conditions(file, above, below)):
+        if any(truth(file, test, vendor) is (not met) for test, met in conditions_on(file, above, below)):
             return False
         if isinstance(above, cst.FunctionDef) and (name := above.name.value) not in callers:
             if name in helpers.NAMES:
@@ -39,7 +40,7 @@ def is_shared(file: SourceFile, node: cst.CSTNode) -> bool:
     return all(is_reached(file, node, vendor) for vendor in vendors.VENDORS)
 
 
-def _conditions(
+def conditions_on(
     file: SourceFile, above: cst.CSTNode, below: cst.CSTNode
 ) -> Iterator[tuple[cst.BaseExpression, bool]]:
     """The tests on the way from a node to its child, and the value that each must have."""
@@ -70,18 +71,34 @@ def means_any_gpu(file: SourceFile, branch: cst.If) -> bool:
     arms = [node for arm in (branch.body, branch.orelse) if arm for node in syntax.walk(arm)]
     if any(isinstance(node, cst.Name) and node.value in _launchers(file) for node in arms):
         return True
-    members = (vendors.vendor_member(file, each) for each in syntax.find(branch.body, cst.Attribute))
-    return {each[1] for each in members if each} <= _ROUTINE_CALLS and any(map(_acts, arms))
+    own = [*syntax.walk(branch.test), *syntax.walk(branch.body)]
+    members = (vendors.vendor_member(file, each) for each in own if isinstance(each, cst.Attribute))
+    if {each[1] for each in members if each} - _ROUTINE_CALLS or "hip" in _attributes(branch.test):
+        return False
+    return any(_acts(file, node) for node in arms)
 
 
-def _acts(node: cst.CSTNode) -> bool:
+def _attributes(code: cst.CSTNode) -> set[str]:
+    return {each.attr.value for each in syntax.find(code, cst.Attribute)}
+
+
+def _acts(file: SourceFile, node: cst.CSTNode) -> bool:
     """Whether it leaves, moves tensors or waits."""
     match node:
-        case cst.Return(value=value):
-            return value is None or syntax.literal(value) is None
+        case cst.Return(value=cst.BaseExpression() as value):
+            return syntax.literal(value) is None and _may_launch(file, file.enclosing(node, cst.FunctionDef))
         case cst.Name(value=name):
-            return name in (*vendors.VENDORS, *_LEAVING_CALLS, "to")
-    return isinstance(node, cst.Raise) or vendors.named_vendor(node) is not None
+            return name in (*vendors.VENDORS, *_LEAVING_CALLS)
+        case cst.Arg(value=value):
+            return vendors.is_fixed_device(file, value)
+    return isinstance(node, cst.Raise | cst.Return) or vendors.named_vendor(node) is not None
+
+
+def _may_launch(file: SourceFile, function: cst.FunctionDef | None) -> bool:
+    """Whether it names what launches a kernel, or something from another of the user's files."""
+    names = syntax.names_read(function.body) if function else set()
+    packages = {file.imports[name].partition(".")[0] for name in names & file.imports.keys()}
+    return bool(names & _launchers(file) or packages - {"torch", "triton", *sys.stdlib_module_names})
 
 
 def _tells_vendors_apart(file: SourceFile, branch: cst.If) -> bool:

@@ -10,6 +10,7 @@ from xeforge.rewrites.portable.branches import is_shared
 from xeforge.rewrites.portable.devices import takes_device
 from xeforge.rewrites.portable.hazard import Hazard, Mend, replacing, shown
 from xeforge.rewrites.portable.inputs import device_asked, device_at, tensors_device
+from xeforge.rewrites.portable.versions import is_for_older_releases
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
@@ -131,7 +132,7 @@ def _redirect(edits: Edits, call: cst.Call, member: str) -> None:
 
 def vendor_autocast(file: SourceFile) -> Iterator[Hazard]:
     for node, vendor, member in _members(file):
-        if member.startswith("amp.") and is_shared(file, node):
+        if member.startswith("amp.") and is_shared(file, node) and not is_for_older_releases(file, node):
             name = member.rpartition(".")[2]
             known = name in ("autocast", "custom_fwd", "custom_bwd", "GradScaler")
             mend = functools.partial(_name_the_type, node=node, name=name) if known else None

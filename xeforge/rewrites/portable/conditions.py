@@ -79,8 +79,12 @@ class _Evaluator:
             target.operator, cst.Equal | cst.NotEqual | cst.Is | cst.IsNot | cst.In | cst.NotIn
         ):
             return _UNKNOWN
-        if (second := self.value(target.comparator)) is _UNKNOWN or (first := self.value(left)) is _UNKNOWN:
+        if (second := self.value(target.comparator)) is _UNKNOWN:
             return _UNKNOWN
+        if (first := self.value(left)) is _UNKNOWN:
+            if not vendors.mentioned(target.comparator):
+                return _UNKNOWN
+            first = self.device_type  # what is compared with a vendor's name is the one in use
         plain = all(
             syntax.literal(self.file.value_of(each), _UNKNOWN) is not _UNKNOWN
             for each in (left, target.comparator)

@@ -16,7 +16,7 @@ from xeforge.rewrites.portable.versions import is_for_older_releases
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
-from xeforge.source.snippets import TUNED_FOR
+from xeforge.source.snippets import TUNED_FOR, TUNED_FOR_VENDOR
 
 Holder = cst.Call | cst.Dict | cst.Assign  # a launch, a config, a dictionary or `options["name"] = value`
 
@@ -198,7 +198,10 @@ def tuned_for(file: SourceFile, config: cst.Call) -> set[str]:
     """The vendor that a result keeps this config to, if any."""
     below: cst.CSTNode = config
     for above in file.ancestors(config):
-        if isinstance(above, cst.Call) and syntax.dotted(above.func) in (TUNED_FOR.name, "_tuned_beside"):
+        if isinstance(above, cst.Call) and syntax.dotted(above.func) in (
+            TUNED_FOR.name,
+            TUNED_FOR_VENDOR.name,
+        ):
             return vendors.mentioned(above.args[0]) if below in above.args[1:2] else set()
         below = above
     return set()

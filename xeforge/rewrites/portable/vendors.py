@@ -109,7 +109,7 @@ def vendor_test(file: SourceFile, node: cst.CSTNode) -> tuple[bool, str | None] 
         ):
             for asked, wanted in ((left, right), (right, left)):
                 choices = [each.value for each in getattr(wanted, "elements", ())] or [wanted]
-                device = device_in(asked)
+                device = device_in(file.value_of(asked))
                 if device and all(is_fixed_device(file, each) for each in choices):
                     holds = isinstance(operator, cst.Equal | cst.In)
                     return None if is_fixed_device(file, asked) else (holds, device)
