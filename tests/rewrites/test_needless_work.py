@@ -169,3 +169,9 @@ def test_waits_go_with_the_code_that_made_them_portable(wait):
 def test_waits_with_a_purpose_stay(reason):
     source = host(FRESH, reason, "torch.cuda.synchronize()")
     assert SOURCE_RULES["drop_synchronisations"](source, context()) is None
+
+
+@pytest.mark.parametrize("caller", ["def test_run():", "def main():"])
+def test_waits_in_a_files_own_tests_stay(caller):
+    source = host(FRESH, "return y") + f"\n\n{caller}\n    run(torch.ones(3))\n    torch.cuda.synchronize()\n"
+    assert SOURCE_RULES["drop_synchronisations"](source, context()) is None

@@ -2,7 +2,9 @@
 
 import libcst as cst
 
+from xeforge.problem.harness import harness_lines
 from xeforge.proposal import Context, Proposal
+from xeforge.rewrites.each_kernel import may_change
 from xeforge.rewrites.portable.helpers import BACKEND
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
@@ -21,7 +23,7 @@ def drop_synchronisations(source: str, context: Context) -> Proposal[str] | None
     if any(isinstance(node, cst.Name) and node.value in _UNORDERED for node in file.nodes):
         return None
     edits = Edits(file)
-    for function in (node for node in file.nodes if isinstance(node, cst.FunctionDef)):
+    for function in _wrappers(file, context):
         calls = syntax.find(function, cst.Call)
         if _feeds_a_clock(file, function):
             continue
@@ -31,6 +33,16 @@ def drop_synchronisations(source: str, context: Context) -> Proposal[str] | None
                 edits.remove(_with_its_guard(file, statement))
     reason = "Do not wait for the device: later work is queued behind the kernels, so the host can run ahead."
     return Proposal(tidied(file, edits.apply()), reason, ("drop-synchronisations",)) if edits else None
+
+
+def _wrappers(file: SourceFile, context: Context) -> list[cst.FunctionDef]:
+    """The functions that were seen to launch kernels, and a `Model`'s whole file. Tests are none of them."""
+    tests = harness_lines(file.source)
+    launching = {site.function for site in file.sites if may_change(site.kernel.name, context)}
+    functions = (node for node in file.nodes if isinstance(node, cst.FunctionDef))
+    return [
+        each for each in functions if (each in launching or file.has_model) and file.line(each) not in tests
+    ]
 
 
 def _is_wait(file: SourceFile, call: cst.Call) -> bool:

@@ -81,9 +81,13 @@ class SourceFile:
         return tuple(dict.fromkeys(site.kernel for site in self.sites))
 
     @property
+    def has_model(self) -> bool:
+        return any(self.writes(name) for name in ("Model", "ModelNew"))
+
+    @property
     def exports(self) -> frozenset[str]:
         """The functions that other files may import. A file with a `Model` offers that alone."""
-        if any(self.writes(name) for name in ("Model", "ModelNew")):
+        if self.has_model:
             return frozenset()
         return frozenset(each.name.value for each in self.module.body if isinstance(each, cst.FunctionDef))
 
