@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+import triton.language as tl
+from triton.language.extra import libdevice
 from triton.runtime.autotuner import Autotuner
 
 from tests.real_world.references import CALLS
@@ -22,9 +24,10 @@ def test_every_file_has_a_reference():
 
 @pytest.mark.parametrize("name", CALLS)
 def test_the_portable_form_agrees_with_pytorch(name, monkeypatch):
-    # The interpreter cannot time configs, and the file's own test has sizes that are too large for it.
+    # The interpreter has no timer and no libdevice, and a file's own test is too large for it.
     monkeypatch.setattr(Autotuner, "prune_configs", lambda self, _: self.configs[:1])
     monkeypatch.setattr(Autotuner, "_bench", lambda *_, **__: [0.0])
+    monkeypatch.setattr(libdevice, "rint", lambda x: tl.floor(x + 0.5))
     source = (FOLDER / f"{name}.py").read_text().partition("\nresults = test_")[0]
     proposal = make_portable(source, context("arc-b70"))
     torch.manual_seed(0)
