@@ -11,5 +11,5 @@ instruction: >-
   dimension, and leave enough tiles to fill the cores. Pass a vendor's options only when running on that
   vendor's GPU, and keep the grid in step with the tiles.
 topics: [launch, matrix-units, portability]
-source_rules: [accumulate_in_dot, scale_warps, split_masked_loops]
+source_rules: [accumulate_in_dot, cap_chunks, scale_warps, split_masked_loops]
 graph_rules: []

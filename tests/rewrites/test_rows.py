@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tests.rewrites.chains import indented, program
 from tests.rewrites.support import assert_same_results, randn, rewritten, trace_of, traced
+from xeforge.rewrites.cap_chunks import cap_chunks
 from xeforge.rewrites.scale_warps import scale_warps
 from xeforge.rewrites.stack_rows import stack_rows
 
@@ -103,3 +104,23 @@ def test_warps_follow_the_row(device, expected):
 def test_the_authors_warps_change_only_when_they_are_amiss(options, shape, changes):
     source = rows(options=options)
     assert bool(scale_warps(source, sized(source, *shape))) == changes
+
+
+LOOPED = """
+total = 0.0
+for start in range(0, N, BLOCK):
+    total += tl.sum(tl.load(X + row * N + start + cols, start + cols < N, 0.0))
+tl.store(S + row, total)
+"""
+
+
+@pytest.mark.parametrize(("on_intel", "block"), [(True, 4096), (False, 16384)])
+def test_a_looped_block_is_capped_on_intel_alone(on_intel, block, monkeypatch):
+    result = rewritten(cap_chunks, rows(LOOPED), sized(rows(LOOPED), 8, 9000))
+    monkeypatch.setattr(torch.xpu, "is_available", lambda: on_intel)
+    assert trace_of(result, randn(1, 9000)).launches[0].scalars["BLOCK"] == block
+    assert_same_results(rows(LOOPED), result, randn(1, 9000), atol=1e-3, rtol=1e-5)
+
+
+def test_a_block_that_holds_its_row_is_not_capped():
+    assert cap_chunks(rows(), sized(rows(), 8, 9000)) is None

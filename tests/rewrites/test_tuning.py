@@ -5,7 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.rewrites.chains import MULTIPLY, PRODUCT, flat, indented, program
+from tests.rewrites.chains import MODEL, MULTIPLY, PRODUCT, flat, indented, program
 from tests.rewrites.support import assert_same_results, randn, traced
 from tests.support import load_source
 from xeforge.facts import Config
@@ -91,8 +91,12 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_tiles_are_found_wherever_they_are_kept(spelling):
-    result = tuned(SPELLINGS[spelling], {"product": [SQUARE]}, A, B)
+    result = tuned(SPELLINGS[spelling] + MODEL, {"product": [SQUARE]}, A, B)
     assert not any(gone in result for gone in ("tm, tn", "TILE", "tiles =", "across", "tl.constexpr(16)"))
+
+
+def test_a_library_keeps_its_constants():
+    assert "\nTILE = 16\n" in tuned(SPELLINGS["constants"], {"product": [SQUARE]}, A, B)
 
 
 def test_tuning_again_replaces_the_list_and_keeps_elsewhere():

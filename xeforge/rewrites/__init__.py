@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from xeforge.proposal import Context, Proposal
 from xeforge.rewrites.accumulate_in_dot import accumulate_in_dot
+from xeforge.rewrites.cap_chunks import cap_chunks
 from xeforge.rewrites.coalesce_accesses import coalesce_accesses
 from xeforge.rewrites.drop_dead_launches import drop_dead_launches
 from xeforge.rewrites.drop_dot_upcasts import drop_dot_upcasts
@@ -42,6 +43,7 @@ SOURCE_RULES: Mapping[str, Callable[[str, Context], Proposal[str] | None]] = {
     "share_repeated_work": share_repeated_work,
     "fuse_elementwise_consumers": fuse_elementwise_consumers,
     "accumulate_in_dot": accumulate_in_dot,
+    "cap_chunks": cap_chunks,
     "coalesce_accesses": coalesce_accesses,
     "group_tiles": group_tiles,
     "hoist_invariants": hoist_invariants,

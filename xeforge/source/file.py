@@ -86,10 +86,10 @@ class SourceFile:
 
     @property
     def exports(self) -> frozenset[str]:
-        """The functions that other files may import. A file with a `Model` offers that alone."""
-        if self.has_model:
-            return frozenset()
-        return frozenset(each.name.value for each in self.module.body if isinstance(each, cst.FunctionDef))
+        """What it defines for other files to import. A file with a `Model` offers that alone."""
+        bound = (name for name, written in syntax.variables(self.module) if written)
+        names = {name.value for name in bound if self.own_scope(name) is self.module}
+        return frozenset(() if self.has_model else names - self.imports.keys())
 
     def sites_of(self, kernel: Kernel) -> tuple[Site, ...]:
         return tuple(site for site in self.sites if site.kernel is kernel)

@@ -18,7 +18,9 @@ _METHODS = METADATA | VIEWS | {"to", "float", "half", "bfloat16", "clone", "item
 _BUILTINS = frozenset(
     {"int", "float", "bool", "min", "max", "abs", "len", "tuple", "dict", "isinstance", "round"}
 )
-_QUERIES = frozenset({"_core_count", "_fits_descriptor", "_kernel_device", "_can_launch", "_backend"})
+_QUERIES = frozenset(
+    {"_capped_on", "_core_count", "_fits_descriptor", "_kernel_device", "_can_launch", "_backend"}
+)
 _FUNCTIONS = ("math.", "triton.cdiv", "triton.next_power_of_2", "triton.Config", "triton.language.")
 _TORCH = ("empty", "zeros", "ones", "full", "arange", "tensor", "device", "finfo", "sqrt", "rsqrt", "clone")
 _EFFECTS = ("store", "atomic", "device_print", "device_assert", "static_assert", "debug_barrier")

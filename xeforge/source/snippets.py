@@ -39,6 +39,16 @@ def _tuned_for_vendor(backend, configs, others):
 ''',
 )
 
+CAPPED_ON = Snippet(
+    "_capped_on",
+    ("torch",),
+    '''\
+def _capped_on(backend, cap, size):
+    """The size, but no more than `cap` on that vendor's GPU."""
+    return min(size, cap) if backend.is_available() else size
+''',
+)
+
 CORE_COUNT = Snippet(
     "_core_count",
     ("functools", "torch"),

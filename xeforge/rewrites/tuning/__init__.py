@@ -38,4 +38,4 @@ def with_configs(source: str, configs: Mapping[str, Sequence[Config]], context: 
                 f"These configs do not fit {name}. Take them from tunables() on the same source."
             )
         source = install(knobs, chosen, context.device.vendor).apply()
-    return tidied(original, source)
+    return tidied(original, source, original.exports)

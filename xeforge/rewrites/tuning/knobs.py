@@ -25,7 +25,7 @@ class Knobs:
     group: str | None
     current: Config  # its tiles are what every config must set: the above, and what the user's configs set
     launches: tuple[Launch, ...]  # at benchmark size, the largest first
-    follows_sizes: bool  # some axis of its blocks is no knob, and is sized anew for each call
+    follows_sizes: bool  # the host sizes some axis of its blocks anew for each call
 
     @property
     def own_configs(self) -> tuple[Config, ...]:
@@ -56,7 +56,7 @@ def knobs_of(file: SourceFile, name: str, context: Context) -> Knobs | None:
     current = dataclasses.replace(study.launch.config, tiles=values | chosen)
     trace = next(each for each in context.traces if study.launch in each.launches)
     launches = largest_first(each for each in trace.launches if each.kernel == name)
-    return Knobs(study, hosts, free, group, current, launches, bool(computed.keys() - free.keys()))
+    return Knobs(study, hosts, free, group, current, launches, bool(computed))
 
 
 def _computed_sizes(study: Study, hosts: dict[Site, Host], chosen: dict[str, Scalar]) -> dict[str, Poly]:

@@ -10,8 +10,6 @@ from xeforge.rewrites.tuning.fitting import Fitting
 from xeforge.rewrites.tuning.knobs import Knobs
 
 _SMALL_BLOCK = 512
-# Liger-Kernel caps its row blocks at 4096 on Intel's GPUs (its pull request 645); twice that is let be.
-_LARGEST_INTEL_CHUNK = 8192
 _BUSY_WARPS_A_CORE = 32
 _MOST_OWN_CONFIGS = 3
 
@@ -58,4 +56,4 @@ def _is_badly_cut(fitting: Fitting, config: Config) -> bool:
     device, block = fitting.context.device, fitting.block(config.tiles)
     warps = math.ceil(fitting.programs(config.tiles)) * config.num_warps
     is_starved = bool(fitting.flow.loops) and warps < _BUSY_WARPS_A_CORE * device.cores
-    return block < _SMALL_BLOCK or is_starved or (device.vendor == "xpu" and block > _LARGEST_INTEL_CHUNK)
+    return block < _SMALL_BLOCK or is_starved
