@@ -25,4 +25,4 @@ def test_it_runs(tmp_path, monkeypatch):
     result, frame = (each.data["text/html"] for each in outputs if each.output_type == "execute_result")
     assert "What changed, and why" in result
     assert "fusion" in frame
-    assert outputs[-1].text.count("@triton.jit") == 1
+    assert outputs[-1].text.count("[grid](") == 1

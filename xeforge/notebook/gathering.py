@@ -84,7 +84,8 @@ class _File:
                 aliases = [
                     each for each in node.names if (each.asname or each.name.partition(".")[0]) == name
                 ]
-                line = ast.unparse(type(node)(**vars(node) | {"names": aliases}))
+                origin = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
+                line = f"{origin}import {', '.join(map(ast.unparse, aliases))}"
             case _ if inspect.ismodule(value):
                 line = f"import {value.__name__}" + f" as {name}" * (name != value.__name__)
             case None | ast.ImportFrom() if found := importable_name(value):

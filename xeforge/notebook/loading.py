@@ -27,8 +27,9 @@ def runnable(source: str, subject: Subject, problem: Problem, init_args: Sequenc
     if not (isinstance(entry, type) and issubclass(entry, torch.nn.Module)):
         return entry
     call = next(iter(problem.calls), None)
-    usual = subject.init_args if subject.init_args is not None else call and call.init_args
-    model = entry(*(init_args or (getattr(module, "get_init_inputs", list)() if usual is None else usual)))
+    given = (init_args or None, subject.init_args, call.init_args if call else None)
+    chosen = next((each for each in given if each is not None), None)
+    model = entry(*(getattr(module, "get_init_inputs", list)() if chosen is None else chosen))
     if subject.model is not None and not init_args:
         model.load_state_dict(copy.deepcopy(subject.model.state_dict()), assign=True)
     elif (dtype := subject.dtype or (call and call.dtype)) and "float" in dtype and "float8" not in dtype:
