@@ -62,7 +62,7 @@ MASKINGS = {
         '    s = s + tl.where(c[None, :] > r[:, None] + N - M, -float("inf"), 0.0)',
     ],
     "joined": [
-        "keep = (r[:, None] < M + TM) & (c[None, :] < N)",
+        "keep = (r[:, None] < M) & (c[None, :] < N)",
         "if CAUSAL:",
         "    keep = keep & (c[None, :] <= r[:, None] + N - M)",
         's = tl.where(keep, s, float("-inf"))',

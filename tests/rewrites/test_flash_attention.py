@@ -6,7 +6,7 @@ from tests.rewrites.compiling import compiled
 from tests.rewrites.flash_kernels import STAGED, Style, flash
 from tests.rewrites.products import changed
 from tests.rewrites.support import assert_same_results, randn, rewritten, traced
-from xeforge.rewrites import SOURCE_RULES
+from xeforge.rewrites import SOURCE_RULES, tunables
 from xeforge.rewrites.block_pointers import migrate_block_pointers
 
 SKIP, BASE_TWO, ORDER, DESCRIBE, ACCUMULATE, SPLIT = IN_ORDER = (
@@ -61,6 +61,11 @@ def test_kernels_in_any_style_get_the_rules_and_keep_their_results(style, idle, 
     assert fired == [name for name in IN_ORDER if name not in idle]
     assert after.count("make_tensor_descriptor") == 3
     assert after.count("# the scores of one tile") == 1
+    [tunable] = tunables(after, seen(after))
+    assert tunable.current.tiles == {"TM": 32, "TN": 16}
+    assert tunable.space[0].tiles != tunable.current.tiles
+    retiled = after.replace("TM=32, TN=16", "TM=16, TN=32").replace("cdiv(m, 32)", "cdiv(m, 16)")
+    assert_same_results(before, retiled, *inputs(), *calls[0][2:], **CLOSE)
     for queries, keys, *options in calls:
         assert_same_results(before, after, *inputs(queries, keys), *options, **CLOSE, equal_nan=True)
 
@@ -118,3 +123,18 @@ def test_a_guarded_round_that_resets_the_sum_is_not_skipped():
     """A row with no key at all ends with a sum of 0 only because a masked round multiplies it by 0."""
     source = changed(flash(Style(start="guarded")), "total = tl.zeros([TM], ", "total = tl.full([TM], 1.0, ")
     assert SOURCE_RULES[SKIP](source, seen(source)) is None
+
+
+@pytest.mark.parametrize(
+    ("style", "old", "new"),
+    [
+        pytest.param(Style(), TAIL, "", id="keys past the end would count"),
+        pytest.param(Style(), "range(0, N, TN)", "range(0, tile * TM, TN)", id="the loop stops early"),
+        pytest.param(Style(), "range(0, N, TN)", "range(tile * TN, N, TN)", id="or starts late"),
+        pytest.param(Style("window"), "<= window", "< window", id="a masked first round gives NaN"),
+    ],
+)
+def test_tiles_that_show_in_the_result_are_not_tuned(style, old, new):
+    source = changed(flash(style), old, new)
+    [tunable] = tunables(source, seen(source))
+    assert tunable.current.tiles == {}

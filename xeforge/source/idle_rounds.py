@@ -49,6 +49,13 @@ def _is_idle(tiles: TileLoop, edge: Edge, given: Conditions) -> bool:
     return all(first(each.updated) == fold(each.initial) for each in states)
 
 
+def survives_masked_start(tiles: TileLoop) -> bool:
+    """Whether a row may be masked throughout the first round. A maximum of -inf then needs a guard."""
+    carried, fold = tiles.loop.carried.values(), Folding.given({})
+    is_guarded = any(map(_tests_infinity, sources(*(each.updated for each in carried))))
+    return is_guarded or all(fold(each.initial) != _NOTHING for each in carried)
+
+
 def _tests_infinity(atom: Atom) -> bool:
     is_test = isinstance(atom, Apply) and atom.function in ("Equal", "NotEqual", "positive")
     return is_test and any(INFINITY.atom in each.atoms for each in atom.arguments)  # type: ignore[union-attr]

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from xeforge.source.affine import unwrap
-from xeforge.source.dataflow import Access, Dataflow
+from xeforge.source.dataflow import Access, Dataflow, Loop
 from xeforge.source.expressions import REDUCTIONS
 from xeforge.source.symbolic import (
+    ONE,
     ZERO,
     Apply,
     Atom,
@@ -39,6 +40,9 @@ class Sweep:
     def grid_axes(self) -> set[int]:
         rows, columns = (self.number.arguments_of(f"swizzled_{axis}") for axis in ("row", "column"))
         number = rows[0] if rows else columns[1] if columns else self.number
+        for remainder in filter(None, (of(atom).arguments_of("%") for atom in number.atoms)):
+            if (axis := remainder[1].arguments_of("num_programs")) and axis[0].constant is not None:
+                return {axis[0].constant}  # the programs were numbered anew, and that axis counts the tiles
         return {atom.axis for atom in number.all_atoms if isinstance(atom, ProgramId)}
 
     @property
@@ -77,15 +81,18 @@ def name_of(size: Poly) -> str | None:
     return size.atom.name if isinstance(size.atom, Symbol) else None
 
 
-def free_tiles(flow: Dataflow) -> dict[str, list[Sweep]]:
-    """Each free tile, with the indices that it cuts. The launch's grid still has to follow it."""
+def free_tiles(flow: Dataflow, covering: Loop | None = None) -> dict[str, list[Sweep]]:
+    """Each free tile, with the indices that it cuts. The launch's grid still has to follow it.
+
+    `covering` is a loop that is known to run every round that counts, whatever the tiles.
+    """
     found: dict[str, list[Sweep]] = {}
     for sweep in dict.fromkeys(sweep for access in flow.accesses for sweep in sweeps_of(access)):
         if (name := name_of(sweep.lane.size)) in {*flow.kernel.constexprs, *flow.constants}:
             found.setdefault(name, []).append(sweep)
     if not flow.complete:
         return {}
-    meaningful = _Meaning(flow, found).tiles
+    meaningful = _Meaning(flow, found, covering).tiles
     return {name: sweeps for name, sweeps in found.items() if name not in meaningful}
 
 
@@ -109,8 +116,10 @@ def group_size(flow: Dataflow, tiles: Mapping[str, list[Sweep]]) -> str | None:
 class _Meaning:
     """Finds the constexprs whose value shows in what the kernel reads or writes."""
 
-    def __init__(self, flow: Dataflow, sweeps: Mapping[str, list[Sweep]]) -> None:
-        self.flow, self.sweeps = flow, sweeps
+    def __init__(
+        self, flow: Dataflow, sweeps: Mapping[str, list[Sweep]], covering: Loop | None = None
+    ) -> None:
+        self.flow, self.sweeps, self.covering = flow, sweeps, covering
         self.tiles: set[str] = set()
         self._seen: set[Atom | Operation] = set()
         self._numbering = {
@@ -121,10 +130,17 @@ class _Meaning:
             for value in filter(None, (access.address, access.mask, access.value)):
                 self._visit(value)
             for condition in access.conditions:
-                self._note_sizes(condition)
+                if not (covering and self._spares_an_empty_tile(condition)):
+                    self._note_sizes(condition)
             if access.kind == "store":
                 self._check_reductions(access)
         self._check_loops()
+
+    def _spares_an_empty_tile(self, condition: Poly) -> bool:
+        """Whether it is what follows `if number * size >= extent: return`."""
+        sweeps = (sweep for each in self.sweeps.values() for sweep in each if not sweep.looped)
+        tests = (apply("positive", each.number * each.lane.size - each.extent + ONE) for each in sweeps)
+        return any(condition == apply("either", test) for test in tests)
 
     def _check_bounds(self, access: Access) -> None:
         bounded = {sweep.lane for sweep in sweeps_of(access) if sweep.number}
@@ -134,7 +150,7 @@ class _Meaning:
             self._note_sizes(lane.size)
 
     def _check_loops(self) -> None:
-        for loop in self.flow.loops:
+        for loop in (each for each in self.flow.loops if each is not self.covering):
             counted = {name for name, atoms in self._numbering.items() if loop.counter.atom in atoms}
             for name in counted:
                 for sweep in self.sweeps[name]:

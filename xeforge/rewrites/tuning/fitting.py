@@ -9,6 +9,7 @@ from xeforge.knowledge.priors import Kind
 from xeforge.proposal import Context
 from xeforge.rewrites import blocks
 from xeforge.rewrites.tuning.knobs import Knobs
+from xeforge.source.attention_tiles import is_attention
 from xeforge.source.dtypes import dot_dtype
 from xeforge.source.symbolic import Lane, Operation, of
 from xeforge.source.tiles import name_of, sweeps_of
@@ -16,6 +17,7 @@ from xeforge.source.tiles import name_of, sweeps_of
 _ROW_CHUNKS = (4096, 8192, 2048, 16384)  # elements that a program reads in one round of a row
 _TALLEST_TILE = 256
 _MOST_STAGES = 6
+_LARGEST_HEAD = 256
 _LARGE = 8192  # a size at which no prior has to shrink
 _PROGRAMS_A_CORE = 2
 _SHORTEST_RUN = 32  # elements side by side that are worth more than further programs
@@ -29,7 +31,10 @@ class Fitting:
         self.dtype = largest.dtype if largest else "float32"
 
     def configs(self) -> Iterator[Config]:
-        if self.flow.dots:
+        if self.is_free_attention:
+            yield from self.attention_configs()
+            yield from self._around_own_tiles()
+        elif self.flow.dots:
             if not self.is_plain_product:
                 yield from self._around_own_tiles()
             yield from self._products(self.flow.dots[0])
@@ -56,6 +61,23 @@ class Fitting:
         free = {role for shape in shapes for role, lane in shape if name_of(lane.size) in self.knobs.tiles}
         return len(shapes) == 1 and free >= {"m", "n"}
 
+    @property
+    def is_free_attention(self) -> bool:
+        """Whether the priors for attention describe it: its tiles of queries and of keys are free."""
+        lanes = self.flow.dots[0].lanes if is_attention(self.flow) else ()
+        return len({name_of(lane.size) for lane in lanes} & self.knobs.tiles.keys()) == 2
+
+    def attention_configs(self) -> Iterator[Config]:
+        scores, shape = _roles(self.flow.dots[0]), self._dot(self.flow.dots[0], {})
+        if not (scores and shape):
+            return
+        sizes = {role: self._extent(scores[role]) for role in "mn"}
+        # Tiles for a small head would outgrow NVIDIA's shared memory when a later call brings a large one.
+        may_overflow = self.knobs.follows_sizes and self.context.device.vendor == "cuda"
+        head = max(shape.k, _LARGEST_HEAD) if may_overflow else shape.k
+        for prior in self._priors("attention", shape.dtype, head=head, **sizes):
+            yield self._renamed(prior, {str(name_of(scores[role].size)): prior.tiles[role] for role in "mn"})
+
     def with_room_for_dots(self, config: Config) -> Config:
         """With enough warps that each holds no more of the dots' results than in the best large product."""
         dots = {dot.node: shape for dot in self.flow.dots if (shape := self._dot(dot, config.tiles))}
@@ -72,7 +94,7 @@ class Fitting:
         return dataclasses.replace(config, num_stages=2) if stalls else config
 
     def _around_own_tiles(self) -> Iterator[Config]:
-        """For attention and its like, where the tiles are the author's business."""
+        """For attention and its like, with the author's tiles."""
         fitted = self.with_room_for_dots(self.knobs.current)
         yield fitted
         for warps in (2 * fitted.num_warps, max(fitted.num_warps // 2, 1)):

@@ -11,6 +11,7 @@ from xeforge.rewrites.each_kernel import Study, largest_first, may_change, study
 from xeforge.rewrites.portable.helpers import ONLY_ON
 from xeforge.rewrites.tuning.grids import TiledGrid
 from xeforge.source import syntax
+from xeforge.source.attention_tiles import attention_tiles, is_attention
 from xeforge.source.file import Kernel, Site, SourceFile
 from xeforge.source.host import Host
 from xeforge.source.symbolic import ONE, Poly, Symbol
@@ -43,7 +44,7 @@ def knobs_of(file: SourceFile, name: str, context: Context) -> Knobs | None:
     chosen = dict(study.launch.config.tiles) if kernel.autotune else {}
     # The author's configs stay for other vendors, so the new ones must set the same names.
     known = chosen if kernel.autotune else _passed_values(kernel, hosts, study.launch)
-    tiles = free_tiles(study.flow)
+    tiles = attention_tiles(file, study.flow) if is_attention(study.flow) else free_tiles(study.flow)
     group = group_size(study.flow, tiles)
     free = {tile: sweeps for tile, sweeps in tiles.items() if tile in known}
     grids = [TiledGrid(host, site, free) for site, host in hosts.items()]

@@ -24,11 +24,22 @@ def without_timing(knobs: Knobs, space: tuple[Config, ...], context: Context) ->
         return _for_vectors(fitting, own, space[0]) if blocks.is_telling(fitting.launch) else ()
     if fitting.is_plain_product and blocks.is_telling(fitting.launch):
         return space
+    if fitting.is_free_attention and blocks.is_telling(fitting.launch):
+        priors = tuple(filter(fitting.is_legal, fitting.attention_configs()))
+        if priors and (
+            context.device.vendor == "xpu"
+            or all(_area(knobs, each) < _area(knobs, priors[0]) for each in own)
+        ):
+            return priors
     if context.device.vendor != "xpu":  # the author's choice was most likely timed on such a card
         return ()
     refitted = [fitting.with_room_for_dots(config) for config in own]
     legal = {repr(config): config for config in refitted if fitting.is_legal(config)}
     return () if refitted == list(own) else tuple(legal.values())[:_MOST_OWN_CONFIGS]
+
+
+def _area(knobs: Knobs, config: Config) -> int:
+    return math.prod(int(config.tiles[name] or 1) for name in knobs.tiles)
 
 
 def _for_vectors(fitting: Fitting, own: tuple[Config, ...], best: Config) -> tuple[Config, ...]:
