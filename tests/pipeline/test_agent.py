@@ -144,6 +144,7 @@ def test_on_a_card_a_slower_trial_is_refused_and_may_be_built_on(run, lab, kerne
         kernel, f"{edit(*ONE_LAUNCH)}\n{edit('3.0 * x', 'tl.maximum(x * 3.0, 0.0)')}", parent=1
     )
     assert (faster.leads, faster.speedup) == (True, pytest.approx(2))
+    assert bench.submit(kernel, small.replace("x, 0.0", "x, 1.0")).parent == 0
 
 
 def test_stored_trials_stay_readable_and_damage_is_named(kernel, out):

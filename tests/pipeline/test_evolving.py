@@ -124,3 +124,23 @@ def test_the_benchmark_gives_every_method_the_same_start_and_budget(run, lab, tm
     assert {each.candidates for each in results} == {2}
     assert min(each.gain for each in results) >= 1 < max(each.gain for each in results)
     assert benchmark.summary(results).count("| 2 |") == len(benchmark.METHODS)
+
+
+@pytest.mark.system
+def test_the_command_goes_on_after_a_kill_without_asking_again(tmp_path):
+    kernel, out = samples.write(tmp_path / "k.py", samples.PORTABLE), tmp_path / "out"
+
+    def kill(request):
+        process.kill()
+        return "NONE"
+
+    with ModelServer(["NONE", RIGHT, kill]) as server:
+        options = ["--stages", "dtype", "--search", "evolve", "--model", MODEL, "--api-base", server.url]
+        process = samples.start("port", kernel, "--out", out, *options)
+        process.communicate(timeout=600)
+        assert (process.returncode, list((out / "kernels").iterdir())) == (-9, [])
+        assert samples.xeforge("port", kernel, "--out", out, *options).returncode == 0
+    assert [each.section("task").startswith("Stage 3") for each in server.requests].count(True) == 1
+    assert server.requests[3].section("task") == server.requests[2].section("task")
+    row = samples.rows(out)["k"]
+    assert (row["stages"], row["speedup"], "nothing was left to try" in row["note"]) == ("evolve", "", True)

@@ -79,6 +79,7 @@ def server_for(workbench: Workbench) -> MCPServer[None]:
 
         `change` is the text of the whole new file, or SEARCH/REPLACE edits as the brief shows them. Edits
         apply to trial `parent`; by default the best so far. To repair a rejected trial, make it the parent.
+        A whole file's parent is by default the trial most like it.
         `reason` is one sentence for the user: what changed, and why that helps.
         """
         return await in_turn(lambda: workbench.submit(Path(kernel), change, reason, parent, stage))

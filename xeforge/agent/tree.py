@@ -95,6 +95,11 @@ class Tree:
             raise UsageError(f"There is no trial {number}. Give one from 0 to {len(self.trials) - 1}.")
         return self.trials[number]
 
+    def nearest(self, source: str) -> Trial:
+        """What a whole file was most likely made from, so that it is not credited with others' changes."""
+        lines = set(source.splitlines())
+        return min(self.trials, key=lambda each: len(lines ^ set(each.candidate.source.splitlines())))
+
     def lineage(self, trial: Trial) -> Iterator[Trial]:
         """The trial, its parent, and so on to the input."""
         yield trial

@@ -12,8 +12,8 @@ from xeforge.agent.tree import FORMAT_VERSION, Choices, Tree, TreeFile
 from xeforge.errors import UsageError
 from xeforge.gate import Rejection
 from xeforge.knowledge import Knowledge, Stage, load_knowledge
-from xeforge.llm.edits import EditError, apply_change
-from xeforge.llm.prompt import CHANGE_FORMAT, plain_text
+from xeforge.llm.edits import EditError, apply_change, has_edits
+from xeforge.llm.prompt import EDITS_OR_FILE, plain_text
 from xeforge.llm.reading import one_line
 from xeforge.pipeline.opening import load, open_trials
 from xeforge.pipeline.origin import origin_of
@@ -29,6 +29,7 @@ from xeforge.runtime.lab import Lab, Limits
 
 OPEN_STAGE = "discovery"  # its task is whatever no other stage names
 NO_CHOICES = Choices()
+_NO_REASON = "The agent gave no reason for this change."
 
 Workers = Callable[[Settings], contextlib.AbstractContextManager[tuple[Run, Lab]]]
 
@@ -66,7 +67,7 @@ class Workbench:
             f"({verdict_of(shown, tree)}). The rules have been through their stages already. "
             f"There is a brief for each stage: {', '.join(each.name for each in knowledge.stages)}.\n\n"
             f"{plain_text(replace(brief, rejections=tuple(refusals)))}\n\n"
-            f"Submit, with {shown.number} as the parent, {CHANGE_FORMAT}"
+            f"Submit, with {shown.number} as the parent, one of two things. {EDITS_OR_FILE}"
         )
 
     def knowledge(self, query: str = "", device: str | None = None) -> str:
@@ -78,14 +79,14 @@ class Workbench:
         self, kernel: Path, change: str, reason: str = "", parent: int | None = None, stage: str = OPEN_STAGE
     ) -> Verdict:
         with self._session(kernel) as (file, tree, bench):
-            base, stage = tree.trial(parent), _stage(bench.run.knowledge, stage).name
+            base = tree.nearest(change) if parent is None and not has_edits(change) else tree.trial(parent)
             try:
                 source = apply_change(base.candidate.source, change)
             except EditError as error:
                 return refused(Rejection("compile", "bad_edit", str(error)))
             if source is None:
                 return refused(Rejection("compile", "bad_edit", "it changes nothing"))
-            made = Change(stage, AGENT, one_line(reason) or "The agent gave no reason for this change.")
+            made = Change(_stage(bench.run.knowledge, stage).name, AGENT, one_line(reason) or _NO_REASON)
             trial = bench.judged(tree, base, source, made)
             file.write(tree := replace(tree, trials=(*tree.trials, trial)))
         return verdict_of(trial, tree)

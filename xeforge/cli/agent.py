@@ -98,7 +98,8 @@ def submit(
     change: Annotated[Path, typer.Argument(help="The new file, or SEARCH/REPLACE edits; - reads stdin.")],
     reason: Annotated[str, option("--reason", "One sentence: what changed, and why that helps.")] = "",
     parent: Annotated[
-        int | None, option("--parent", "The trial it changes. Default: the best.", min=0)
+        int | None,
+        option("--parent", "The trial it changes. Default: the best, or for a file the nearest.", min=0),
     ] = None,
     stage: StageName = _STAGE,
     out: Out = _OUT,

@@ -54,15 +54,18 @@ gradients, so must your result, through a fallback if need be.
 <calls> is launched by its callers, so its parameters, tiles and grid stay.
 - Keep the user's names, comments and layout where you do not need to change them."""
 
-CHANGE_FORMAT = """\
-one of three things. (a) Edits, applied in order, each in this form:
+EDITS_OR_FILE = """\
+(a) Edits, applied in order, each in this form:
 <<<<<<< SEARCH
 whole lines copied exactly from <code>, enough of them to occur only once
 =======
 the lines that replace them
 >>>>>>> REPLACE
-(b) The whole new file with nothing left out, if most of it changes. (c) The word NONE, if you see no \
-change that is both right and likely to be faster; that is a good answer."""
+(b) The whole new file with nothing left out, if most of it changes."""
+CHANGE_FORMAT = (
+    f"one of three things. {EDITS_OR_FILE} (c) The word NONE, if you see no change that is both right and "
+    "likely to be faster; that is a good answer."
+)
 
 SECTIONS = {
     "target": "the GPU, and what the user allows",
