@@ -100,6 +100,9 @@ def _call(call: Call) -> str:
     built = "" if call.init_args is None else f"({', '.join(map(repr, call.init_args))})"
     weights = f", weights in {call.dtype}" if call.dtype else ""
     use = "timed and checked" if call.timed else "checked"
+    if call.recorded:
+        weights += ", and other arguments as the user's tests pass them"
+        use += ", with its backward pass" * (call.recorded.gradients != "none")
     return f"{call.entry}{built} on ({', '.join(map(_argument, call.args))}){weights}: {use}"
 
 

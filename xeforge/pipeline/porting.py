@@ -64,7 +64,7 @@ def _ported(opening: Opening, run: Run, begin: Callable[[str], None], folder: Ru
     stages = () if probe.ignores_input else run.stages
     searches = run.settings.search and not probe.ignores_input
     checkpoint = open_checkpoint(probe.problem, run, folder) if searches else None
-    has_asked = checkpoint and checkpoint.state
+    has_asked = checkpoint and checkpoint.state and not checkpoint.state.was_cut_short
     beam = run_stages(stages, trials, opening.generated, None if has_asked else refiner, begin)
     if checkpoint:
         begin(STAGE.name)

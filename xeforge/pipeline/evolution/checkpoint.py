@@ -21,6 +21,7 @@ class State:
     seconds: float
     questions: int
     usage: Usage
+    was_cut_short: bool  # the model could not always be asked, so a later run asks it again
 
 
 _STATE = TypeAdapter(State)

@@ -1,5 +1,6 @@
 """One kernel's search, from the staged result to a finish that is never less than it."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -66,32 +67,37 @@ def evolve(
             beam = [_kept(trials, revived(trials, state.records[0], opening.generated)), *beam]
     staged = finish(trials, list(dict.fromkeys(beam)), time_peers=False)
     kernels = Kernels(opening, run.stages, refiner, snapshot(staged.winner))
-    if state:
-        population, spent, kernels.questions = state.population, state.seconds, state.questions
-        kernels.records += state.records[1:]
-        if refiner:
-            refiner.usage = state.usage
-    else:
-        founders = [kernels.member(each) for each in _founders(trials, staged.winner)]
-        population, spent = Population.founded(founders, method.islands), 0.0
+    founders = [kernels.member(each) for each in _founders(trials, staged.winner)]
+    population = _resumed(state, kernels, refiner) if state else Population.founded(founders, method.islands)
+    population.admit(0, founders[0])  # after a pause, the stages may have found another
 
-    began, steps = method.clock() - spent, method.search(population, kernels, chosen.seed)
-    is_exhausted = False
-    while True:
-        spent, usage = method.clock() - began, refiner.usage if refiner else Usage()
+    def store(seconds: float) -> None:
         records = (kernels.records[0], *kernels.records[1:][-_CHALLENGERS:])
+        asked = (refiner.usage, refiner.was_cut_short) if refiner else (Usage(), False)
         checkpoint.store(
-            State(FORMAT_VERSION, checkpoint.key, population, records, spent, kernels.questions, usage)
+            State(FORMAT_VERSION, checkpoint.key, population, records, seconds, kernels.questions, *asked)
         )
-        if spent >= chosen.seconds or (is_exhausted := next(steps, steps) is steps):
+
+    began = method.clock() - (state.seconds if state else 0.0)
+    for _ in itertools.chain([None], method.search(population, kernels, chosen.seed)):
+        store(spent := method.clock() - began)
+        if spent >= chosen.seconds:
             break
 
     finished = _final(trials, kernels, staged, run.settings.time_peers)
     others = () if trials.is_measured else (kernels.candidate(each.genome) for each in population.elites)
     elites = [_kept(trials, each) for each in others if each]
-    note = _note(population, trials.is_measured, finished.winner is not staged.winner, is_exhausted)
+    note = _note(population, trials.is_measured, finished.winner is not staged.winner, spent < chosen.seconds)
     beam = list(dict.fromkeys([finished.winner, staged.winner, *beam, *elites]))
     return Evolved(finished, beam, len(population.births), note)
+
+
+def _resumed(state: State, kernels: Kernels, refiner: Refiner | None) -> Population[Snapshot]:
+    kernels.questions = state.questions
+    kernels.records += [each for each in state.records[1:] if each.speedup > kernels.records[0].speedup]
+    if refiner:
+        refiner.usage += state.usage
+    return replace(state.population, barren=0) if state.was_cut_short else state.population
 
 
 def _founders(trials: Trials, winner: Candidate) -> list[Candidate]:

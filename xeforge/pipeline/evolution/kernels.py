@@ -16,7 +16,7 @@ from xeforge.pipeline.evolution.population import Failure, Member
 from xeforge.pipeline.evolution.search import Offspring, Step
 from xeforge.pipeline.evolution.settings import EVOLVE
 from xeforge.pipeline.opening import Opening
-from xeforge.pipeline.refining import PLAIN_GAIN, Refiner, vetted
+from xeforge.pipeline.refining import PLAIN_GAIN, Refiner, brief_for, vetted
 from xeforge.pipeline.snapshots import Snapshot, revived, snapshot
 from xeforge.source.fingerprint import fingerprint
 
@@ -25,6 +25,7 @@ _STRUCTURAL = {"rule": (1, 4)}
 _TIMED = {"config": (6, 2), "inherit": (1, 1)}  # an estimate cannot see a config
 _BY_MODEL = {"diff": (4, 1), "rewrite": (1, 5), "crossover": (2, 1)}
 _REPAIRS = 1
+_MOST_SHRUGS = 8  # answers in a row that propose nothing; then the model is not asked again
 _MEASURED_GAIN = 1.01
 
 Kernel = Member[Snapshot]
@@ -41,6 +42,8 @@ class Kernels:
         self._mutations = Mutations(opening.trials, stages)
         self._live: dict[str, Candidate | None] = {}
         self._last_asked: Step[Snapshot] | None = None
+        self._shrugs = 0
+        self._observed = functools.cache(functools.partial(brief_for, opening.trials, briefs.STAGE))
 
     def operators(self, exploring: bool) -> Mapping[str, float]:
         usable = _STRUCTURAL | (_TIMED if self._trials.is_measured else {})
@@ -108,15 +111,17 @@ class Kernels:
         if refiner is None or step is self._last_asked:  # one question a generation
             return
         self._last_asked = step
-        brief = self._brief(refiner.brief(briefs.STAGE, parent), operator, parent, mate, step)
+        brief = self._brief(operator, parent, mate, step)
         attempt = refiner.proposer.sample(brief, self.questions)
         self.questions += 1
         refiner.usage += attempt.usage
+        self._shrugs = 0 if attempt.proposal or attempt.failure else self._shrugs + 1
+        has_run_out = not (attempt.usage.calls or attempt.usage.replayed)  # the budget, or the recording
+        if has_run_out or self._shrugs == _MOST_SHRUGS:
+            self._refiner = None
         if attempt.failure and not attempt.repairable:
             refiner.was_cut_short = True
             self._trials.refuse(EVOLVE, "model", Rejection("compile", "no_reply", attempt.failure))
-            if not (attempt.usage.calls or attempt.usage.replayed):  # the budget or the recording has run out
-                self._refiner = None
             return
 
         def judge(draft: Draft, origin: Candidate) -> Candidate:
@@ -138,11 +143,9 @@ class Kernels:
         elif attempt.failure:
             yield Offspring("A reply that gave no file.", None, evaluate)
 
-    def _brief(
-        self, brief: Brief, operator: str, parent: Candidate, mate: Candidate | None, step: Step[Snapshot]
-    ) -> Brief:
+    def _brief(self, operator: str, parent: Candidate, mate: Candidate | None, step: Step[Snapshot]) -> Brief:
         is_measured = self._trials.is_measured
-        brief = replace(brief, rejections=(), lessons=briefs.lessons(step.births, is_measured))
+        brief = replace(self._observed(parent), lessons=briefs.lessons(step.births, is_measured))
         if mate:
             return briefs.for_crossover(brief, mate, step, is_measured)
         if operator == "rewrite":
@@ -156,9 +159,13 @@ class Kernels:
         return member
 
     def _is_record(self, candidate: Candidate) -> bool:
-        gain = _MEASURED_GAIN if self._trials.is_measured else PLAIN_GAIN
-        may_win = self._trials.is_eligible(candidate) and not candidate.screened.inherited
-        return may_win and candidate.speedup > gain * self.records[-1].speedup
+        staged, gain = self.records[0].changes, candidate.speedup / self.records[-1].speedup
+        if candidate.screened.inherited or not self._trials.is_eligible(candidate):
+            return False
+        if self._trials.is_measured:
+            return gain > _MEASURED_GAIN
+        # An estimate would not notice that the stages' tuning had been left behind.
+        return gain > PLAIN_GAIN and candidate.draft.changes[: len(staged)] == staged
 
     def _directive(self, candidate: Candidate) -> Directive:
         trials = self._trials
