@@ -33,7 +33,6 @@ TASKS = {
     "kernels_in/25_Conv2d_Min_Tanh_Tanh.py": "fusion",
     "kernels_in/1_Conv2D_ReLU_BiasAdd.py": "memory_access",
     "benchmarks/real_world/kl_divergence.py": "fusion",
-    "benchmarks/real_world/token_logprobs.py": "discovery",
 }
 
 

@@ -96,9 +96,10 @@ async def converse(server, kernel, out):
     assert (samples.rows(out)["k"]["stages"], kernel.read_text()) == ("fusion", samples.PORTABLE)
 
 
-def test_a_client_repairs_a_candidate_and_finalises_it(run, lab, kernel, out):
+def test_a_client_repairs_a_candidate_and_finalises_it(run, lab, kernel, out, monkeypatch):
     # The fixture's workers must not be started again from the server's thread, which ends first.
     lab.start()
+    monkeypatch.setattr(lab, "interrupt", lambda: None)
     asyncio.run(converse(server_for(workbench(out, run, lab)), kernel, out))
     lines = command("trials", kernel, "--out", out).output.splitlines()
     assert (lines[2], lines[4]) == (

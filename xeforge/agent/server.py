@@ -41,8 +41,9 @@ def server_for(workbench: Workbench) -> MCPServer[None]:
         try:
             yield
         finally:
-            thread.submit(workbench.close)
-            thread.shutdown()
+            workbench.interrupt()  # the client has gone, perhaps in the middle of a call
+            thread.shutdown(cancel_futures=True)
+            workbench.close()
 
     server = MCPServer("xeforge", instructions=_INSTRUCTIONS, lifespan=lifespan, log_level="WARNING")
 

@@ -48,9 +48,15 @@ class Workbench:
         self._out, self._choices, self._limits, self._workers = out, choices, limits, workers
         self._stack = contextlib.ExitStack()
         self._warm: tuple[tuple[Input, Choices], Bench] | None = None
+        self._lab: Lab | None = None
+
+    def interrupt(self) -> None:
+        """From any thread: a call under way raises StoppedError."""
+        if lab := self._lab:
+            lab.interrupt()
 
     def close(self) -> None:
-        self._warm = None
+        self._warm = self._lab = None
         self._stack.close()
 
     def brief(
@@ -160,7 +166,7 @@ class Workbench:
                 return bench
         self.close()
         run, lab = self._stack.enter_context(self._workers(choices.settings(self._limits)))
-        problem = load(item, run)
+        self._lab, problem = lab, load(item, run)
         with blaming_input(problem, run):
             self._warm = (item, choices), Bench(run, open_trials(problem, run, lab))
         return self._warm[1]

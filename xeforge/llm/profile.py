@@ -101,7 +101,7 @@ def _call(call: Call) -> str:
     weights = f", weights in {call.dtype}" if call.dtype else ""
     use = "timed and checked" if call.timed else "checked"
     if call.recorded:
-        weights += ", and other arguments as the user's tests pass them"
+        built, weights = built if call.init_args else "", ", and other arguments as the user passes them"
         use += ", with its backward pass" * (call.recorded.gradients != "none")
     return f"{call.entry}{built} on ({', '.join(map(_argument, call.args))}){weights}: {use}"
 
