@@ -78,6 +78,21 @@ def test_attention_keeps_its_tiles_and_gets_warps_for_its_accumulators(head, war
     assert only(source, meta(8192, head), device="h100").unmeasured == ()
 
 
+def test_many_small_products_get_whole_tiles_in_plain_order():
+    batched = MULTIPLY.replace("16))]", "16), 4096)]").replace("16", "64")
+    source = program(PRODUCT, run=batched)
+    operands = meta(128, 4096), meta(4096, 128)
+    assert only(source, *operands).unmeasured[0].tiles == {"BM": 128, "BN": 128, "BK": 32}
+    assert SOURCE_RULES["group_tiles"](source, traced(source, *operands)) is None
+
+
+def test_a_recurrence_with_a_dot_keeps_its_tiles():
+    inside = "(rows[:, None] < M) & (cols[None, :] < N)"
+    stores = f"        tl.store(C + rows[:, None] * N + cols[None, :], acc, {inside})\n"
+    source = program(PRODUCT.replace("    # Write", f"{stores}    # Write"), run=MULTIPLY)
+    assert only(source, meta(128, 4096), meta(4096, 128)).unmeasured == ()
+
+
 def test_a_product_is_not_shrunk_to_the_size_of_a_unit_test():
     source = program(PRODUCT, run=MULTIPLY.replace("16", "128"))
     [config] = only(source, meta(20, 20), meta(20, 20)).unmeasured

@@ -4,6 +4,8 @@ import dataclasses
 import math
 from collections.abc import Iterator, Mapping
 
+import libcst as cst
+
 from xeforge.facts import Build, Config, Dot, Launch, Scalar, item_bytes
 from xeforge.knowledge.priors import Kind
 from xeforge.proposal import Context
@@ -56,10 +58,12 @@ class Fitting:
 
     @property
     def is_plain_product(self) -> bool:
-        """Whether the priors for products describe it: one shape of dot, whose rows and columns are free."""
+        """One shape of dot, with free rows and columns, in a loop that only sums: what the priors are for."""
         shapes = {tuple((_roles(dot) or {}).items()) for dot in self.flow.dots}
         free = {role for shape in shapes for role, lane in shape if name_of(lane.size) in self.knobs.tiles}
-        return len(shapes) == 1 and free >= {"m", "n"}
+        summing = {self.knobs.study.file.enclosing(dot.node, cst.For) for dot in self.flow.dots}
+        writes_meanwhile = any(loop.node in summing for write in self.flow.writes for loop in write.loops)
+        return len(shapes) == 1 and free >= {"m", "n"} and not writes_meanwhile
 
     @property
     def is_free_attention(self) -> bool:
@@ -119,9 +123,13 @@ class Fitting:
         found = self.context.knowledge.violations(build, self.context.device, self.context.triton_version)
         return all(each.severity != "error" for each in found)
 
-    def _priors(self, kind: Kind, dtype: str | None = None, **sizes: int) -> tuple[Config, ...]:
+    def _priors(
+        self, kind: Kind, dtype: str | None = None, batches: int = 1, **sizes: int
+    ) -> tuple[Config, ...]:
+        """Each of several batches has only its share of the cores to fill."""
         device, version = self.context.device, self.context.triton_version
-        return self.context.knowledge.priors(device, version, kind, sizes, dtype or self.dtype)
+        share = device.model_copy(update={"cores": math.ceil(device.cores / batches)})
+        return self.context.knowledge.priors(share, version, kind, sizes, dtype or self.dtype)
 
     def _renamed(self, prior: Config, tiles: Mapping[str, Scalar]) -> Config:
         """A vendor option that the kernel also declares is set among its tiles."""
@@ -149,9 +157,10 @@ class Fitting:
             role: self._extent(lane) if role in (*free, "k") else self._size(lane, {})
             for role, lane in lanes.items()
         }
-        if sizes["m"] >= _TALLEST_TILE:  # the batches of a product fill the device as more rows would
-            sizes["m"] *= self._batches(lanes)
-        for prior in self._priors("gemm", shape.dtype, **sizes):
+        batches = self._batches(lanes)
+        if sizes["m"] >= _TALLEST_TILE:  # then the batches fill the device as more rows would
+            sizes["m"], batches = sizes["m"] * batches, 1
+        for prior in self._priors("gemm", shape.dtype, batches, **sizes):
             tiles: dict[str, Scalar] = {self.knobs.group: prior.tiles["group"]} if self.knobs.group else {}
             for role, name in free.items():  # a tile that serves two roles takes the smaller size
                 tiles[name] = min(
