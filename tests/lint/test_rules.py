@@ -61,6 +61,7 @@ CASES = [
     Case("vendor-guard", host("if is_cuda():\n    n = 1\nelif torch.version.hip:\n    n = 2", top=IS_CUDA)),
     Case("vendor-guard", host(top="import pytest\nmark = pytest.mark.skipif(not torch.cuda.is_available())")),
     Case("vendor-call", host("torch.cuda.synchronize()")),
+    Case("vendor-device", host("backend.synchronize('cuda')")),
     Case("vendor-call", host("graph = torch.cuda.CUDAGraph()")),
     Case("vendor-call", host("queue = x.stream.cuda_stream"), host("queue = x.stream")),
     Case("vendor-call", host("z = torch.cuda.FloatTensor(3)"), host("z = torch.FloatTensor(3)")),
@@ -242,6 +243,8 @@ def test_every_rule_has_a_case_and_a_place_in_the_manual():
             top="def amp():\n    if torch.__version__ >= '2.4':\n        return 1\n"
             "    return torch.cuda.amp.custom_fwd"
         ),
+        host("if x.is_cuda and torch.cuda.get_device_capability()[0] > 8:\n    return run(x)"),
+        host("for provider in ('triton', 'cuda'):\n    pass"),
         host("print('cuda', {'cuda': 1})\ntorch.backends.cuda.matmul.allow_tf32 = True"),
         host(top="try:\n    import intel_extension_for_pytorch\nexcept ImportError:\n    pass"),
         host(top="raise SystemExit('this file is never run')"),

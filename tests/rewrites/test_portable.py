@@ -3,6 +3,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.lint.support import findings
 from tests.rewrites.chains import flat, program
 from tests.rewrites.support import HEADER, context, randn, rewritten
 from tests.support import load_source
@@ -31,6 +32,13 @@ BEFORE_THE_LAUNCH = [
     "x = x + torch.zeros(1, device=torch.{v}.current_device())",
     'x = x + torch.zeros(1, device=f"{v}:{{torch.{v}.current_device()}}")',
     "x = x.to(triton.runtime.driver.active.get_active_torch_device())",
+    "x = x if x.is_{v} else -x.{v}()",
+    "on_the_gpu = x.is_{v} and x.dim() == 1\nif not on_the_gpu:\n    return -x",
+    'kind, where = x.dtype, "{v}"\nx = x.to(where, kind)',
+    'def new(where="{v}"):\n    assert where == "{v}"\n    return x.to(device=where)\nx = new()',
+    'torch.{v}.synchronize("{v}")',
+    "torch.{v}.empty_cache()",
+    "with torch.{v}.device(0):\n    x = x + 0",
     "torch.{v}.synchronize()",
     "torch.{v}.synchronize(x.device)",
     "torch.{v}.current_stream().wait_stream(torch.{v}.current_stream())",
@@ -43,6 +51,7 @@ BEFORE_THE_LAUNCH = [
 def portable(source):
     result = rewritten(make_portable, source)
     torch.testing.assert_close(load_source(result).run(X), X.relu())
+    assert findings(result) == ()
     return result
 
 

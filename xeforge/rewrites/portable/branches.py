@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import libcst as cst
 
@@ -16,6 +16,7 @@ _ROUTINE_CALLS = frozenset(
     | {"current_stream", "stream", "Stream", "Event", "device", "device_of", "empty_cache"}
     | {"manual_seed", "manual_seed_all"}
 )
+_CONDITIONS = (cst.BooleanOperation, cst.Comparison, cst.UnaryOperation, cst.Attribute, cst.Call)
 _LEAVING_CALLS = ("skip", "skipTest", "exit")
 
 
@@ -47,7 +48,7 @@ def conditions_on(
     match above:
         case cst.If() if below is not above.test and not means_any_gpu(file, above):
             yield above.test, below is above.body
-        case cst.IfExp() if below is not above.test:
+        case cst.IfExp() if below is not above.test and not means_any_gpu(file, above):
             yield above.test, below is above.body
         case cst.BooleanOperation() if below is above.right:
             yield above.left, isinstance(above.operator, cst.And)
@@ -61,25 +62,37 @@ def ends_with(block: cst.BaseSuite, kind: type[cst.BaseSmallStatement]) -> bool:
     return isinstance(syntax.simple(block.body[-1]) or block.body[-1], kind)
 
 
+def vendor_tests(file: SourceFile, test: cst.BaseExpression) -> list[cst.CSTNode]:
+    """Those in a condition, and in the local variables that it reads."""
+    return [part for part in _parts(file, test) if vendors.vendor_test(file, part)]
+
+
+def _parts(file: SourceFile, test: cst.BaseExpression) -> list[cst.CSTNode]:
+    local = (name for name, _ in syntax.variables(test) if file.scope_of(name) is not file.module)
+    flags = (each for each in map(file.definition, local) if isinstance(each, _CONDITIONS))
+    return [part for code in (test, *flags) for part in syntax.walk(code)]
+
+
 @functools.lru_cache(maxsize=512)
-def means_any_gpu(file: SourceFile, branch: cst.If) -> bool:
+def means_any_gpu(file: SourceFile, branch: cst.If | cst.IfExp) -> bool:
     """Whether a test for one vendor chooses between the GPU and the CPU, rather than a setting."""
-    if not any(vendors.vendor_test(file, part) for part in syntax.walk(branch.test)):
+    if not vendor_tests(file, branch.test) or _tells_vendors_apart(file, branch):
         return False
-    if _tells_vendors_apart(file, branch):
+    if _is_special(file, _parts(file, branch.test)):
         return False
     arms = [node for arm in (branch.body, branch.orelse) if arm for node in syntax.walk(arm)]
     if any(isinstance(node, cst.Name) and node.value in _launchers(file) for node in arms):
         return True
-    own = [*syntax.walk(branch.test), *syntax.walk(branch.body)]
-    members = (vendors.vendor_member(file, each) for each in own if isinstance(each, cst.Attribute))
-    if {each[1] for each in members if each} - _ROUTINE_CALLS or "hip" in _attributes(branch.test):
-        return False
-    return any(_acts(file, node) for node in arms)
+    if isinstance(branch, cst.IfExp) and vendors.is_fixed_device(file, branch):
+        return False  # it is replaced as a whole
+    return not _is_special(file, syntax.walk(branch.body)) and any(_acts(file, node) for node in arms)
 
 
-def _attributes(code: cst.CSTNode) -> set[str]:
-    return {each.attr.value for each in syntax.find(code, cst.Attribute)}
+def _is_special(file: SourceFile, nodes: Iterable[cst.CSTNode]) -> bool:
+    """Whether code asks for more of a vendor than any GPU has."""
+    attributes = [each for each in nodes if isinstance(each, cst.Attribute)]
+    members = {found[1] for each in attributes if (found := vendors.vendor_member(file, each))}
+    return bool(members - _ROUTINE_CALLS) or "torch.version" in map(file.qualified, attributes)
 
 
 def _acts(file: SourceFile, node: cst.CSTNode) -> bool:
@@ -101,7 +114,7 @@ def _may_launch(file: SourceFile, function: cst.FunctionDef | None) -> bool:
     return bool(names & _launchers(file) or packages - {"torch", "triton", *sys.stdlib_module_names})
 
 
-def _tells_vendors_apart(file: SourceFile, branch: cst.If) -> bool:
+def _tells_vendors_apart(file: SourceFile, branch: cst.If | cst.IfExp) -> bool:
     """Whether the other vendor is served too: by a test of its own, by the `else`, or by what follows."""
     asked = vendors.mentioned(branch.test)
     if len(asked) != 1:
@@ -115,7 +128,8 @@ def _tells_vendors_apart(file: SourceFile, branch: cst.If) -> bool:
     if any(vendors.mentioned(test) == {*vendors.VENDORS} - asked for test in others):
         return True
     block = file.parent(branch)
-    if branch.orelse is None and isinstance(block, cst.IndentedBlock) and ends_with(branch.body, cst.Return):
+    leaves = isinstance(branch, cst.If) and branch.orelse is None and ends_with(branch.body, cst.Return)
+    if leaves and isinstance(block, cst.IndentedBlock):
         return bool(vendors.mentioned(*block.body[block.body.index(branch) + 1 :]) - asked)
     return branch.orelse is not None and bool(vendors.mentioned(branch.orelse) - asked)
 

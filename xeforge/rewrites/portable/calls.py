@@ -1,6 +1,7 @@
 """Calls of `torch.cuda` and `torch.xpu` go to the back end in use, and autocast to its device type."""
 
 import functools
+import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -31,6 +32,7 @@ _QUERIES = {
     "XPUGraph": helpers.NEW_GRAPH,
 }
 _INDUCTORS_ALLOCATOR = "torch._C._dynamo.guards._empty_strided_cuda"
+_TENSOR_TYPE = re.compile(r"torch\.cuda\.\w+Tensor")
 _QUEUES = {"cuda_stream": "cuda", "sycl_queue": "xpu"}
 # With no device type given, these answer for CUDA.
 _AUTOCAST_QUERIES = {
@@ -69,6 +71,12 @@ def _handles(file: SourceFile) -> Iterator[Hazard]:
             mend = replacing(node, functools.partial(_allocator, node=node))
             yield Hazard("vendor-call", node, f"{shown(node)} allocates on CUDA.", mend, ["cuda"])
     for each in file.nodes:
+        if (
+            isinstance(each, cst.SimpleString)
+            and _TENSOR_TYPE.fullmatch(each.raw_value)
+            and _is_argument(file, each)
+        ):
+            yield Hazard("vendor-call", each, f"{shown(each)} is a type of CUDA's tensors.", None, ["cuda"])
         if isinstance(each, cst.Attribute) and each.attr.value in _QUEUES and is_shared(file, each):
             cause = f"{shown(each)} is one vendor's handle: NVIDIA has `cuda_stream`, Intel `sycl_queue`."
             yield Hazard("vendor-call", each, cause, None, [_QUEUES[each.attr.value]])

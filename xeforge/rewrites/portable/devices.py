@@ -15,7 +15,10 @@ from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
 
 _RULE = "vendor-device"
-_TAKE_A_TYPE = ("autocast", "device", "GradScaler", "is_autocast_enabled", "get_autocast_dtype")
+_TAKE_A_NAME = frozenset(
+    {"autocast", "GradScaler", "is_autocast_enabled", "get_autocast_dtype"}
+    | {"device", "synchronize", "set_device", "current_stream", "Stream"}
+)
 _CANDIDATES = (cst.SimpleString, cst.FormattedString, cst.Call, cst.IfExp, cst.Name, cst.Attribute)
 
 
@@ -47,13 +50,8 @@ def _may_be_device(file: SourceFile, node: cst.BaseExpression) -> bool:
             given and file.scope_of(node) is file.module and device_at(Edits(file), node).endswith(".device")
         )
     match parent:
-        case cst.Arg(keyword=keyword):
-            call = file.parent(parent)
-            if not isinstance(call, cst.Call) or vendors.vendor_member(file, call):
-                return False
-            own = isinstance(call.func, cst.Name) and bool(file.writes(call.func.value))
-            named = keyword is not None and keyword.value == "device_type"
-            return own or named or takes_device(file, node) or _torch_name(file, call) in _TAKE_A_TYPE
+        case cst.Arg():
+            return takes_device(file, node) or _takes_a_name(file, parent)
         case cst.DictElement(key=key):
             return node is not key and syntax.literal(key) in ("device", "device_type")
         case cst.Element():
@@ -63,17 +61,35 @@ def _may_be_device(file: SourceFile, node: cst.BaseExpression) -> bool:
     return isinstance(parent, cst.Assign | cst.AnnAssign | cst.Param | cst.Return)
 
 
+def _takes_a_name(file: SourceFile, given: cst.Arg) -> bool:
+    """Whether it goes to the user's own function, or to one of PyTorch's that takes a device's name."""
+    call = file.parent(given)
+    if not isinstance(call, cst.Call):
+        return False
+    called, keyword = file.qualified(call) or "", given.keyword.value if given.keyword else None
+    if keyword in ("device", "device_type"):
+        return True
+    if keyword == "default":
+        return (syntax.dotted(call.func) or "").endswith(".add_argument")
+    if isinstance(call.func, cst.Attribute):
+        return call.func.attr.value in _TAKE_A_NAME
+    if called.startswith(("torch.", "triton.")):
+        return called.rpartition(".")[2] in _TAKE_A_NAME
+    return isinstance(call.func, cst.Name) and bool(file.writes(call.func.value))
+
+
 def _lists_devices(file: SourceFile, items: cst.CSTNode | None) -> bool:
-    """Whether it is what a test or a loop goes through, and has no second vendor."""
-    holder = items and file.parent(items)
+    """Whether it is a test's case, or what a test or a loop goes through, and names no second vendor."""
+    if not isinstance(items, cst.Tuple | cst.List) or len(vendors.mentioned(items)) != 1:
+        return False
+    holder = file.parent(items)
     call = file.parent(holder) if isinstance(holder, cst.Arg) else None
     looped = isinstance(holder, cst.For) or (call and file.qualified(call) == "pytest.mark.parametrize")
-    return bool(looped and items and len(vendors.mentioned(items)) == 1)
-
-
-def _torch_name(file: SourceFile, node: cst.CSTNode) -> str | None:
-    name = file.qualified(node) or ""
-    return name.rpartition(".")[2] if name.startswith("torch.") else None
+    words = [each.value for each in items.elements if isinstance(each.value, cst.SimpleString)]
+    is_case = isinstance(holder, cst.Assign | cst.Element) and len(words) < len(items.elements)
+    return bool(looped or is_case) and all(
+        vendors.named_vendor(each) or each.raw_value == "cpu" for each in words
+    )
 
 
 def takes_device(file: SourceFile, node: cst.CSTNode) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from xeforge.rewrites.portable import vendors
-from xeforge.rewrites.portable.branches import ends_with, is_shared, means_any_gpu
+from xeforge.rewrites.portable.branches import ends_with, is_shared, means_any_gpu, vendor_tests
 from xeforge.rewrites.portable.conditions import on_nvidia_alone, truth
 from xeforge.rewrites.portable.hazard import Hazard, replacing, shown
 from xeforge.rewrites.portable.helpers import CAN_LAUNCH
@@ -115,7 +115,8 @@ def _on_the_wanted_gpu(file: SourceFile, test: cst.BaseExpression) -> cst.BaseEx
 def vendor_branches(file: SourceFile) -> Iterator[Hazard]:
     """Otherwise another vendor's GPU would quietly take the branch that was meant for the CPU."""
     for node in file.nodes:
-        if isinstance(node, cst.If) and means_any_gpu(file, node) and not _is_demand(file, node):
+        is_demand = isinstance(node, cst.If) and _is_demand(file, node)
+        if isinstance(node, cst.If | cst.IfExp) and not is_demand and means_any_gpu(file, node):
             test = node.test
         elif isinstance(node, cst.Call) and file.qualified(node) in _SKIPS and node.args:
             test = node.args[0].value
@@ -123,12 +124,12 @@ def vendor_branches(file: SourceFile) -> Iterator[Hazard]:
             test = node.value
         else:
             continue
-        parts = [part for part in syntax.walk(test) if vendors.vendor_test(file, part)]
+        parts = vendor_tests(file, test)
         serves_all = len(vendors.mentioned(test)) == 2 and "TRITON_INTERPRET" in syntax.code(test)
         if parts and not serves_all and is_shared(file, node):
             cause = f"{shown(test)} treats other vendors' GPUs as no GPU."
             mend = functools.partial(_accept_any_gpu, parts=parts)
-            yield Hazard(_RULE, test, cause, mend, vendors.mentioned(test) or vendors.VENDORS)
+            yield Hazard(_RULE, test, cause, mend, vendors.mentioned(*parts) or vendors.VENDORS)
 
 
 def _is_gpu_switch(file: SourceFile, assign: cst.Assign) -> bool:
@@ -145,6 +146,8 @@ def _accept_any_gpu(edits: Edits, parts: list[cst.CSTNode]) -> None:
         if isinstance(part, cst.Call) and syntax.dotted(part.func) == "hasattr":
             continue  # every supported PyTorch has both vendors' modules
         holds, device = vendors.vendor_test(edits.file, part) or (True, None)
+        if device and device.startswith("torch."):
+            edits.need_import("torch")
         asked = f"{edits.need(CAN_LAUNCH)}({device or device_at(edits, part)})"
         edits.replace(part, asked if holds else f"not {asked}")
 

@@ -102,27 +102,43 @@ def vendor_test(file: SourceFile, node: cst.CSTNode) -> tuple[bool, str | None] 
         case cst.Call(func=cst.Name("hasattr"), args=[owner, name]) if named_vendor(name.value):
             return (True, None) if file.qualified(owner.value) == "torch" else None
         case cst.Call(func=cst.Attribute(value=text, attr=cst.Name("startswith")), args=[prefix]):
-            device = device_in(text)
+            device = _device_in(file, text, as_text=True)
             return (True, device) if device and named_vendor(prefix.value) else None
         case cst.Comparison(
             left=left, comparisons=[cst.ComparisonTarget(operator=operator, comparator=right)]
         ):
             for asked, wanted in ((left, right), (right, left)):
                 choices = [each.value for each in getattr(wanted, "elements", ())] or [wanted]
-                device = device_in(file.value_of(asked))
+                device = _device_in(file, asked, as_text=all(map(named_vendor, choices)))
                 if device and all(is_fixed_device(file, each) for each in choices):
                     holds = isinstance(operator, cst.Equal | cst.In)
                     return None if is_fixed_device(file, asked) else (holds, device)
     return None
 
 
-def device_in(node: cst.BaseExpression) -> str | None:
-    """`x.device` for `x.device`, `x.device.type` or `str(x.device)`."""
-    match node:
+def _device_in(file: SourceFile, node: cst.BaseExpression, as_text: bool) -> str | None:
+    """`x.device` for `x.device.type` or `str(x.device)`. What is taken as text is a device's name."""
+    match value := file.value_of(node):
         case cst.Attribute(value=device, attr=cst.Name("type")):
             return syntax.code(device)
-        case cst.Attribute(attr=cst.Name("device")):
-            return syntax.code(node)
         case cst.Call(func=cst.Name("str"), args=[shown]):
-            return device_in(shown.value)
-    return None
+            return _device_in(file, shown.value, as_text=False)
+        case cst.Attribute(attr=cst.Name("device")):
+            pass
+        case _ if not (isinstance(value, cst.Name) and _is_used_as_device(file, value)):
+            return None
+    return (
+        f"torch.device({syntax.code(value)})"
+        if as_text or isinstance(value, cst.Name)
+        else syntax.code(value)
+    )
+
+
+def _is_used_as_device(file: SourceFile, name: cst.Name) -> bool:
+    for use, _ in file.uses_of(name):
+        match file.parent(use):
+            case cst.Arg(keyword=cst.Name("device")):
+                return True
+            case cst.Param(default=cst.BaseExpression() as default) if named_vendor(default):
+                return True
+    return False
