@@ -13,9 +13,8 @@ from tests.pipeline import samples
 from xeforge.facts import Build, Config, Dot
 from xeforge.gate import RejectedError
 from xeforge.gate.structure import breaches
-from xeforge.pipeline.compile_check import flaws, kind_of, remarks, require_machine_code
+from xeforge.pipeline.compile_check import flaws, kind_of, least_flawed, remarks, require_machine_code
 from xeforge.pipeline.porting import port_problem
-from xeforge.pipeline.tuning import least_flawed
 from xeforge.problem import Input, load_problem
 from xeforge.runtime.intel.machine_code import FOREIGN
 from xeforge.runtime.intel.toolchain import Toolchain
@@ -50,7 +49,7 @@ def with_tools(run, name="scripted"):
     ],
 )
 def test_flawed_configs_give_way_to_better_ones(run, builds, shipped):
-    assert least_flawed({n: flaws([each], run.target.device) for n, each in enumerate(builds)}) == shipped
+    assert least_flawed([(n, flaws([each], run.target.device)) for n, each in enumerate(builds)]) == shipped
 
 
 def test_only_the_targets_own_compiler_rejects(run):
@@ -93,24 +92,23 @@ def test_a_current_triton_rebuilds_a_kernel_from_its_recipe_alone(lab, tmp_path)
     assert "tensor<256x32xf16> * tensor<32x256xf16>" in done.stdout, done.stderr
 
 
-def test_a_port_ships_the_config_that_does_not_spill(run, lab, tmp_path, monkeypatch):
-    seen = []
-
+@pytest.mark.parametrize("launch", ["BLOCK=4096)", "BLOCK=4096, num_warps=1)"], ids=["sound", "retuned"])
+def test_a_port_makes_room_for_a_kernel_that_spills(run, lab, tmp_path, monkeypatch, launch):
     def to_machine_code(builds):
-        """The first config that it is shown spills badly."""
-        builds = list(builds)
-        seen.extend(build.config for build in builds)
         return tuple(
-            replace(build, compile_check="proxy", spill_bytes=9000 * (build.config == seen[0]), recipe=None)
+            replace(
+                build, compile_check="proxy", spill_bytes=0 if build.config.options else 9000, recipe=None
+            )
             for build in builds
         )
 
     tooled = replace(with_tools(run), stages=run.knowledge.select_stages(["autotune"]))
     monkeypatch.setattr(lab, "target", tooled.target)
     monkeypatch.setattr(lab, "to_machine_code", to_machine_code)
-    source = samples.PORTABLE.replace("BLOCK=4096)", "BLOCK=4096, num_warps=1)")
+    source = samples.PORTABLE.replace("BLOCK=4096)", launch)
     problem = load_problem(Input("k", samples.write(tmp_path / "k.py", source)))
     outcome = port_problem(problem, tooled, lab)
     assert (outcome.row.compile_check, "scripted" in outcome.account.toolchain) == ("proxy", True)
     assert {build.facts["spill_bytes"] for build in outcome.account.builds} == {0}
+    assert '"grf_mode": "256"' in outcome.source
     assert len({run.key(problem), with_tools(run).key(problem), with_tools(run, "newer").key(problem)}) == 3

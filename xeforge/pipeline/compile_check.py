@@ -1,23 +1,39 @@
 """What machine code says of a config or a finalist, where there is no card to time it on."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from xeforge.facts import Build, CompileCheck
+from xeforge.facts import Build, CompileCheck, Config
 from xeforge.gate.verdict import reject
 from xeforge.knowledge import Device
 from xeforge.runtime.lab import Target
 
 HOPELESS_SPILL_BYTES = 2048
 
-Flaws = tuple[bool, bool, bool, bool, int]
-FLAWLESS: Flaws = (False, False, False, False, 0)
-
+_LARGE_REGISTERS, _MOST_WARPS_WITH_THEM = {"grf_mode": "256"}, 32
 _WEAKEST_FIRST: tuple[CompileCheck, ...] = ("not run", "proxy", "exact")
 
 
+class Flaws(NamedTuple):
+    """Of one config. The gravest come first, so that less is better."""
+
+    fails: bool = False
+    overflows: bool = False
+    is_unknown: bool = False
+    misses_dpas: bool = False
+    spill_bytes: int = 0
+
+    @property
+    def are_bearable(self) -> bool:
+        return self <= Flaws(spill_bytes=HOPELESS_SPILL_BYTES)
+
+
+FLAWLESS = Flaws()
+
+
 def flaws(builds: Sequence[Build], device: Device) -> Flaws:
-    """Of one config, the gravest first, so that less is better."""
-    return (
+    return Flaws(
         any(build.error for build in builds),
         any(_overflows(build, device) for build in builds),
         any(build.compile_check == "not run" for build in builds),
@@ -26,9 +42,28 @@ def flaws(builds: Sequence[Build], device: Device) -> Flaws:
     )
 
 
-def is_worth_shipping(found: Flaws) -> bool:
-    *grave, spill_bytes = found
-    return not any(grave) and spill_bytes <= HOPELESS_SPILL_BYTES
+def least_flawed(judged: Sequence[tuple[Config, Flaws]]) -> list[Config]:
+    """Those worth shipping, the best first; failing those, the best and its equals."""
+    order = sorted(judged, key=lambda pair: pair[1])
+    return [config for config, found in order if found.are_bearable or found == order[0][1]]
+
+
+def spills_hopelessly(builds: Sequence[Build]) -> bool:
+    """Whether a kernel spills badly under every config that it has."""
+    spilling = [build.config for build in builds if (build.spill_bytes or 0) > HOPELESS_SPILL_BYTES]
+    return bool(builds) and all(build.config in spilling for build in builds)
+
+
+def roomier(config: Config) -> list[Config]:
+    """The same tiles with more registers for each element, the mildest step first."""
+    large = replace(config, options=config.options | _LARGE_REGISTERS)
+    steps = [
+        replace(config, num_warps=2 * config.num_warps),
+        large,
+        *(replace(large, num_warps=factor * config.num_warps) for factor in (2, 4, 8)),
+    ]
+    fitting = [step for step in steps if step.num_warps <= _MOST_WARPS_WITH_THEM and step != config]
+    return [step for place, step in enumerate(fitting) if step not in fitting[:place]]
 
 
 def misses_dpas(build: Build, device: Device) -> bool:

@@ -1,5 +1,6 @@
 """Stages 8 and 9 for source and plans alike: launch settings from priors, then from times or machine code."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,13 +9,23 @@ from xeforge.facts import Build, Config, Trace
 from xeforge.gate.gate import as_rejection
 from xeforge.gate.structure import breaches
 from xeforge.pipeline.candidates import Candidate, Draft
-from xeforge.pipeline.compile_check import FLAWLESS, HOPELESS_SPILL_BYTES, Flaws, flaws, is_worth_shipping
+from xeforge.pipeline.compile_check import (
+    FLAWLESS,
+    HOPELESS_SPILL_BYTES,
+    Flaws,
+    flaws,
+    least_flawed,
+    roomier,
+    spills_hopelessly,
+)
 from xeforge.pipeline.results import Change
 from xeforge.pipeline.tasks import CONFIGURE, FIND_TUNABLES, Configs
 from xeforge.pipeline.trials import Trials
 from xeforge.proposal import Tunable
 from xeforge.runtime.lab import PROFILE
 from xeforge.runtime.messages import Draw, Profile, Program
+
+Judged = list[tuple[Config, Flaws]]
 
 _SHIPPED_UNMEASURED = 3
 _NEAR = 1.03  # a runner-up this close is shipped too, and the user's autotuner decides
@@ -65,10 +76,19 @@ def tunables_of(trials: Trials, candidate: Candidate) -> list[Tunable]:
     else:
         found = codegen.tunables(body, context)
     if not trials.is_measured:
-        found = tuple(
-            each if each.unmeasured is None else replace(each, space=each.unmeasured) for each in found
-        )
+        found = tuple(replace(each, space=_unmeasured_space(trials, candidate, each)) for each in found)
     return [each for each in found if each.space]
+
+
+def _unmeasured_space(trials: Trials, candidate: Candidate, tunable: Tunable) -> tuple[Config, ...]:
+    if tunable.unmeasured != ():
+        return tunable.unmeasured or tunable.space
+    # The author's launch would stay, but if its machine code is hopeless, more room is tried for it.
+    if _is_worth_compiling(trials, candidate):
+        own = [each for each in trials.entry_trace(candidate).builds if each.kernel == tunable.kernel]
+        if spills_hopelessly(trials.gate.lab.to_machine_code(own)):
+            return (tunable.current,)
+    return ()
 
 
 def configured(trials: Trials, candidate: Candidate, configs: Configs, *changes: Change) -> Draft:
@@ -113,49 +133,62 @@ def config_times(
     return totals
 
 
+def _is_worth_compiling(trials: Trials, candidate: Candidate) -> bool:
+    """The estimate ignores configs, so only a leader's are worth seconds of compiling each."""
+    may_win = round(candidate.speedup, 2) >= round(trials.leader.speedup, 2)
+    return may_win and trials.gate.lab.target.intel_tools is not None
+
+
 def _likeliest(
     trials: Trials, candidate: Candidate, tunables: list[Tunable], count: int
 ) -> dict[str, list[Config]]:
     """Each kernel's first configs by the priors, passing over those whose machine code is flawed."""
     likeliest = {each.kernel: list(each.space[:count]) for each in tunables}
-    gate = trials.gate
-    # The estimate ignores configs, so only a leader's are worth seconds of compiling each.
-    may_win = round(candidate.speedup, 2) >= round(trials.leader.speedup, 2)
-    if not (tunables and gate.lab.target.intel_tools and may_win):
+    if not _is_worth_compiling(trials, candidate):
         return likeliest
     spaces = {each.kernel: _distinct([*each.space, each.current]) for each in tunables}
+    judged = _judged(trials, candidate, spaces, {kernel: len(each) for kernel, each in likeliest.items()})
+    reliefs = {}
+    for kernel, found in judged.items():
+        best, best_flaws = min(found, key=lambda pair: pair[1])
+        if best_flaws.spill_bytes and (
+            more := [each for each in roomier(best) if each not in spaces[kernel]]
+        ):
+            reliefs[kernel] = more
+    for kernel, found in _judged(trials, candidate, reliefs, dict.fromkeys(reliefs, 1)).items():
+        judged[kernel] += found
+    return likeliest | {
+        kernel: least_flawed(found)[: len(likeliest[kernel])] for kernel, found in judged.items()
+    }
+
+
+def _judged(
+    trials: Trials, candidate: Candidate, spaces: dict[str, list[Config]], enough: dict[str, int]
+) -> dict[str, Judged]:
+    """Compiles each kernel's configs in order, until enough of them are flawless."""
+    if not spaces:
+        return {}
+    gate, judged = trials.gate, defaultdict[str, Judged](list)
     program = gate.program(trials.source_of(configured(trials, candidate, spaces)))
     traces = [gate.compile(program, draw) for draw in gate.probe.timed]
     for kernel, space in spaces.items():
-        trace = next((each for each in traces if any(one.kernel == kernel for one in each.launches)), Trace())
-        if numbers := least_flawed(_flaws_by_config(trials, trace, kernel, len(space), count))[:count]:
-            likeliest[kernel] = [space[number] for number in numbers]
-    return likeliest
+        trace = next((each for each in traces if _configs(each, kernel)), Trace())
+        configs = _configs(trace, kernel)
+        # Where the file prunes configs itself, its numbers are not those of the space.
+        for number in _usable(trials, trace, kernel) if len(configs) == len(space) else ():
+            builds = [
+                each for each in trace.builds if (each.kernel, each.config) == (kernel, configs[number])
+            ]
+            judged[kernel].append(
+                (space[number], flaws(gate.lab.to_machine_code(builds), gate.lab.target.device))
+            )
+            if sum(found == FLAWLESS for _, found in judged[kernel]) == enough[kernel]:
+                break
+    return dict(judged)
 
 
-def _flaws_by_config(
-    trials: Trials, trace: Trace, kernel: str, offered: int, enough: int
-) -> dict[int, Flaws]:
-    """It compiles the kernel's configs in order, until enough are flawless."""
-    lab = trials.gate.lab
-    found: dict[int, Flaws] = {}
-    configs = next((launch.configs for launch in trace.launches if launch.kernel == kernel), ())
-    if len(configs) != offered:  # the file prunes its own, so the numbers would not be ours
-        return {}
-    for number in _usable(trials, trace, kernel):
-        builds = [each for each in trace.builds if (each.kernel, each.config) == (kernel, configs[number])]
-        found[number] = flaws(lab.to_machine_code(builds), lab.target.device)
-        if list(found.values()).count(FLAWLESS) == enough:
-            break
-    return found
-
-
-def least_flawed(found: dict[int, Flaws]) -> list[int]:
-    """Those that are worth shipping, the best first; failing those, the best and its equals."""
-    order = sorted(found, key=found.__getitem__)
-    return [
-        number for number in order if is_worth_shipping(found[number]) or found[number] == found[order[0]]
-    ]
+def _configs(trace: Trace, kernel: str) -> tuple[Config, ...]:
+    return next((launch.configs for launch in trace.launches if launch.kernel == kernel), ())
 
 
 def _usable(trials: Trials, trace: Trace, kernel: str) -> list[int]:
@@ -170,8 +203,7 @@ def _usable(trials: Trials, trace: Trace, kernel: str) -> list[int]:
         )
 
     bad = [build.config for build in trace.builds if build.kernel == kernel and is_bad(build)]
-    configs = next((launch.configs for launch in trace.launches if launch.kernel == kernel), ())
-    return [number for number, config in enumerate(configs) if config not in bad]
+    return [number for number, config in enumerate(_configs(trace, kernel)) if config not in bad]
 
 
 def _distinct(configs: Sequence[Config]) -> list[Config]:
