@@ -32,3 +32,10 @@ def test_a_reason_cannot_become_code_or_an_encoding():
     source = with_header("#!/usr/bin/env python\nx = 1\n", load_knowledge().device("h100"), "", [change])
     assert source.startswith("#!/usr/bin/env python\n")
     assert ast.unparse(ast.parse(source.encode())) == "x = 1"
+
+
+def test_a_licence_notice_stays_first():
+    notice = "# Copyright Someone\n# SPDX-License-Identifier: MIT\n\n"
+    source = with_header(f"{notice}x = 1\n", load_knowledge().device("h100"), "", [])
+    assert source.startswith(f"{notice}# Ported by xeforge")
+    assert source.endswith("\n\nx = 1\n")
