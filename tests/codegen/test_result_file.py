@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from tests.graph.attention_support import Attending, written_out
 from tests.graph.support import (
     ALGEBRA,
     FellBackError,
@@ -31,6 +32,7 @@ from xeforge.problem import WeightPair
 
 GOLDEN = Path(__file__).parent / "golden"
 LARGE = [(1024, 4096)]
+HEADS = [(8, 12, 4096, 64)] * 3
 CONV = (16, 32, 2), [(64, 16, 64, 64)]
 
 
@@ -48,7 +50,11 @@ def examples():
         "self.conv = nn.ConvTranspose2d(a, b, 3, setting, 1)",
         "a, b, setting",
     )
+    longformer = written_out("((i - j).abs() <= self.width) | (i < self.width) | (j < self.width)")
     return {
+        "longformer": Attending.of(
+            longformer, HEADS, "self.width = width", {"width": 64}, device="h100"
+        ).plans[0],
         "conv_pool_softmax": with_triton_conv(plain_subject(pooled, *CONV, torch.half).plan),
         "library_softmax": fused(chain("(F.gelu(y) / self.scale).softmax(1)", "self.scale = setting").plan),
         "gemm_group_norm": with_triton_gemm(normed.plan),
@@ -68,10 +74,11 @@ def test_results_match_their_golden_files():
 def test_results_compile_for_a_gpu_within_its_shared_memory():
     """The interpreter accepts code that the compiler refuses. Sizes of one become constants there."""
     pooled = with_triton_gemm(chain("F.max_pool1d(F.elu(y), 3, 2, 1).logsumexp(1)").plan)
-    conv, *products = examples().values()
+    attention, conv, *products = examples().values()
     jobs = [[render(plan, context()), (4096, 8192, 256), LARGE, "float16"] for plan in (*products, pooled)]
     jobs += [[job[0], (1, 2, 1), [(1, 1)], "float16"] for job in jobs[1:]]
     jobs.append([render(conv, context()), *CONV, "float16"])
+    jobs.append([render(attention, context()), [64], HEADS, "float16"])
     environment = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
     command = [sys.executable, "-m", "tests.codegen.offline"]
     run = subprocess.run(
@@ -79,7 +86,7 @@ def test_results_compile_for_a_gpu_within_its_shared_memory():
     )
     assert run.returncode == 0, run.stderr
     built = json.loads(run.stdout)
-    assert [len(kernels) for kernels in built] == [1, 1, 2, 2, 1, 2, 2, 2]
+    assert [len(kernels) for kernels in built] == [1, 1, 2, 2, 1, 2, 2, 2, 3]
     assert max(shared for kernels in built for _, shared, _ in kernels) <= context().device.shared_bytes
 
 

@@ -208,7 +208,8 @@ class Convolution:
             if layout.phases[dim] != ONE:
                 phase = f"({offset} + {lead}) % {stride}"
                 phase = kernel.let(
-                    "phase", f"({phase} + {stride}) % {stride}" if self.frame.is_padded else phase
+                    f"phase_{conv.axes[dim]}",
+                    f"({phase} + {stride}) % {stride}" if self.frame.is_padded else phase,
                 )
             span = taps = layout.taps_in(kernel, dim, phase)
             if layout.phases[dim] != ONE:
@@ -218,16 +219,17 @@ class Convolution:
             start = f"tl.maximum({start}, 0)"
         if self.frame.is_padded or layout.phases[dim] != ONE:
             start = f"tl.minimum({start}, {size(layout.lengths[dim])} - {span})"
-        return kernel.let("start", start), phase, taps
+        return kernel.let(f"start_{conv.axes[dim]}", start), phase, taps
 
     def _within_patch(self, taps: list[str]) -> str:
         kernel, size, layout = self.kernel, self.kernel.size, self.layout
         lengths, gaps, depth = list(map(size, layout.lengths)), layout.conv.dilation, size(layout.depth)
+        stems = [f"tap_{axis}" for axis in layout.conv.axes]
         if gaps[-1] == ONE:  # The last dimension's taps and their channels are one run of memory.
-            *places, run = kernel.digits("ks", [*taps[:-1], f"{taps[-1]} * {depth}"], ["tap"] * len(taps))
+            *places, run = kernel.digits("ks", [*taps[:-1], f"{taps[-1]} * {depth}"], [*stems[:-1], "run"])
             places.append("0")
         else:
-            *places, run = kernel.digits("ks", [*taps, depth], ["tap"] * (len(taps) + 1))
+            *places, run = kernel.digits("ks", [*taps, depth], [*stems, "channel"])
         spaced = [kernel.number([at, "0"], ["", size(gap)]) for at, gap in zip(places, gaps, strict=True)]
         return kernel.let("offset", kernel.number([*spaced, run], [*lengths, depth]))
 

@@ -54,7 +54,9 @@ class Layout:
         reach = kernel.scope.derive(
             f"{self.conv.axes[dim]}_reach", "{k} + {c} + {s} - 2", k=size, c=cell, s=stride
         )
-        return kernel.let("taps", f"({kernel.size(reach)} - {phase}) // {atom(kernel.size(stride))}")
+        return kernel.let(
+            f"taps_{self.conv.axes[dim]}", f"({kernel.size(reach)} - {phase}) // {atom(kernel.size(stride))}"
+        )
 
 
 def lay_out(conv: Conv, frames: Sequence[Frame], scope: Scope) -> Layout:
@@ -168,10 +170,10 @@ def _pack_image(kernel: Kernel, layout: Layout, program: str, width: Size, acros
             kernel.scope.derive(f"{axis}_front", "{t} - 1", t=taps)
             for axis, taps in zip(conv.axes, layout.taps, strict=True)
         )
-    padded = kernel.digits("row", [size(length) for length in layout.lengths])
+    padded = kernel.digits("row", [size(length) for length in layout.lengths], _along("padded_at", conv))
     places = [
-        at if front == ZERO else kernel.let("at", f"{at} - {size(front)}")
-        for at, front in zip(padded, fronts, strict=True)
+        at if front == ZERO else kernel.let(stem, f"{at} - {size(front)}")
+        for at, front, stem in zip(padded, fronts, _along("at", conv), strict=True)
     ]
     tests = [f"({at} < {size(length)})" for at, length in zip(places, x.shape[2:], strict=True)]
     tests += [f"({at} >= 0)" for at, front in zip(places, fronts, strict=True) if front != ZERO]
@@ -194,19 +196,23 @@ def _pack_image(kernel: Kernel, layout: Layout, program: str, width: Size, acros
     kernel.call("tl.store", f"{target} + (row * {size(layout.depth)} + col)", values, mask)
 
 
+def _along(stem: str, conv: Conv) -> list[str]:
+    return [f"{stem}_{axis}" for axis in conv.axes]
+
+
 def _pack_filters(kernel: Kernel, layout: Layout) -> None:
     conv, size = layout.conv, kernel.size
-    w, rank = conv.args[1], len(layout.taps)
+    w = conv.args[1]
     inputs = kernel.scope.derive("group_channels", "{c} // {g}", c=conv.args[0].shape[1], g=conv.groups)
     slot = kernel.let("slot", f"{kernel.widened('tile')} * {FILTER_BLOCK} + tl.arange(0, {FILTER_BLOCK})")
     sizes = (*layout.phases, conv.groups, layout.tiles, layout.cell, layout.width, layout.pitch)
-    stems = (*["phase"] * rank, "group", "channel_tile", "member", "lane", "k")
+    stems = (*_along("phase", conv), "group", "channel_tile", "member", "lane", "k")
     *phases, group, tile, member, lane, k = kernel.digits(slot, [size(each) for each in sizes], stems)
     counts = [layout.taps_in(kernel, dim, phase) for dim, phase in enumerate(phases)]
     divisors = [
         n if phase == ONE else f"tl.maximum({n}, 1)" for n, phase in zip(counts, layout.phases, strict=True)
     ]
-    *taps, channel = kernel.digits(k, [*divisors, size(layout.depth)], (*["tap"] * rank, "channel"))
+    *taps, channel = kernel.digits(k, [*divisors, size(layout.depth)], (*_along("tap", conv), "channel"))
     output = kernel.let("output", kernel.number([tile, lane], ["", size(layout.width)]))
     used = " * ".join([*counts, size(layout.depth)])
     tests = [f"({k} < {used})", f"({channel} < {size(inputs)})", f"({output} < {size(layout.outputs)})"]
@@ -217,7 +223,7 @@ def _pack_filters(kernel: Kernel, layout: Layout) -> None:
             place = f"({counts[dim]} - 1 - {place}) * {stride} + {phases[dim]}"
         if cell != ONE:
             place += f" - ({size(cell)} - 1 - {member})" if conv.transposed else f" - {member} * {stride}"
-        places.append(kernel.let("place", place))
+        places.append(kernel.let(f"place_{conv.axes[dim]}", place))
         tests += [f"({places[-1]} >= 0) & ({places[-1]} < {size(w.shape[2 + dim])})"] * (cell != ONE)
     pair = [(channel, size(inputs)), (output, size(layout.outputs))][:: 1 if conv.transposed else -1]
     matrix = kernel.let("pair", kernel.number([group, *(at for at, _ in pair)], ["", *(n for _, n in pair)]))

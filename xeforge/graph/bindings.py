@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from xeforge.graph.interface import Interface, Parameter
-from xeforge.graph.nodes import Leaf, Node, reshape, transpose
+from xeforge.graph.nodes import Leaf, Node, reshape, spatial_names, transpose
 from xeforge.graph.records import CaptureError, Graph, Items, Number, Ref, Setting, Verbatim, Weight
 from xeforge.graph.sizes import ONE, Scope, Shape, Size, product
 from xeforge.problem.records import WeightPair
@@ -99,7 +99,7 @@ class Bindings:
             raise CaptureError(f"the shape of the kernel file's {pair.kernel} is not known")
         stored = stored or tensor.shape[:: -1 if pair.transposed else 1]
         self.scope.preconditions.append(f"{name}.dim() == {len(stored)}")
-        stems = [
+        stems = self._filter_stems(weight, len(stored)) or [
             f"{name}_{stem}" for stem in (("rows", "columns") if len(stored) == 2 else range(len(stored)))
         ]
         node = leaf(
@@ -112,6 +112,14 @@ class Bindings:
             return node
         same = stored[::-1] == tensor.shape
         return transpose(node) if same else reshape(transpose(node), self._from_settings(name, weight))
+
+    def _filter_stems(self, weight: Weight, rank: int) -> list[str]:
+        """Names for the sizes of a convolution's weight; none for any other."""
+        for step in self.graph.steps:
+            if step.name.startswith("conv") and step.args[1:2] == (Ref(weight.tensor),) and 2 < rank <= 5:
+                channels = ["in_channels", "out_channels"][:: 1 if "transpose" in step.name else -1]
+                return [*channels, *(f"kernel_{axis}" for axis in spatial_names(rank - 2))]
+        return []
 
     def _vector(self, name: str, hints: Sequence[int]) -> Shape:
         length = self.scope.size(f"{name}_size", f"{name}.numel()", max(hints, default=1))

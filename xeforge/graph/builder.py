@@ -130,7 +130,7 @@ class Builder:
         channels = self.scope.equate(like.shape[1], vector.size)
         return reshape(vector, (channels, *(ONE,) * (len(like.shape) - 2)))
 
-    def window(self, node: Node, dim: int, spec: Sequence[Quantity], fill: float) -> Node:
+    def window(self, node: Node, dim: int, spec: Sequence[Quantity], fill: float, stem: str) -> Node:
         """`spec` is the window's size, step, padding and dilation."""
         size, step, padding, dilation = map(self.size, spec)
         length = self.scope.resolve(node.shape[dim])
@@ -143,7 +143,7 @@ class Builder:
         else:
             reach = window if dilation == ONE else f"{gap} * ({window} - 1) - 1"
             formula = f"({whole}{f' + 2 * {pad}' * (padding != ZERO)} - {reach}) // {stride} + 1"
-        windows = self.scope.size("windows", formula, hint)
+        windows = self.scope.size(stem, formula, hint)
         self.scope.require(f"{self.scope.code(windows)} > 0")
         shape = (*node.shape[:dim], windows, *node.shape[dim + 1 :], size)
         outside = None if padding == ZERO else fill

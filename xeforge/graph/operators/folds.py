@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from xeforge.graph.builder import Builder, Lowering, only
-from xeforge.graph.nodes import Node, reduce, reshape
+from xeforge.graph.nodes import Node, reduce, reshape, spatial_names
 
 
 def _reduce(
@@ -134,7 +134,13 @@ def _windows(b: Builder, node: Node, rank: int, spec: tuple[Any, ...], fill: flo
     listed = [item if isinstance(item, tuple) else (item,) for item in (size, stride or size, *rest)]
     first = len(node.shape)
     for n in range(rank):
-        node = b.window(node, first - rank + n, [item[n % len(item)] for item in listed], fill)
+        node = b.window(
+            node,
+            first - rank + n,
+            [item[n % len(item)] for item in listed],
+            fill,
+            f"pooled_{spatial_names(rank)[n]}",
+        )
     return node, range(first, first + rank)
 
 

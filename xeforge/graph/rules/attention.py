@@ -70,7 +70,10 @@ def _fuse(plan: Plan, context: Context, kinds: tuple[type[Node], ...], certain: 
         )
         first = fused.attentions[0]
         reason = _reason(attend(replace(first, walk=chosen[first])), surveys[first], context)
-        return Proposal(result, reason, ("online-softmax",), certain and rank == 0)
+        skips = chosen[first].kind != "dense"
+        return Proposal(
+            result, reason, ("online-softmax", *["skip-masked-tiles"] * skips), certain and rank == 0
+        )
 
     return [proposal(rank) for rank in range(max(map(len, ways.values())))]
 
