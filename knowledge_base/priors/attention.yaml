@@ -40,18 +40,17 @@ priors:
     min_warps: 2
     seeds:
       # A warp takes 8 or 16 whole rows, so that no row's maximum crosses warps.
-      - {tiles: {m: 128, n: 64, head: 64}, warps: 8, stages: 3, options: {grf_mode: "256"}}
       - {tiles: {m: 128, n: 64, head: 64}, warps: 16, stages: 3, options: {grf_mode: "256"}}
-      - {tiles: {m: 256, n: 32, head: 64}, warps: 16, stages: 2, options: {grf_mode: "256"}}
-      - {tiles: {m: 128, n: 32, head: 64}, warps: 8, stages: 4, options: {grf_mode: "256"}}
+      - {tiles: {m: 128, n: 64, head: 64}, warps: 8, stages: 3, options: {grf_mode: "256"}}
+      - {tiles: {m: 256, n: 64, head: 64}, warps: 32, stages: 2, options: {grf_mode: "256"}}
       - {tiles: {m: 128, n: 64, head: 128}, warps: 16, stages: 2, options: {grf_mode: "256"}}
-      - {tiles: {m: 256, n: 32, head: 128}, warps: 32, stages: 2, options: {grf_mode: "256"}}
+      - {tiles: {m: 256, n: 64, head: 128}, warps: 32, stages: 2, options: {grf_mode: "256"}}
       - {tiles: {m: 128, n: 32, head: 128}, warps: 16, stages: 3, options: {grf_mode: "256"}}
+      - {tiles: {m: 128, n: 16, head: 256}, warps: 16, stages: 2, options: {grf_mode: "256"}}
       - {tiles: {m: 128, n: 32, head: 256}, warps: 16, stages: 2, options: {grf_mode: "256"}}
-      - {tiles: {m: 64, n: 32, head: 256}, warps: 8, stages: 2, options: {grf_mode: "256"}}
     source: >-
       intel/intel-xpu-backend-for-triton, benchmarks/triton_kernels_benchmark/flash_attention_benchmark.py;
-      the choice for each head size is derived
+      ordered by the spills of offline builds for a B70, and not timed
 
   - id: xe-attention-fp32
     kind: attention

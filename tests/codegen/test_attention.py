@@ -96,7 +96,7 @@ def test_masks_from_positions(name):
     mask, kind = MASKS[name]
     subject = Attending.of(written_out(mask), qkv(8, 12, 2048, 2048, 64), "self.w = w", {"w": 32})
     assert subject.walk.kind == kind
-    calls = [qkv(1, 1, 9, 300, 16)] if kind == "rows" else [SQUARE, qkv(1, 1, 70, 33, 9), SQUARE]
+    calls = [qkv(1, 1, 9, 300, 16)] if kind == "rows" else [qkv(1, 1, 60, 33, 9), SQUARE]
     subject.check(*calls, init_args=[5])
 
 

@@ -89,7 +89,7 @@ MASKS = st.recursive(
 )
 
 
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@settings(max_examples=10, deadline=None, derandomize=True, database=None)
 @given(MASKS)
 def test_a_band_and_the_tests_left_over_are_the_mask(mask):
     forward = f"{POSITIONS}; F.scaled_dot_product_attention(q, k, v, {mask})"

@@ -56,7 +56,7 @@ def cut_head(kernel: Kernel, name: str, size: Size) -> list[Part]:
         constant, dims = f"{name}{suffix.upper() or '_BLOCK'}", f"{stem}dims{suffix}"
         first = f"{name}_BLOCK" if suffix else "0"
         kernel.constants[constant] = width
-        kernel.names.taken |= {constant, dims, *(f"{each}{suffix}" for each in ("q", "k", "v", "acc"))}
+        kernel.names.taken |= {constant, dims, *(f"{each}{suffix}" for each in ("q", "k", "v", "acc", "out"))}
         kernel.write(f"{dims} = {f'{first} + ' * bool(suffix)}tl.arange(0, {constant})[None, :]")
         parts.append(Part(suffix, constant, first, dims, f"({dims} < {name})"))
     return parts
@@ -88,12 +88,16 @@ def output_of(node: Attention) -> Node:
     return permute(node, [node.order.index(dim) for dim in range(len(node.order))])
 
 
-def store_output(kernel: Kernel, node: Attention, parts: list[Part]) -> None:
+def normalise(kernel: Kernel, node: Attention, parts: list[Part]) -> None:
     if node.empty_rows_are_zero:
         kernel.write("total = tl.where(total == 0.0, 1.0, total)  # A query that sees no key gives zeros.")
     for part in parts:
-        address = f"out_ptr + row.to(tl.int64) * out_row + {part.dims} * out_col"
-        kernel.call("tl.store", address, f"acc{part.suffix} / total[:, None]", f"mask=row_mask & {part.mask}")
+        kernel.write(f"out{part.suffix} = (acc{part.suffix} / total[:, None]).to(out_ptr.dtype.element_ty)")
+
+
+def store_part(kernel: Kernel, part: Part) -> None:
+    address = f"out_ptr + row.to(tl.int64) * out_row + {part.dims} * out_col"
+    kernel.call("tl.store", address, f"out{part.suffix}", f"mask=row_mask & {part.mask}")
 
 
 def all_of(tile: Tile, tests: tuple[Test, ...]) -> list[str]:

@@ -8,8 +8,9 @@ from xeforge.codegen.attention.heads import (
     cut_head,
     declare_lengths,
     find_head,
+    normalise,
     output_of,
-    store_output,
+    store_part,
 )
 from xeforge.codegen.kernel import Kernel
 from xeforge.facts import Config
@@ -98,7 +99,9 @@ def write_join(kernel: Kernel, segment: Attend, shares: Shares) -> None:
             kernel.call(
                 f"acc{part.suffix} += decay[:, None] * tl.load", address, f"mask={part.mask}", "other=0.0"
             )
-    store_output(kernel, node, parts)
+    normalise(kernel, node, parts)
+    for part in parts:
+        store_part(kernel, part)
     kernel.keys.clear()
 
 

@@ -1,10 +1,11 @@
 """One round of the online softmax: a tile of keys, their scores, and the update of the running results."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from xeforge.codegen.attention.heads import Part
+from xeforge.codegen.attention.heads import Part, normalise, store_part
 from xeforge.codegen.kernel import Kernel
 from xeforge.codegen.tile import Tile
 from xeforge.graph.attention.logits import times
@@ -21,7 +22,7 @@ class Stepper:
     segment: Attend
     key_parts: list[Part]
     value_parts: list[Part]
-    has_descriptors: bool
+    described: Collection[str]  # the tensors that go through descriptors where their layout allows
     precision: str  # of float32 products
 
     @property
@@ -34,19 +35,20 @@ class Stepper:
 
     def begin(self) -> None:
         kernel = self.kernel
+        tensors = (("k", "HEAD", self.key_parts), ("v", self.value_head, self.value_parts))
+        if self.described:
+            with kernel.block("if DESCRIPTORS"):
+                self._describe("q", "queries", "BLOCK_M", "HEAD", self.key_parts)
+                for name, head, parts in tensors:
+                    self._describe(name, "keys", "BLOCK_N", head, parts)
+                self._describe("out", "queries", "BLOCK_M", self.value_head, self.value_parts)
         for part in self.key_parts:
             address = f"q_ptr + row.to(tl.int64) * q_row + {part.dims}.to(tl.int64) * q_col"
-            kernel.call(f"q{part.suffix} = tl.load", address, f"mask=row_mask & {part.mask}", "other=0.0")
+            with self._unless_described(
+                "q", f"q{part.suffix} = q{part.suffix}_tiles.load([first, {part.first}])"
+            ):
+                kernel.call(f"q{part.suffix} = tl.load", address, f"mask=row_mask & {part.mask}", "other=0.0")
             self._upcast(f"q{part.suffix}", 0)
-        tensors = (("k", "HEAD", self.key_parts), ("v", self.value_head, self.value_parts))
-        if self.has_descriptors:
-            with kernel.block("if DESCRIPTORS"):
-                for name, head, parts in tensors:
-                    for part in parts:
-                        shapes = f"[keys, {head}]", f"[{name}_row, 1]", f"[BLOCK_N, {part.width}]"
-                        kernel.call(
-                            f"{name}{part.suffix}_tiles = tl.make_tensor_descriptor", f"{name}_ptr", *shapes
-                        )
         kernel.write("columns = tl.arange(0, BLOCK_N)")
         for name, _, parts in tensors:
             for part in parts:
@@ -95,6 +97,13 @@ class Stepper:
         )
         self._accumulate(present)
 
+    def finish(self) -> None:
+        normalise(self.kernel, self.segment.root, self.value_parts)
+        for part in self.value_parts:
+            access = f"out{part.suffix}_tiles.store([first, {part.first}], out{part.suffix})"
+            with self._unless_described("out", access):
+                store_part(self.kernel, part)
+
     def _scores(self, present: str | None) -> None:
         for place, part in enumerate(self.key_parts):
             self._load("k", part, present)
@@ -121,18 +130,24 @@ class Stepper:
                 self.kernel.write(f"{acc} = tl.dot({operands}{self._precision(2)})")
 
     def _load(self, name: str, part: Part, present: str | None) -> None:
-        def through_pointers() -> None:
-            address = f"{name}{part.suffix}_ptrs + tl.cast(start, tl.int64) * {name}_row"
+        tile = f"{name}{part.suffix}"
+        with self._unless_described(name, f"{tile} = {tile}_tiles.load([start, {part.first}])"):
+            address = f"{tile}_ptrs + tl.cast(start, tl.int64) * {name}_row"
             mask = f"{present} & {part.mask}" if present else part.mask[1:-1]
-            self.kernel.call(f"{name}{part.suffix} = tl.load", address, f"mask={mask}", "other=0.0")
+            self.kernel.call(f"{tile} = tl.load", address, f"mask={mask}", "other=0.0")
 
-        if not self.has_descriptors:
-            through_pointers()
-            return
+    def _describe(self, name: str, length: str, block: str, head: str, parts: list[Part]) -> None:
+        for part in parts * (name in self.described):
+            shapes = f"[{length}, {head}]", f"[{name}_row, 1]", f"[{block}, {part.width}]"
+            self.kernel.call(f"{name}{part.suffix}_tiles = tl.make_tensor_descriptor", f"{name}_ptr", *shapes)
+
+    def _unless_described(self, name: str, access: str) -> AbstractContextManager[None]:
+        """Write the access through a descriptor, if the tensor may have one, and open the other branch."""
+        if name not in self.described:
+            return nullcontext()
         with self.kernel.block("if DESCRIPTORS"):
-            self.kernel.write(f"{name}{part.suffix} = {name}{part.suffix}_tiles.load([start, {part.first}])")
-        with self.kernel.block("else"):
-            through_pointers()
+            self.kernel.write(access)
+        return self.kernel.block("else")
 
     def _upcast(self, name: str, operand: int) -> None:
         if self.segment.root.args[operand].dtype == "bfloat16":

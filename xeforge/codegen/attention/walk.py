@@ -11,7 +11,6 @@ from xeforge.codegen.attention.heads import (
     declare_lengths,
     find_head,
     output_of,
-    store_output,
 )
 from xeforge.codegen.attention.lists import Lists, find_lists
 from xeforge.codegen.attention.shares import Shares, store_share, take_share
@@ -48,19 +47,23 @@ def write_walk(
     )
     tile.bind(segment.batch, kernel.let("wide_sequence", kernel.widened("sequence")))
     tile.bind(segment.rows, "row", "row_mask")
-    for name, operand in (("q", q), ("k", k), ("v", v), ("out", output_of(node))):
+    tensors = {"q": q, "k": k, "v": v, "out": output_of(node)}
+    for name, operand in tensors.items():
         find_head(kernel, name, operand, node)
     key_parts = value_parts = cut_head(kernel, "HEAD", q.shape[-1])
     if v.shape[-1].hint != q.shape[-1].hint:
         value_parts = cut_head(kernel, "VALUE_HEAD", v.shape[-1])
     elif (value_head := kernel.scope.code(v.shape[-1])) != kernel.constants["HEAD"]:
         kernel.conditions.append(f"{value_head} == {kernel.constants['HEAD']}")
-    descriptors = descriptors and node.walk.kind != "rows"
-    if descriptors:
+    # On NVIDIA GPUs a descriptor takes time to make, which a single tile does not earn back.
+    described = list(tensors) if context.device.vendor == "xpu" else ["k", "v"]
+    described *= descriptors and node.walk.kind != "rows"
+    if described:
         fits = kernel.helpers.link("_heads_fit_descriptors({})")
-        kernel.constants["DESCRIPTORS"], kernel.needs_scratch = (Strided(k, fits), Strided(v, fits)), True
+        kernel.constants["DESCRIPTORS"] = tuple(Strided(tensors[name], fits) for name in described)
+        kernel.needs_scratch = True
     precision = "ieee" if context.precision == "keep" else "tf32"
-    stepper = Stepper(tile, segment, key_parts, value_parts, descriptors, precision)
+    stepper = Stepper(tile, segment, key_parts, value_parts, described, precision)
     stepper.begin()
     kernel.write("")
     if lists:
@@ -74,9 +77,9 @@ def write_walk(
         with kernel.block("if is_shared"):
             store_share(kernel, shares, value_parts, stepper.value_head)
         with kernel.block("else"):
-            store_output(kernel, node, value_parts)
+            stepper.finish()
     else:
-        store_output(kernel, node, value_parts)
+        stepper.finish()
     _configure(kernel, segment, context)
 
 
