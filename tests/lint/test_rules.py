@@ -245,6 +245,7 @@ def test_every_rule_has_a_case_and_a_place_in_the_manual():
         ),
         host("if x.is_cuda and torch.cuda.get_device_capability()[0] > 8:\n    return run(x)"),
         host("for provider in ('triton', 'cuda'):\n    pass"),
+        host("MAKERS['ones'](3, stream=None, **dict(device=x.device))"),
         host("print('cuda', {'cuda': 1})\ntorch.backends.cuda.matmul.allow_tf32 = True"),
         host(top="try:\n    import intel_extension_for_pytorch\nexcept ImportError:\n    pass"),
         host(top="raise SystemExit('this file is never run')"),

@@ -90,7 +90,7 @@ def _settings(file: SourceFile, call: cst.Call, vendor: str) -> dict[str, cst.Ba
             found |= {name: item.value for name, item in options.items(source).items()}
             spread += [each.value for each in source.elements if isinstance(each, cst.StarredDictElement)]
         elif isinstance(source, cst.Call) and syntax.dotted(source.func) == ONLY_ON.name:
-            own = vendor in vendors.mentioned(source.args[0])
+            own = vendor in vendors.mentioned(*source.args[:1])
             found |= {name: item.value for name, item in options.items(source).items() if own}
         else:
             found[_UNSEEN] = source

@@ -123,15 +123,9 @@ def dropped_options(file: SourceFile) -> Iterator[Hazard]:
         needless = frozenset(name for name, item in found.items() if _is_needless(file, name, item.value))
         mend: Mend = functools.partial(_drop, holder=holder, names=needless)
         for name, item in found.items():
-            if not is_for_older_releases(file, item) and _launches_own_kernel(file, holder, name):
+            if not is_for_older_releases(file, item):
                 cause = f"`{name}` is no longer a launch option."
                 yield Hazard("removed-triton-api", item, cause, mend if name in needless else None)
-
-
-def _launches_own_kernel(file: SourceFile, holder: Holder, name: str) -> bool:
-    """Another file's kernel, or whatever else is subscripted and called, may have such a parameter."""
-    is_launch = isinstance(holder, cst.Call) and isinstance(holder.func, cst.Subscript)
-    return not is_launch or name == "stream" or any(site.call is holder for site in file.sites)
 
 
 def _is_needless(file: SourceFile, name: str, value: cst.BaseExpression) -> bool:
@@ -179,7 +173,8 @@ def holders(file: SourceFile) -> dict[Holder, frozenset[str]]:
         if runs and (kernel := file.kernels.get(syntax.dotted(call.func.value) or "")):  # type: ignore[attr-defined]
             found[call] = own = frozenset(kernel.parameters)
         elif isinstance(call.func, cst.Subscript):
-            found[call] = own = parameters.get(call, frozenset())
+            # Whatever else is subscripted and called may well take a `device` or a `stream`.
+            found[call] = own = parameters.get(call, _DROPPED)
         elif _is_config(file, call) and not tuned_for(file, call):
             found[call], own = frozenset(), declared
             sources += filter(None, [syntax.argument(call, 0, "kwargs")])
