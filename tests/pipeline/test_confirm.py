@@ -134,6 +134,19 @@ def test_porting_a_moved_input_again_tells_the_record_where_it_is(root, run, lab
     assert RunFolder(root / "out").input_path("k") == root / "in" / "k.py"
 
 
+def test_the_driver_of_the_port_is_found_again_beside_a_copy(run, lab, tmp_path):
+    samples.write(tmp_path / "a" / "ops.py", SMALL.partition("def get_inputs")[0])
+    script = "import torch, ops\nops.Model()(torch.randn(24, 100, device='cuda'))\n"
+    driver = samples.write(tmp_path / "a" / "use.py", script)
+    card = with_card(run, lab, per_launch)
+    driven = replace(run, stages=(), settings=replace(run.settings, driver=driver), site=card.site)
+    with open_folder(tmp_path / "a" / "out") as folder:
+        list(port_all([Input("ops", tmp_path / "a" / "ops.py")], driven, folder, 1))
+    with open_folder((tmp_path / "a").rename(tmp_path / "b") / "out") as folder:
+        row = confirming.confirm_one(folder, "ops", card, card.lab())
+    assert (row.evidence, row.ported_ms) == ("measured", pytest.approx(0.02)), row.note
+
+
 def test_it_needs_the_card_that_the_run_was_for(confirm, run):
     with pytest.raises(UsageError, match="ported for arc-b70, and there is no GPU here"):
         confirm(on=run)

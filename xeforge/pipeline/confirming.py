@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xeforge.errors import InputError, UsageError
-from xeforge.gate import RejectedError
 from xeforge.pipeline.candidates import Candidate, Draft, ranked
 from xeforge.pipeline.describing import describe
+from xeforge.pipeline.evolution.briefs import STAGE
 from xeforge.pipeline.finishing import FINAL, Finish, finalists, finish
 from xeforge.pipeline.opening import load, open_trials
 from xeforge.pipeline.origin import Origin, Place
+from xeforge.pipeline.porting import blaming_input
 from xeforge.pipeline.results import Outcome, Row, StageReport
 from xeforge.pipeline.run import Run, identify, open_run
 from xeforge.pipeline.run_folder import RunFolder
@@ -93,7 +94,7 @@ def rematch(folder: RunFolder, name: str, run: Run, lab: Lab) -> Rematch:
     problem = _problem(stored.row, origin, folder, run)
     chosen = tuple(change for step in stored.account.steps for change in step.changes)
     lab.start()
-    try:
+    with blaming_input(problem, run):
         opening = open_trials(problem, run, lab)
         trials, baseline = opening.trials, opening.trials.baseline
         choice = None if any(each.changes == chosen for each in stored.finalists) else baseline
@@ -104,9 +105,6 @@ def rematch(folder: RunFolder, name: str, run: Run, lab: Lab) -> Rematch:
             candidate = trials.submit(Draft(finalist.source, finalist.changes), like)
             choice = choice or (candidate if finalist.changes == chosen else None)
         finished = finish(trials, ranked(trials.passed), origin.time_peers)
-    except RejectedError as rejected:
-        cause = f"it does not run rightly on the {run.target.device.title}: {rejected.rejection.reason}"
-        raise InputError(problem.kernel.path, cause, "Mend that, and port it again.") from None
     return Rematch(trials, finished, choice, opening.notes)
 
 
@@ -143,7 +141,7 @@ def _found(place: Place, folder: RunFolder) -> Path:
 
 def _described(stored: Outcome, match: Rematch, run: Run) -> Outcome:
     trials, names = match.trials, {stage.name for stage in stored.stages}
-    stages = [stage for stage in run.stages if stage.name in names]
+    stages = [stage for stage in (*run.stages, STAGE) if stage.name in names]
     notes = list(match.notes)
     if stored.account.steps and match.estimated_choice is not match.finish.winner:
         notes.append("the card overturned the estimate's choice")
