@@ -28,7 +28,7 @@ priors:
     operand_bytes: 4
     min_warps: 4
     seeds:
-      - {tiles: {m: 64, n: 32, head: 64}, warps: 8, stages: 2}
+      - {tiles: {m: 32, n: 32, head: 64}, warps: 8, stages: 2}
       - {tiles: {m: 32, n: 32, head: 64}, warps: 4, stages: 2}
       - {tiles: {m: 32, n: 32, head: 128}, warps: 8, stages: 2}
       - {tiles: {m: 16, n: 32, head: 256}, warps: 8, stages: 2}

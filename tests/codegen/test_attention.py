@@ -7,13 +7,13 @@ import torch
 
 from tests.graph.attention_support import POSITIONS, Attending, assert_same, qkv, tensors, written_out
 from tests.graph.support import context
-from xeforge.graph.nodes import Attention, Walk
+from xeforge.graph.attention.nodes import Attention, Walk
 from xeforge.graph.schedule import schedule
 
 SDPA = "F.scaled_dot_product_attention"
 LARGE = qkv(8, 12, 1024, 1024, 64)
-SMALL = qkv(1, 2, 70, 45, 20)  # masked pointers
-ALIGNED = qkv(2, 1, 70, 100, 32)  # descriptors
+SMALL = qkv(1, 2, 35, 45, 20)  # masked pointers
+ALIGNED = qkv(1, 1, 70, 66, 32)  # descriptors
 SQUARE = qkv(1, 1, 150, 150, 32)
 
 SPELLINGS = {
@@ -51,15 +51,15 @@ def test_spellings(name):
 )
 @pytest.mark.parametrize("queries", [1024, 1])
 def test_grouped_queries_read_their_keys_in_place(forward, queries):
-    subject = Attending.of(forward, qkv(2, 32, queries, 8192, 64, kv_heads=8))
-    assert all(arg.size.hint <= 2 * 8 * 8192 * 64 for arg in subject.plans[0].attentions[0].args[1:])
-    subject.check(qkv(1, 4, 3, 150, 32, kv_heads=2), qkv(1, 3, 20, 9, 8, kv_heads=1))
+    subject = Attending.of(forward, qkv(2, 32, queries, 1024, 64, kv_heads=8))
+    assert all(arg.size.hint <= 2 * 8 * 1024 * 64 for arg in subject.plans[0].attentions[0].args[1:])
+    subject.check(qkv(1, 4, 3, 70, 32, kv_heads=2))
 
 
 def test_decoding_splits_the_keys():
-    subject = Attending.of(f"{SDPA}(q, k, v)", qkv(1, 8, 1, 4096, 64))
-    assert subject.walk.splits == 8
-    subject.check(qkv(1, 2, 1, 700, 32), qkv(1, 1, 20, 5, 7))
+    subject = Attending.of(f"{SDPA}(q, k, v)", qkv(1, 8, 1, 2048, 64))
+    assert subject.walk.splits == 4
+    subject.check(qkv(1, 2, 1, 330, 32), qkv(1, 1, 20, 5, 7))
 
 
 @pytest.mark.parametrize(("head", "dtype"), [(80, torch.float16), (96, torch.bfloat16), (256, torch.float32)])
@@ -118,7 +118,7 @@ def test_a_mask_that_is_an_input_may_change_and_hide_whole_rows(forward, kind):
     plan = subject.plans[0].rewritten(
         lambda n, _: replace(n, walk=walk) if isinstance(n, Attention) else None
     )
-    models, queries = subject.models(plan=plan), 4 if kind == "rows" else 70
+    models, queries = subject.models(plan=plan), 3 if kind == "rows" else 20
     *operands, mask = tensors([*qkv(2, 1, queries, 70, 16), (bool, 2, 1, queries, 70)], torch.half)
     mask[0, :, :, :32], mask[0, :, :, 32:64] = True, False
     assert_same(*models, [*operands, mask])

@@ -75,7 +75,7 @@ def test_a_buffer_is_known_by_its_structure(mask, name):
     )
     first = proposals(plan_of("F.scaled_dot_product_attention(q, k, v, self.mask)", members))[0]
     assert survey(attend(first.result.attentions[0])).structure == name
-    assert f"the {name} mask" in first.reason and "reading its 1 MB" in first.reason
+    assert f"the {name} mask" in first.reason and "reading its 1.05 MB" in first.reason
 
 
 SIDES = st.sampled_from(["i - j", "j - i", "(i - j).abs()", "j - (i + 2)", "-(i - j) + 1", "i + j"])

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from xeforge.graph.attention.nodes import LibraryAttention
 from xeforge.graph.bindings import Bindings, sequence_code
 from xeforge.graph.builder import Builder, UnsupportedError, Variable
 from xeforge.graph.interface import read_interface
@@ -13,7 +14,6 @@ from xeforge.graph.nodes import (
     Call,
     Conv,
     Leaf,
-    LibraryAttention,
     Map,
     Node,
     Reduce,

@@ -5,18 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from xeforge.facts import Config
+from xeforge.graph.attention.nodes import Attention, LibraryAttention, MatMul
 from xeforge.graph.interface import Interface
-from xeforge.graph.nodes import (
-    Attention,
-    Call,
-    Conv,
-    LibraryAttention,
-    Linear,
-    MatMul,
-    Node,
-    rewrite,
-    upstream,
-)
+from xeforge.graph.nodes import Call, Conv, Linear, Node, rewrite, upstream
 from xeforge.graph.sizes import Scope
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from xeforge.graph.attention.nodes import Attention
 from xeforge.graph.attention.segment import attend
 from xeforge.graph.epilogues import choose_epilogues, fold_by_tiles, split_long_fold
 from xeforge.graph.frames import Frame, fit, fit_shares, images_among
 from xeforge.graph.nodes import (
-    Attention,
     Call,
     Conv,
     Leaf,

@@ -3,15 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from xeforge.graph.attention.nodes import Attention
 from xeforge.graph.frames import Frame
-from xeforge.graph.nodes import (
-    Attention,
-    Call,
-    Conv,
-    Linear,
-    Node,
-    Partial,
-)
+from xeforge.graph.nodes import Call, Conv, Linear, Node, Partial
 from xeforge.graph.sizes import Size
 from xeforge.graph.terms import (
     Axis,

@@ -6,8 +6,9 @@ from xeforge.codegen.attention.lists import lay_out_lists, write_lists
 from xeforge.codegen.attention.shares import lay_out_shares, write_join
 from xeforge.codegen.attention.walk import write_walk
 from xeforge.codegen.kernel import Kernel
+from xeforge.graph.attention.nodes import Slot
 from xeforge.graph.attention.segment import Attend
-from xeforge.graph.nodes import Node, Slot
+from xeforge.graph.nodes import Node
 from xeforge.graph.plan import Plan
 from xeforge.graph.sizes import Size
 from xeforge.graph.terms import Load

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from xeforge.codegen.kernel import Kernel, Strided
 from xeforge.codegen.tile import Tile
 from xeforge.graph.attention.bands import Test
-from xeforge.graph.nodes import Attention, Node, permute
+from xeforge.graph.attention.nodes import Attention
+from xeforge.graph.nodes import Node, permute
 from xeforge.graph.sizes import ONE, Size, atom, product
 
 LOCALS = """

@@ -32,7 +32,7 @@ def lay_out_lists(segment: Attend, scope: Scope, may_cache: bool) -> Lists:
     (m, n), (queries, keys) = segment.root.walk.tile, segment.root.logits.shape[-2:]
     strips = extent(segment.mask_batch) * scope.derive("query_tiles", f"({{n}} + {m - 1}) // {m}", n=queries)
     key_tiles = scope.derive("key_tiles", f"({{n}} + {n - 1}) // {n}", n=keys)
-    is_kept = segment.keeps_lists(may_cache)
+    is_kept = may_cache and segment.can_keep_lists(segment.root.walk)
     tables = tuple(dict.fromkeys(load.node for load in segment.mask_reads)) * is_kept
     sizes = {f"t{place}": table.size for place, table in enumerate(tables)}
     total = tables and scope.derive("table_size", " + ".join(f"{{{name}}}" for name in sizes), **sizes)

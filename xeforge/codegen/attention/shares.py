@@ -14,8 +14,9 @@ from xeforge.codegen.attention.heads import (
 )
 from xeforge.codegen.kernel import Kernel
 from xeforge.facts import Config
+from xeforge.graph.attention.nodes import Walk
 from xeforge.graph.attention.segment import Attend
-from xeforge.graph.nodes import Node, Walk
+from xeforge.graph.nodes import Node
 from xeforge.graph.sizes import Scope, Size, product
 
 

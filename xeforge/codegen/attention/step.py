@@ -9,8 +9,9 @@ from xeforge.codegen.attention.heads import Part, normalise, store_part
 from xeforge.codegen.kernel import Kernel
 from xeforge.codegen.tile import Tile
 from xeforge.graph.attention.logits import times
+from xeforge.graph.attention.nodes import Slot
 from xeforge.graph.attention.segment import Attend
-from xeforge.graph.nodes import Scalar, Slot, literal
+from xeforge.graph.nodes import Scalar, literal
 from xeforge.graph.terms import Term
 
 LOWEST = "-3.4028234663852886e38"  # finite, so that a row with no key yet never computes inf - inf

@@ -5,19 +5,16 @@ from dataclasses import replace
 
 from xeforge.facts import item_bytes
 from xeforge.graph.attention.logits import factor_of, scale_of, take_off_masks, times
+from xeforge.graph.attention.nodes import Attention, LibraryAttention, MatMul, Slot
 from xeforge.graph.nodes import (
-    Attention,
     Iota,
-    LibraryAttention,
     Map,
-    MatMul,
     Node,
     Pad,
     Permute,
     Reduce,
     Reshape,
     Scalar,
-    Slot,
     View,
     diagonal,
     literal,

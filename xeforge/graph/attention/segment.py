@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from xeforge.graph.attention.bands import Band, Test, find_band, tests_of
-from xeforge.graph.nodes import Attention, Leaf, Map, Node, Slot, base, rewrite
+from xeforge.graph.attention.nodes import Attention, Slot, Walk
+from xeforge.graph.nodes import Leaf, Map, Node, base, rewrite
 from xeforge.graph.segments import Segment
 from xeforge.graph.sizes import ONE
 from xeforge.graph.terms import Axis, Load, Term, axes_of, expression, extent
@@ -34,14 +35,12 @@ class Attend(Segment):
         used = {axis for test in self.tests for axis in _axes(test.term)}
         return tuple(axis for axis in self.batch if axis in used)
 
-    def keeps_lists(self, may_cache: bool) -> bool:
+    def can_keep_lists(self, walk: Walk) -> bool:
         """Whether the mask follows from sizes, and from buffers small enough to compare at each call."""
-        tables = [load.node for load in self.mask_reads]
-        limit = min(LARGEST_TABLE, extent(self.rows + self.columns).hint // 64) * (
-            self.root.walk.kind == "tiles"
-        )
+        tables = {load.node for load in self.mask_reads}
+        limit = min(LARGEST_TABLE, extent(self.rows + self.columns).hint // 64) * (walk.kind == "tiles")
         are_buffers = all(isinstance(t, Leaf) and t.is_weight and "int" not in t.dtype for t in tables)
-        return may_cache and are_buffers and sum(table.size.hint for table in tables) <= limit
+        return are_buffers and sum(table.size.hint for table in tables) <= limit
 
     def is_planar(self, term: Term) -> bool:
         """Whether it depends on both the query and the key."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from xeforge.facts import Config, item_bytes
 from xeforge.graph.attention.logits import NO_FLOOR
+from xeforge.graph.attention.nodes import Slot, Walk
 from xeforge.graph.attention.segment import Attend
 from xeforge.graph.attention.survey import Survey
-from xeforge.graph.nodes import Slot, Walk
 from xeforge.graph.sizes import product
 from xeforge.graph.terms import Load, extent
 from xeforge.proposal import Context
@@ -71,10 +71,9 @@ def _band(segment: Attend, seen: Survey | None, context: Context) -> Walk:
     if seen:
         tiling = seen.tiling(*LISTED_TILES[0])
         is_narrow = segment.band.lowest is not None and tiling.full < ENOUGH_FULL_TILES
-        # What lies beyond a diagonal is not counted, as for the library's causal attention.
-        walk = replace(
-            walk, has_full_tiles=not is_narrow, share=tiling.visited if is_narrow else seen.density
-        )
+        # A wide band counts as its scores alone, as the library's causal attention does.
+        share = tiling.visited if is_narrow else seen.density
+        walk = replace(walk, has_full_tiles=not is_narrow, share=share)
     return _split_if_few(walk, segment, context)
 
 
@@ -118,6 +117,5 @@ def _seconds(walk: Walk, segment: Attend, seen: Survey, context: Context) -> flo
     tile = walk.tile or LISTED_TILES[0]
     tiling = seen.tiling(*tile)
     cost = 1 + STEP_COST / math.prod(tile) + MASK_COST * (1 - tiling.full * walk.has_full_tiles)
-    return LEAST_SECONDS + 2 * depth * scores * tiling.visited * cost / (
-        MATRIX_SHARE * device.peak_flops(dtype)
-    )
+    flops = 2 * depth * scores * tiling.visited
+    return LEAST_SECONDS + flops * cost / (MATRIX_SHARE * device.peak_flops(dtype))

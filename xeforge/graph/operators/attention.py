@@ -3,8 +3,9 @@
 import string
 from typing import Any
 
+from xeforge.graph.attention.nodes import LibraryAttention, MatMul
 from xeforge.graph.builder import Builder, Lowering, example, only
-from xeforge.graph.nodes import LibraryAttention, MatMul, Node, Scalar, permute, reshape, with_rank
+from xeforge.graph.nodes import Node, Scalar, permute, reshape, with_rank
 from xeforge.graph.operators import products
 from xeforge.graph.sizes import ONE, atom
 

@@ -3,24 +3,12 @@
 from dataclasses import replace
 
 from xeforge.facts import item_bytes
+from xeforge.graph.attention.nodes import Attention, LibraryAttention, MatMul, Walk
 from xeforge.graph.attention.recognition import as_attention
 from xeforge.graph.attention.segment import Attend, attend
 from xeforge.graph.attention.selector import FEW_QUERIES, walks
 from xeforge.graph.attention.survey import Survey, survey
-from xeforge.graph.nodes import (
-    Attention,
-    LibraryAttention,
-    Map,
-    MatMul,
-    Node,
-    Permute,
-    Reshape,
-    base,
-    consumers,
-    permute,
-    reshape,
-    upstream,
-)
+from xeforge.graph.nodes import Map, Node, Permute, Reshape, consumers, permute, reshape, upstream
 from xeforge.graph.plan import Plan
 from xeforge.graph.sizes import Scope, atom
 from xeforge.proposal import Context, Proposal
@@ -55,27 +43,27 @@ def _fuse(plan: Plan, context: Context, kinds: tuple[type[Node], ...], certain: 
     if fused is plan:
         return []
     fused = _written_in_place(replace(fused, scope=scope, algebraic=plan.algebraic or certain))
-    segments = {node: attend(node) for node in fused.attentions}
-    surveys = {node: survey(segment) if segment.tests else None for node, segment in segments.items()}
-    ways = {node: walks(segment, surveys[node], context) for node, segment in segments.items()}
+    ways = {}
+    for node in fused.attentions:
+        segment = attend(node)
+        seen = survey(segment) if segment.tests else None
+        ways[node] = [(walk, _reason(segment, walk, seen, context)) for walk in walks(segment, seen, context)]
+    count = max(map(len, ways.values()))
+    return [_proposal(fused, ways, rank, certain and rank == 0) for rank in range(count)]
 
-    def proposal(rank: int) -> Proposal[Plan]:
-        chosen = {node: each[min(rank, len(each) - 1)] for node, each in ways.items()}
-        result = fused.rewritten(
-            lambda new, old: (
-                replace(new, walk=chosen[old])
-                if isinstance(old, Attention) and isinstance(new, Attention)
-                else None
-            )
-        )
-        first = fused.attentions[0]
-        reason = _reason(attend(replace(first, walk=chosen[first])), surveys[first], context)
-        skips = chosen[first].kind != "dense"
-        return Proposal(
-            result, reason, ("online-softmax", *["skip-masked-tiles"] * skips), certain and rank == 0
-        )
 
-    return [proposal(rank) for rank in range(max(map(len, ways.values())))]
+def _proposal(
+    plan: Plan, ways: dict[Attention, list[tuple[Walk, str]]], rank: int, certain: bool
+) -> Proposal[Plan]:
+    """Each attention takes its walk of that rank, or its last."""
+    chosen: dict[Node, tuple[Walk, str]] = {node: each[: rank + 1][-1] for node, each in ways.items()}
+
+    def rule(node: Node, old: Node) -> Node | None:
+        return replace(node, walk=chosen[old][0]) if isinstance(node, Attention) else None
+
+    walk, reason = next(iter(chosen.values()))
+    knowledge = ("online-softmax", *["skip-masked-tiles"] * (walk.kind != "dense"))
+    return Proposal(plan.rewritten(rule), reason, knowledge, certain)
 
 
 def _weights_escape(product: MatMul, users: dict[Node, list[Node]], plan: Plan) -> bool:
@@ -121,41 +109,33 @@ def _written_in_place(plan: Plan) -> Plan:
     users = consumers(plan.nodes)
 
     def rule(node: Node, old: Node) -> Node | None:
-        source = node.args[0] if node.args else None
-        if isinstance(node, Permute) and isinstance(source, Attention):
-            is_copied = (
-                all(isinstance(user, Reshape | Map) for user in users[old]) and old not in plan.outputs
-            )
-            if is_copied and users[old.args[0]] == [old] and node.order[-1] == len(node.order) - 1:
-                return replace(source, shape=node.shape, order=tuple(source.order[dim] for dim in node.order))
-        if isinstance(node, Map) and node.op == "copy" and isinstance(source, Attention):
-            return source if (source.shape, source.dtype) == (node.shape, node.dtype) else None
-        return (
-            permute(node.args[0], node.order)
-            if isinstance(node, Permute) and isinstance(source, Permute)
-            else None
-        )
+        match node:
+            case Permute(args=(Attention() as source,), order=order) if order[-1] == len(order) - 1:
+                is_copied = all(isinstance(user, Reshape | Map) for user in users[old])
+                if is_copied and old not in plan.outputs and users[old.args[0]] == [old]:
+                    return replace(source, shape=node.shape, order=tuple(source.order[dim] for dim in order))
+            case Permute(args=(Permute() as inner,), order=order):
+                return permute(inner, order)
+            case Map(op="copy", args=(Attention() as source,)):
+                return source if (source.shape, source.dtype) == (node.shape, node.dtype) else None
+        return None
 
     return plan.rewritten(rule)
 
 
-def _reason(segment: Attend, seen: Survey | None, context: Context) -> str:
-    walk = segment.root.walk
+def _reason(segment: Attend, walk: Walk, seen: Survey | None, context: Context) -> str:
     reason = "Computed attention in one pass over the keys, so that its scores never reach memory"
     mask = f"the {seen.structure} mask" if seen else "the mask"
     if walk.kind == "band":
         reason += f", and visited only the tiles within {mask}"
     elif walk.kind != "dense":
-        unit = "keys" if walk.kind == "rows" else "tiles"
-        reason += (
-            f", and visited only the {unit} that {mask} allows"
-            + f" ({walk.share:.0%} of the tiles)" * bool(seen)
-        )
-        if read := {
-            base(load.node) for load in segment.mask_reads if not segment.keeps_lists(context.weight_cache)
-        }:
+        reason += f", and visited only the {'keys' if walk.kind == 'rows' else 'tiles'} that {mask} allows"
+        if seen and walk.kind == "tiles":
+            reason += f" ({walk.share:.0%} of them)"
+        read = {load.node for load in segment.mask_reads}
+        if read and not (context.weight_cache and segment.can_keep_lists(walk)):
             megabytes = sum(node.size.hint * item_bytes(node.dtype) for node in read) / 1e6
-            reason += (
-                f"; the mask may change, so each call spends one launch on reading its {megabytes:.2g} MB"
-            )
-    return reason + f"; long rows of keys are shared among {walk.splits} programs" * (walk.splits > 1) + "."
+            reason += f"; the mask may change, so each call spends a launch on reading its {megabytes:.3g} MB"
+    if walk.splits > 1:
+        reason += f"; long rows of keys are shared among {walk.splits} programs"
+    return f"{reason}."

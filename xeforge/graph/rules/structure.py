@@ -3,8 +3,8 @@
 import math
 from dataclasses import replace
 
+from xeforge.graph.attention.nodes import Attention
 from xeforge.graph.nodes import (
-    Attention,
     Conv,
     Leaf,
     Linear,
