@@ -25,11 +25,15 @@ jobs:
       - run: pip install torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu
       - run: pip install ".[cpu]"
       - run: xeforge port kernels_in/ --device arc-b70 --shard ${{ matrix.shard }}/4
+      - run: cat xeforge_out/summary.md >> "$GITHUB_STEP_SUMMARY"
+        if: always()
       - uses: actions/upload-artifact@v4
         if: always()
         with:
           name: estimated-${{ matrix.shard }}
-          path: xeforge_out/speedups.csv
+          path: |
+            xeforge_out/speedups.csv
+            xeforge_out/report.html
 
   measured:
     name: Port on an Arc card
@@ -45,8 +49,12 @@ jobs:
       - run: .venv/bin/pip install .
       - run: .venv/bin/xeforge doctor
       - run: .venv/bin/xeforge port kernels_in/ --device auto --fail-under 1.2
+      - run: cat xeforge_out/summary.md >> "$GITHUB_STEP_SUMMARY"
+        if: always()
       - uses: actions/upload-artifact@v4
         if: always()
         with:
           name: measured
-          path: xeforge_out/speedups.csv
+          path: |
+            xeforge_out/speedups.csv
+            xeforge_out/report.html
