@@ -44,4 +44,6 @@ def test_an_integer_product_cannot_take_a_float_accumulator():
     source = changed(product(), 'float("nan")', "0")
     assert accumulate_in_dot(source, traced(source, x, w)) is None
     source = changed(source, "tl.float32", "tl.int32")
-    assert "tl.dot(a, b, total)" in rewritten(accumulate_in_dot, source, traced(source, x, w))
+    assert "tl.dot(a, b, total, out_dtype=tl.int32)" in rewritten(
+        accumulate_in_dot, source, traced(source, x, w)
+    )

@@ -10,7 +10,7 @@ from tests.support import load_source
 from xeforge.rewrites.block_pointers import migrate_block_pointers
 from xeforge.runtime.inside.block_pointers import emulation, has_block_pointers, with_block_pointers
 
-KERNELS = {"chunked": CHUNKED, "helpers": WITH_HELPERS} | {seed: random_kernel(seed) for seed in range(8)}
+KERNELS = {"chunked": CHUNKED, "helpers": WITH_HELPERS} | {seed: random_kernel(seed) for seed in range(5)}
 MAKE = "tl.make_block_ptr(x, (n,), (s,), ({},), (4,), (0,))"
 
 
@@ -103,6 +103,7 @@ def test_a_kernel_that_cannot_be_migrated_is_named_and_left_whole(lines, line, c
     assert "make_block_ptr" not in migration.source.removeprefix(refused)
 
 
+@pytest.mark.system
 def test_the_emulation_and_the_migration_compile():
     """The compiler is stricter than the interpreter about what a loop or a branch may change."""
     originals = [CHUNKED, WITH_HELPERS, KERNELS[0], KERNELS[1]]

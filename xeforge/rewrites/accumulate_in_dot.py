@@ -28,7 +28,11 @@ def _pass_accumulators(study: Study) -> Edits:
         if (found := _accumulation(study.file, call)) and _matches(study, dot, found[1]):
             name, start = found[0].deep_clone(), found[1].with_changes(lpar=(), rpar=())
             extra = syntax.keyword("acc", start) if call.args[1].keyword else cst.Arg(start)
-            new = syntax.with_arguments(call, [*call.args[:2], extra, *call.args[2:]])
+            arguments = [*call.args[:2], extra, *call.args[2:]]
+            if Types(study.file, study.launch).of(found[1]) == "int32":  # the default is float32
+                whole = syntax.expression(edits.spell("triton.language.int32"))
+                arguments.append(syntax.keyword("out_dtype", whole))
+            new = syntax.with_arguments(call, arguments)
             old = syntax.simple(study.file.statement_of(call)) or call
             edits.replace(old, cst.Assign([cst.AssignTarget(name)], new.with_changes(lpar=(), rpar=())))
     return edits

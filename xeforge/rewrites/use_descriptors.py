@@ -50,6 +50,8 @@ def _describe(study: Study) -> Edits | Groundwork | None:
         if isinstance(file.statement_of(load.access.call), cst.SimpleStatementLine)
         and all(_host_knows(study, site, load) for site in sites)
     ]
+    if any(each.loops for each in flow.loads) and not any(load.access.loops for load in loads):
+        return None  # the time goes into the loops, such as over gathered pages
     for loop in {loop: None for load in loads for loop in load.access.loops}:
         count_loop(edits, flow, loop)
     if edits:
