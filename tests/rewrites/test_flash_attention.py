@@ -6,6 +6,7 @@ from tests.rewrites.compiling import compiled
 from tests.rewrites.flash_kernels import STAGED, Style, flash
 from tests.rewrites.products import changed
 from tests.rewrites.support import assert_same_results, randn, rewritten, traced
+from xeforge.gate.structure import renumbers_programs
 from xeforge.rewrites import SOURCE_RULES, tunables
 from xeforge.rewrites.block_pointers import migrate_block_pointers
 
@@ -23,7 +24,8 @@ CLOSE = {"rtol": 1e-5, "atol": 1e-5}
 
 
 def inputs(queries=70, keys=83):
-    return randn(2, queries, 16), randn(2, keys, 16, seed=1), randn(2, keys, 16, seed=2)
+    heads = 2 if queries <= 64 else 1
+    return randn(heads, queries, 16), randn(heads, keys, 16, seed=1), randn(heads, keys, 16, seed=2)
 
 
 def seen(source):
@@ -47,7 +49,7 @@ def improved(source):
             [],
             [(70, 83, True), (70, 37, True), (9, 40, False)],
         ),
-        (Style("joined"), [], [(70, 83, True), (33, 32, False)]),
+        pytest.param(Style("joined"), [], [(70, 83, True), (33, 32, False)], marks=pytest.mark.system),
         (
             Style("window", "divided, with a slope", False, True, "finite"),
             [ORDER, SPLIT],
@@ -70,6 +72,7 @@ def test_kernels_in_any_style_get_the_rules_and_keep_their_results(style, idle, 
         assert_same_results(before, after, *inputs(queries, keys), *options, **CLOSE, equal_nan=True)
 
 
+@pytest.mark.system
 def test_a_kernel_with_block_pointers_and_a_helper_is_improved_too():
     before = migrate_block_pointers(STAGED).source
     after, fired = improved(before)
@@ -80,15 +83,19 @@ def test_a_kernel_with_block_pointers_and_a_helper_is_improved_too():
         assert_same_results(before, after, *inputs(64, 64), causal, **CLOSE)
 
 
-def test_the_first_loop_does_no_masking_and_the_result_compiles():
+def test_the_first_loop_does_no_masking_and_changes_no_bit():
     source = rewritten(SOURCE_RULES[SPLIT], rewritten(SOURCE_RULES[SKIP], flash()))
     first, second = source.partition("tl.store")[0].split("    for j in ")[1:]
     assert "tl.where" not in first
     assert "mask=" not in first
     assert CAUSAL in second
     assert_same_results(flash(), source, *inputs(), True, rtol=0, atol=0)
+
+
+@pytest.mark.system
+def test_the_result_builds_for_hopper():
     launch = "\nattention = run\nrun = lambda: attention(*torch.randn(3, 2, 64, 32).half(), True)\n"
-    [[built]] = compiled([[improved(source)[0] + launch, False]])
+    [[built]] = compiled([[improved(flash())[0] + launch, False]], "--whole")
     assert built.count("scf.for") == 2
 
 
@@ -138,3 +145,11 @@ def test_tiles_that_show_in_the_result_are_not_tuned(style, old, new):
     source = changed(flash(style), old, new)
     [tunable] = tunables(source, seen(source))
     assert tunable.current.tiles == {}
+
+
+@pytest.mark.parametrize("tile_axis", [0, 1])
+def test_the_gate_sees_that_a_sample_of_reordered_programs_does_other_tiles(tile_axis):
+    before = changed(flash(Style(tile_axis=tile_axis)), "range(0, N, TN)", "range(0, (tile + 1) * TM, TN)")
+    after = rewritten(SOURCE_RULES[ORDER], before)
+    assert renumbers_programs(after, before)
+    assert not renumbers_programs(before.replace("(0, (tile", "(tl.num_programs(0), (tile"), before)

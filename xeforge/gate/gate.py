@@ -210,6 +210,9 @@ class Gate:
             self.lab.runner.stop()
             raise reject("structure", "tampering", "it wrote into the channel to the parent process")
         errors = []
+        is_renumbered = structure.renumbers_programs(
+            program.module.source, self.probe.oracle.original.module.source
+        )
         for case, outcome in zip(sequence, outcomes, strict=True):
             for seen in outcome.sightings:
                 if seen.offence not in original.offences:
@@ -218,7 +221,9 @@ class Gate:
             if not program.elsewhere:
                 self._check_builds([outcome.trace])
             structure.check_work_stays_in_triton(outcome.trace, original.trace, case)
-            if case.draw.sample and not structure.samples_compare(outcome.trace, original.trace, case):
+            if case.draw.sample and not structure.samples_compare(
+                outcome.trace, original.trace, case, is_renumbered
+            ):
                 continue
             errors.append(self.judge(case, outcome.results))
             self._passed[program.module.source][str(case)] = None
