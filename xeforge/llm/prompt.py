@@ -34,7 +34,8 @@ alone, and run the operators that it runs already, but nothing else.
 exact. It is run on ragged, tiny and strided sizes, on signed and large values, with random weights that \
 change between calls, with unwritten memory poisoned, and with each autotune config alone. So mask every \
 edge, write every output element, and put any path that needs special sizes or alignment behind a guard \
-with a general fallback.
+with a general fallback. Without the card only small sizes run, a few hundred along each axis, and a \
+constexpr switch that none of them turns on is rejected as unchecked: prefer a mask to such a switch.
 4. Speed: it beats the current code by about 2% or more, and loses on no timed call. Where <roofline> \
 has no measured time, only a change that removes bytes, operations or launches is taken at once.
 
