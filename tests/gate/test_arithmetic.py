@@ -17,6 +17,16 @@ from triton.language.extra import libdevice
 
 
 @triton.jit
+def larger(a, b):
+    return tl.where(a > b, a, b)
+
+
+@triton.jit
+def first(a, b):
+    return a
+
+
+@triton.jit
 def kernel(x_ptr, y_ptr, out_ptr):
     offsets = tl.program_id(0) * 1024 + tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
     x, y = tl.load(x_ptr + offsets), tl.load(y_ptr + offsets)
@@ -74,6 +84,17 @@ CASES = [
         "(i >= 3) & (x < 0.5) | (tl.program_id(0) > 0) & (i <= x)",
         lambda x, y: (INDEX >= 3) & (x < 0.5) | (INDEX >= 24) & (x >= INDEX),
         0,
+    ),
+    ("float32", "x < y and not y < 0 or i == 3", lambda x, y: (x < y) & (y >= 0) | (INDEX == 3), 0),
+    ("float32", "min(x, y, 0.5) + max(2, 3)", lambda x, y: x.minimum(y).clamp_max(0.5) + 3, 0),
+    ("float32", "tl.sort(x)", lambda x, y: x.sort().values, 0),
+    ("float32", "tl.associative_scan(x, 0, larger)", lambda x, y: x.cummax(1).values, 0),
+    ("float32", "tl.associative_scan(x, 1, first)", lambda x, y: x[:, :, :1], 0),
+    (
+        "float32",
+        "y * tl.reduce(x, 0, larger) + tl.reduce(x, None, larger)",
+        lambda x, y: y * x.amax(1, True) + x.amax((1, 2), True),
+        1e-6,
     ),
 ]
 

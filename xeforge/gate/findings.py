@@ -42,4 +42,4 @@ class Probe:
     notes: tuple[str, ...]
     unreached: frozenset[str] = frozenset()  # Triton functions that no recorded call checks
     rebuilt: tuple[Draw, ...] = ()  # recorded calls that compile to other code than the timed ones
-    lost_calls: int = 0  # recorded calls and scripts that failed
+    faults: tuple[str, ...] = ()  # why recorded calls or scripts failed

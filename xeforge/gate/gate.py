@@ -69,6 +69,8 @@ class Gate:
     def screen(self, program: Program, needs_kernel: bool = True) -> Screened:
         check_text(program.module.source, *self._forms)
         reach.require_untouched(program.module.source, self.probe.unreached, self._forms)
+        if self._is_recorded and not program.any_vendor:  # a port, and not somebody's own version
+            reach.require_tests_kept(program.module.source, self._forms)
         traces = [self.compile(program, draw) for draw in self.probe.timed]
         inherited = self._check_builds(traces)
         if needs_kernel and not traces[0].launches:

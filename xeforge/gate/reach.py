@@ -1,11 +1,11 @@
-"""Kernels that no case reaches. A change there cannot be checked, so it is refused."""
+"""Code that no case reaches. A change there cannot be checked, so it is refused."""
 
 import ast
 import functools
 from collections.abc import Collection, Iterable
 
 from xeforge.gate.verdict import reject
-from xeforge.problem.harness import is_triton, names_used
+from xeforge.problem.harness import harness, is_triton, names_used
 
 
 def unreached(source: str, launched: Collection[str]) -> set[str]:
@@ -32,6 +32,17 @@ def require_untouched(source: str, names: Iterable[str], forms: Collection[str])
         if _text(found.get(name)) not in {_text(_triton_functions(form).get(name)) for form in forms}:
             detail = f"it changes `{name}`, which no call checks; give a driver that calls it"
             raise reject("structure", "unreached", detail, found[name].lineno if name in found else None)
+
+
+def require_tests_kept(source: str, forms: Collection[str]) -> None:
+    """A candidate is imported without running them, so nothing would check a change there."""
+    if not any(_tests(form) <= _tests(source) for form in forms):
+        raise reject("structure", "unreached", "it changes the file's own tests, which must stay as they are")
+
+
+@functools.lru_cache(maxsize=16)
+def _tests(source: str) -> set[str]:
+    return set(map(ast.dump, harness(ast.parse(source))))
 
 
 def _text(function: ast.FunctionDef | None) -> str | None:

@@ -15,7 +15,7 @@ from xeforge.runtime.worker import WorkerError
 
 _SAMPLED_PROGRAMS = 6
 _MOST_PATCHY = 3
-_PATCHY_ELEMENTS = 1 << 25
+_PATCHY_ELEMENTS = 1 << 26
 _MOST_NAMED = 3
 _DRIVER_SECONDS = 90
 
@@ -43,13 +43,18 @@ def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
         raise NoCallsError(problem.kernel.path, "nothing calls it in a way that launches a kernel", mend)
 
     reached = {kernel for each in plan.settled for kernel in each.vetting.writers}
+    launches = [launch for each in plan.settled for launch in each.vetting.trace.launches]
+    reached |= {name for launch in launches for name in launch.scalars.values() if isinstance(name, str)}
     idle = unreached(problem.kernel.source, reached)
     notes = plan.notes()
     if idle:
         notes.append(f"no call checks {_listed(idle)}, so only portability changes were made there")
+    launched_directly = {call.entry for call in recording.calls}
+    if shared := problem.shared_kernels - launched_directly - idle:
+        notes.append(f"other files launch {_listed(shared)} too, so only portability changes were made there")
     if faults:
         more = f" (and {len(faults) - 1} more)" if faults[1:] else ""
-        notes.append(f"some calls are left out: {faults[0]}{more}")
+        notes.append(f"left out of the checks: {faults[0]}{more}")
     if recording.doubts:
         notes.append(
             f"the input fails checks of its driver here: {', '.join(recording.doubts[:_MOST_NAMED])}"
@@ -63,9 +68,9 @@ def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
         plan.screens[0].vetting,
         False,
         tuple(notes),
-        frozenset(idle),
+        frozenset(idle | shared),
         plan.rebuilt(),
-        len(faults),
+        tuple(faults),
     )
 
 
@@ -107,8 +112,8 @@ class _Plan:
                 draw.sample is not None for draw in {*self.declared, *(e.draw for e in self.screens)}
             )
             notes.append(
-                f"too large for the interpreter: {len(self._large)} of {len(self._usable)} calls; "
-                f"a sample of the programs was checked for {sampled}"
+                f"{len(self._large)} of {len(self._usable)} calls are too large for the interpreter: "
+                f"a sample of the programs was checked in {sampled}"
                 + (", and the same kernels ran whole at smaller sizes" if self._is_whole() else "")
             )
         quirks: dict[str, str] = {}
@@ -155,9 +160,9 @@ class _Plan:
         return True
 
     def _add_samples(self) -> None:
-        """For the largest calls that have so far been checked only through others."""
+        """For calls that have so far been checked only through others."""
         waiting = [each for each in self._large if all(seen.rehearsed is not each for seen in self.settled)]
-        affordable = [each for each in waiting[::-1] if each.elements <= _PATCHY_ELEMENTS]
+        affordable = [each for each in waiting if each.elements <= _PATCHY_ELEMENTS]
         for large in _covering(affordable, lambda each: each.route)[:_MOST_PATCHY]:
             if draw := self.rehearser.patchy(large, self._like(large)):
                 self.declared.append(draw)
@@ -170,7 +175,11 @@ class _Plan:
     def _forward_only(self, call: Call) -> Rehearsed | None:
         if not call.recorded or call.recorded.gradients == "none":
             return None
-        return self.rehearser.rehearsed(replace(call, recorded=replace(call.recorded, gradients="none")))
+        faults = self.rehearser.faults
+        forward = self.rehearser.rehearsed(replace(call, recorded=replace(call.recorded, gradients="none")))
+        if forward and faults:
+            faults[-1] = f"with gradients, {faults[-1]}"
+        return forward
 
     def _like(self, recorded: Rehearsed) -> Settled:
         """The settled case that is nearest to it."""

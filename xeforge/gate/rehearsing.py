@@ -12,8 +12,8 @@ from xeforge.runtime.lab import Lab
 from xeforge.runtime.messages import Allowance, Case, Draw, Rehearsal, Values
 from xeforge.runtime.worker import WorkerError
 
-LIGHT_WORK = 1000  # a case that screens every candidate; see `Effort`
-WHOLE_WORK = 5000  # a case for finalists
+LIGHT_WORK = 1500  # a case that screens every candidate; see `Effort`
+WHOLE_WORK = 7500  # a case for finalists
 
 _ELEMENTS_IN_WORK = 4096  # drawing, copying and comparing cost too
 _REHEARSED_PROGRAMS = 3
@@ -142,7 +142,7 @@ class Rehearser:
         lengths = [size for shape in _shapes(light.rehearsed.call, as_recorded=True) for size in shape[::-1]]
         for place, size in enumerate([each for each in dict.fromkeys(lengths) if each > 1][:_MOST_RAGGED]):
             now = _sizes(best.draw.call).get(size, size)
-            for new in (now + 3,) if now >= 128 else (131 + 2 * place, now + 3):
+            for new in (now + 3 + 2 * place,) if now >= 128 else (131 + 2 * place, now + 3):
                 other = self._resized(best.rehearsed, {size: new})
                 if other and other.work <= 1.5 * LIGHT_WORK:
                     draw = replace(best.draw, call=other.call, seed=1)

@@ -76,28 +76,33 @@ def _context(run: Run) -> Context:
 
 def _probed(problem: Problem, run: Run, lab: Lab) -> Probe:
     """Where recorded calls fail on the input as it is, its portable form may be the better oracle."""
-    precision, context = run.settings.precision, _context(run)
     if not problem.drivers:
-        return probe(problem, lab, precision)
-    found: Probe | CannotRunError
-    problem = _with_portable_siblings(problem, lab, context, "make_block_ptr")
+        return probe(problem, lab, run.settings.precision)
+    problem = _with_portable_siblings(problem, lab, _context(run), "make_block_ptr")
     try:
-        found = probe(problem, lab, precision)
+        found = probe(problem, lab, run.settings.precision)
     except CannotRunError as error:
-        found = error
-    if found.is_broken if isinstance(found, CannotRunError) else found.lost_calls:
-        mended = _with_portable_siblings(problem, lab, context, "triton")
-        if portable := _portable(problem.kernel.source, lab, context):
-            mended = replace(mended, kernel=replace(mended.kernel, source=str(portable.body)))
-        with contextlib.suppress(CannotRunError):
-            second = probe(mended, lab, precision) if mended != problem else None
-            if second and (isinstance(found, CannotRunError) or second.lost_calls < found.lost_calls):
-                note = "the input does not run here as it is, so its portable form is the oracle"
-                kernel = replace(mended.kernel, source=problem.kernel.source)
-                found = replace(second, problem=replace(mended, kernel=kernel), notes=(note, *second.notes))
-    if isinstance(found, CannotRunError):
-        raise found
-    return found
+        if error.is_broken and (second := _probed_as_ported(problem, run, lab, error.cause)):
+            return second
+        raise
+    second = _probed_as_ported(problem, run, lab, found.faults[0]) if found.faults else None
+    return second if second and len(second.faults) < len(found.faults) else found
+
+
+def _probed_as_ported(problem: Problem, run: Run, lab: Lab, cause: str) -> Probe | None:
+    problem = _with_portable_siblings(before := problem, lab, _context(run), "triton")
+    portable = _portable(problem.kernel.source, lab, _context(run))
+    ported = (
+        replace(problem, kernel=replace(problem.kernel, source=str(portable.body))) if portable else problem
+    )
+    if ported == before:
+        return None
+    try:
+        found = probe(ported, lab, run.settings.precision)
+    except CannotRunError:
+        return None
+    note = f"its portable form is the oracle, so the changes for portability are unchecked; as it is, {cause}"
+    return replace(found, problem=problem, notes=(note, *found.notes))
 
 
 def _with_portable_siblings(problem: Problem, lab: Lab, context: Context, word: str) -> Problem:
@@ -150,9 +155,11 @@ def unverified(problem: Problem, run: Run, lab: Lab, error: CannotRunError) -> O
     """The portability port alone, with the reason and whatever lint still finds."""
     context, kernel = _context(run), problem.kernel
     draft = _portable(kernel.source, lab, context)
-    is_helper = bool(problem.drivers) and not holds_triton(kernel) and not error.is_broken
+    is_helper = bool(problem.drivers) and not holds_triton(kernel)
     line = f" (line {error.line})" if error.line else ""
-    notes = ["it holds no kernel" if is_helper else f"{error.cause}{line}. {error.mend}"]
+    notes = [
+        "it holds no kernel" if is_helper and not error.is_broken else f"{error.cause}{line}. {error.mend}"
+    ]
     outcome = describe_unverified(problem, context, draft, "")
     findings = lint_source(outcome.source or "", context.device, context.knowledge)
     notes += [f"lint: {each}" for each in findings if each.severity != "note"][:_MOST_FINDINGS]

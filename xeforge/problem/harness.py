@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from typing import TypeGuard
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _TRITON_DECORATORS = {"jit", "autotune", "heuristics", "constexpr_function"}
@@ -15,7 +16,7 @@ def is_main_block(statement: ast.AST) -> bool:
     return isinstance(statement, ast.If) and "__name__" in names_used(statement.test)
 
 
-def is_triton(function: ast.AST) -> bool:
+def is_triton(function: ast.AST) -> TypeGuard[ast.FunctionDef]:
     return isinstance(function, ast.FunctionDef) and any(
         names_used(decorator) & _TRITON_DECORATORS for decorator in function.decorator_list
     )
@@ -41,14 +42,14 @@ def names_bound(statement: ast.AST) -> set[str]:
 
 
 def harness_lines(source: str) -> frozenset[int]:
-    """The lines of test functions, of the `__main__` block, and of top-level code that runs kernels."""
-    tree = ast.parse(source)
+    statements = harness(ast.parse(source))
+    return frozenset(line for each in statements for line in range(each.lineno, (each.end_lineno or 0) + 1))
+
+
+def harness(tree: ast.Module) -> list[ast.stmt]:
+    """Test functions, the `__main__` block, and top-level code that runs kernels."""
     tests = [each for each in tree.body if isinstance(each, _DEFINITIONS) and is_test(each.name)]
-    return frozenset(
-        line
-        for statement in (*tests, *demonstrations(tree))
-        for line in range(statement.lineno, (statement.end_lineno or 0) + 1)
-    )
+    return [*tests, *demonstrations(tree)]
 
 
 def demonstrations(tree: ast.Module) -> list[ast.stmt]:
@@ -64,7 +65,7 @@ def demonstrations(tree: ast.Module) -> list[ast.stmt]:
     results: set[str] = set()
     for statement in loose:
         runs = _called(statement) & running or _globals_read(statement) & results
-        if is_main_block(statement) or (runs and not names_bound(statement) & needed):
+        if is_main_block(statement) or (runs and not names_bound(statement) & (needed | defined)):
             found.append(statement)
             results |= names_bound(statement)
         else:
@@ -101,7 +102,7 @@ def _running_names(statements: list[ast.stmt]) -> set[str]:
     running = {
         name
         for name, each in bodies.items()
-        if isinstance(each, _DEFINITIONS) and (is_test(name) or any(map(_is_launch, ast.walk(each))))
+        if isinstance(each, _DEFINITIONS) and (is_test(name) or any(map(is_launch, ast.walk(each))))
     }
     running |= {name for name, each in bodies.items() if _is_kernel(each)}
     while more := {name for name, used in uses.items() if used & running} - running:
@@ -113,7 +114,7 @@ def _is_kernel(statement: ast.stmt) -> bool:
     return is_triton(statement) and "constexpr_function" not in names_used(statement)
 
 
-def _is_launch(node: ast.AST) -> bool:
+def is_launch(node: ast.AST) -> TypeGuard[ast.Call]:
     return isinstance(node, ast.Call) and isinstance(node.func, ast.Subscript)
 
 

@@ -16,7 +16,7 @@ from xeforge.problem.modules import (
     require_entry,
 )
 from xeforge.problem.records import Driver, Input, Module, Problem
-from xeforge.problem.siblings import PACKAGE_FILE, find_siblings, is_imported_beside
+from xeforge.problem.siblings import PACKAGE_FILE, find_siblings, is_imported_beside, launched_elsewhere
 from xeforge.problem.spec import MAX_SPEC_BYTES, read_spec
 from xeforge.problem.text import MAX_SOURCE_BYTES, read_text
 
@@ -54,10 +54,13 @@ def load_problem(
     if variant and not spec:
         cause = f"it has no spec to take the variant '{variant}' from"
         raise InputError(item.path, cause, f"Add {item.path.stem}.yaml, or ask for no variant.")
-    if not (spec or has_examples(kernel) or (oracle and has_examples(oracle))):
-        if not (holds_triton(kernel) or _serves_others(item.path)):
-            require_entry(kernel)
-        tests = [path for path in tests_beside(item.path) if path.is_file()]
+    is_described = spec or has_examples(kernel) or (oracle and has_examples(oracle))
+    if not is_described and (holds_triton(kernel) or _serves_others(item.path) or kernel.siblings):
+        tests = [
+            path
+            for path in _tests_beside(item.path)
+            if path.is_file() and (kernel.entry or holds_triton(kernel))
+        ]
         problem = _driven(item.name, kernel, Driver(kernel), *(_driver(path, kernel) for path in tests))
         return replace(problem, reference=oracle, digest=_digest(problem.digest, oracle and oracle.source))
     require_entry(kernel)
@@ -85,10 +88,14 @@ def problem_from_examples(path: Path, source: str, entry: str, examples: bytes |
     return _driven(path.stem, kernel, Driver(kernel))
 
 
-def tests_beside(path: Path) -> list[Path]:
+def _tests_beside(path: Path) -> list[Path]:
     """Where a file's tests are, if it has any. Those of a package may be beside the package."""
-    package = [path.parent.parent / f"test_{path.parent.name}.py"] if _is_in_package(path) else []
-    return [path.with_name(f"test_{path.stem}.py"), path.with_name(f"{path.stem}_test.py"), *package]
+    path = path.absolute()
+    folder, name = path.parent, f"test_{path.stem}.py"
+    places = [folder / name, folder / f"{path.stem}_test.py", folder / "tests" / name]
+    if _is_in_package(path):
+        places += [folder.parent / "tests" / name, folder.parent / f"test_{folder.name}.py"]
+    return list(dict.fromkeys(places))
 
 
 def _driver(path: Path, kernel: Module) -> Driver:
@@ -104,7 +111,8 @@ def _driver(path: Path, kernel: Module) -> Driver:
 
 def _driven(name: str, kernel: Module, *drivers: Driver) -> Problem:
     scripts = [(_texts(each.script), hashlib.sha256(each.examples).hexdigest()) for each in drivers]
-    return Problem(name, kernel, None, (), _digest(_texts(kernel), scripts), drivers)
+    shared = launched_elsewhere(kernel)
+    return Problem(name, kernel, None, (), _digest(_texts(kernel), scripts, sorted(shared)), drivers, shared)
 
 
 def _is_in_package(path: Path) -> bool:

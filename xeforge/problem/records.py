@@ -109,6 +109,7 @@ class Problem:
     calls: tuple[Call, ...]  # empty without a spec: the probe then records get_inputs()
     digest: str  # of every file that the problem was read from
     drivers: tuple[Driver, ...] = ()  # if there are any, the calls are recorded from them
+    shared_kernels: frozenset[str] = frozenset()  # other files launch them, and rely on how that is done
 
 
 @dataclass(frozen=True)

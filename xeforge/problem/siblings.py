@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import functools
+import itertools
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from xeforge.errors import InputError
+from xeforge.problem.harness import is_launch, is_triton, names_used
 from xeforge.problem.records import Module, Sibling
 from xeforge.problem.text import MAX_SOURCE_BYTES, read_text
 
@@ -61,14 +63,34 @@ def in_place_of(original: Module, candidate: Module) -> Module:
 
 
 def is_imported_beside(path: Path) -> bool:
-    """Whether another file of its folder imports it."""
-    others = (other for other in path.parent.glob("*.py") if other != path)
-    return any(path.stem in name.split(".") for other in others for name in _names_imported_by(other))
+    """Whether another file of its folder or package imports it."""
+    return any(_importers(path))
 
 
-def _names_imported_by(path: Path) -> Iterator[str]:
-    with contextlib.suppress(InputError):
-        yield from _imported(Sibling("package.module", path, read_text(path, MAX_SOURCE_BYTES)))
+def launched_elsewhere(module: Module) -> frozenset[str]:
+    """Its kernels that another file of its folder or package imports and launches."""
+    kernels = {node.name for node in ast.parse(module.source).body if is_triton(node)}
+    launched: set[str] = set()
+    for source in _importers(module.path) if kernels else ():
+        nodes = list(ast.walk(ast.parse(source)))
+        names = {node.asname: node.name for node in nodes if isinstance(node, ast.alias)}
+        used = {name for node in nodes if is_launch(node) for name in names_used(node.func)}
+        launched |= {names.get(name, name) for name in used}
+    return frozenset(kernels & launched)
+
+
+def _importers(path: Path) -> Iterator[str]:
+    packages = [
+        *itertools.takewhile(lambda folder: (folder / PACKAGE_FILE).is_file(), path.absolute().parents)
+    ]
+    for other in packages[-1].rglob("*.py") if packages else path.parent.glob("*.py"):
+        with contextlib.suppress(InputError):
+            if other.absolute() != path.absolute() and path.stem in (
+                source := read_text(other, MAX_SOURCE_BYTES)
+            ):
+                names = _imported(Sibling("package.module", other, source))
+                if any(path.stem in name.split(".") for name in names):
+                    yield source
 
 
 def _imported(module: Sibling) -> Iterator[str]:

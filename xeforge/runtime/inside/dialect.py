@@ -8,6 +8,7 @@ import ast
 import functools
 import inspect
 import textwrap
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,10 @@ import triton.language as tl
 from triton.runtime import interpreter
 from triton.runtime.interpreter import TensorHandle
 
+# How many operations kernels have executed in this process. Calls count more, since they cost more.
+tally = types.SimpleNamespace(operations=0)
+_WEIGHTS: dict[type, int] = {ast.Call: 3, ast.BinOp: 1, ast.Compare: 1, ast.Subscript: 1}
+
 
 def read_as_compiler() -> None:
     transform = interpreter.FunctionRewriter._transform_ast
@@ -23,6 +28,7 @@ def read_as_compiler() -> None:
         _Elementwise().visit(transform(self, source))
     )
     # The interpreter lends its own globals to every kernel.
+    interpreter._xeforge_tally = tally
     for helper in (_logical, _negated, _extreme, _as_tensor):
         setattr(interpreter, f"_xeforge{helper.__name__}", helper)
     for owner, name, whole in (
@@ -33,6 +39,13 @@ def read_as_compiler() -> None:
 
 
 class _Elementwise(ast.NodeTransformer):
+    def visit_Assign(self, node: ast.stmt) -> list[ast.AST]:
+        weight = ast.Constant(sum(_WEIGHTS.get(type(part), 0) for part in ast.walk(node)))
+        total = ast.Attribute(ast.Name("_xeforge_tally", ast.Load()), "operations", ast.Store())
+        return [ast.copy_location(ast.AugAssign(total, ast.Add(), weight), node), self.generic_visit(node)]
+
+    visit_AugAssign = visit_Return = visit_Assign
+
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         nothing = ast.arguments([], [], None, [], [], None, [])
         operands = [ast.Lambda(nothing, self.visit(value)) for value in node.values]

@@ -14,6 +14,7 @@ import numpy as np
 from triton.runtime import interpreter
 from triton.runtime.interpreter import TensorHandle
 
+from xeforge.runtime.inside.dialect import tally
 from xeforge.runtime.inside.launches import Intercepted
 from xeforge.runtime.inside.recording import tensors_in
 from xeforge.runtime.messages import Offence
@@ -23,13 +24,15 @@ Extents = dict[int, tuple[int, int]]  # for each storage, its first address and 
 _WAITS_FOR_OTHER_PROGRAMS = {"atomic_cas", "atomic_xchg", "atomic_poll"}
 _ADDRESS_SPACE = 1 << 57
 _LANES_IN_WORK = 4096
+_OPERATIONS_IN_WORK = 12
 
 
 @dataclass(frozen=True)
 class Portion:
-    """How much of a launch runs. A unit of work is one access to a small block, with its arithmetic."""
+    """How much of a launch runs. A unit of work is one access to a small block, or a dozen operations."""
 
     programs: int | None = None
+    accesses: float = math.inf  # unlike work, they stop two spellings of one kernel at the same place
     work: float = math.inf
 
 
@@ -65,7 +68,7 @@ class Watcher:
         self._starts, self._ends = np.array(sorted(extents.values()) or [(0, 0)], dtype=np.uint64).T
         self._filler, self._report, self._backwards, self._portion = filler, report, backwards, portion
         self.descriptor_pitches: set[int] = set()
-        self.work = 0.0
+        self._accesses, self._first_operation = 0.0, tally.operations
         self.share = 1.0  # of the launch that ran; a program that was cut short counts as half
         self.has_written = False
         self._begun = 0
@@ -96,9 +99,13 @@ class Watcher:
         except _Spent:
             self.share = (self._begun - 0.5) / total
 
-    def _spend(self, work: float) -> None:
-        self.work += work
-        if self.work > self._portion.work:
+    @property
+    def work(self) -> float:
+        return float(self._accesses + (tally.operations - self._first_operation) / _OPERATIONS_IN_WORK)
+
+    def _spend(self, accesses: float) -> None:
+        self._accesses += accesses
+        if self._accesses > self._portion.accesses or self.work > self._portion.work:
             raise _Spent
 
     @contextlib.contextmanager

@@ -139,6 +139,8 @@ def intercept(handle: Callable[[Intercepted], Any], choice: Choice, compiler: st
 
 def as_scalar(value: Any) -> Scalar:
     value = getattr(value, "value", value)  # tl.constexpr
+    if isinstance(value, JITFunction | InterpretedFunction):
+        return str(value.fn.__name__)
     return value if value is None or isinstance(value, bool | int | float | str) else str(value)
 
 

@@ -18,10 +18,13 @@ from xeforge.runtime.inside.subject import Subject
 Kind = Literal["allocate", "view", "move", "library", "compute"]
 Role = Literal["input", "weight", "output", "temporary"]
 
-_UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+_PRODUCTS = {"mm", "addmm", "bmm", "baddbmm"}
+_HALVES = (torch.float16, torch.bfloat16)
+_LARGE_OPERAND = 1 << 16
 _KINDS: dict[Kind, set[str]] = {
     "allocate": {
-        *_UNINITIALISED,
+        *UNINITIALISED,
         *(
             "zeros",
             "zeros_like",
@@ -50,6 +53,16 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
 
 
+def dispatch(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A large 16-bit product takes most CPUs minutes, and a float32 one seconds. Both add up in float32."""
+    is_product = (
+        operator.overloadpacket.__name__ in _PRODUCTS and not kwargs and all(map(torch.is_tensor, args))
+    )
+    if is_product and args[0].is_cpu and args[0].dtype in _HALVES and args[-1].numel() > _LARGE_OPERAND:
+        return operator(*(each.float() for each in args)).to(args[0].dtype)
+    return operator(*args, **kwargs)
+
+
 class Recorder(TorchDispatchMode):
     """With an arena, it also moves every new tensor there, and poisons the uninitialised ones."""
 
@@ -71,7 +84,7 @@ class Recorder(TorchDispatchMode):
         return False  # the default wrapper imports Dynamo, which takes seconds
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
+        result = dispatch(func, args, kwargs or {})
         name = func.overloadpacket.__name__.removesuffix("_")
         kind: Kind = (
             "view" if func.is_view else next((k for k, names in _KINDS.items() if name in names), "compute")
@@ -87,7 +100,7 @@ class Recorder(TorchDispatchMode):
                     or tensor.device.type != self._backend.device.type
                 ):
                     return tensor
-                return arena.house(tensor, f"the tensor made on line {line}", name not in _UNINITIALISED)
+                return arena.house(tensor, f"the tensor made on line {line}", name not in UNINITIALISED)
 
             result = tree_map_only(torch.Tensor, house, result)
         written = tensors_in(result)

@@ -22,7 +22,7 @@ from xeforge.runtime.inside.storage import Shelf, as_bytes, named_outputs
 from xeforge.runtime.inside.subject import Subject
 from xeforge.runtime.messages import Case, Draw, Effort, Offence, Outcome, Program, Rehearsal, Run, Sighting
 
-_WORK_IN_SAMPLE = 2500  # for each launch; a persistent kernel does everything in a few programs
+_ACCESSES_IN_SAMPLE = 1500  # for each launch; a persistent kernel does everything in a few programs
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ class _Call:
             0 if "stray accesses" in draw.allowances else self._arena.poison,
             report,
             self._backwards,
-            Portion(draw.sample, _WORK_IN_SAMPLE) if draw.sample else Portion(),
+            Portion(draw.sample, _ACCESSES_IN_SAMPLE) if draw.sample else Portion(),
         )
         watcher.run(launch)
         self._effort = self._effort.after(

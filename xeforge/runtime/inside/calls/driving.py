@@ -18,6 +18,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from xeforge.problem import Call, TensorSpec
 from xeforge.problem.harness import demonstrations, is_main_block, is_test, names_bound
@@ -28,6 +29,7 @@ from xeforge.runtime.inside.calls.leniency import Leniency
 from xeforge.runtime.inside.calls.tap import Tap
 from xeforge.runtime.inside.faults import explain
 from xeforge.runtime.inside.loading import Importer
+from xeforge.runtime.inside.recording import UNINITIALISED, dispatch
 from xeforge.runtime.messages import Drive, Recording
 
 _KEPT_BYTES = 2 << 30  # of earlier problems' calls
@@ -183,10 +185,8 @@ class _Session(Importer):
             ),
             mock.patch.dict(os.environ),
             mock.patch.object(importlib.util, "spec_from_file_location", located),
-            # Recorded bytes must not depend on what memory held before.
-            mock.patch.multiple(
-                torch, empty=torch.zeros, empty_like=torch.zeros_like, set_default_device=set_default_device
-            ),
+            mock.patch.object(torch, "set_default_device", set_default_device),
+            _Zeroing(),
             contextlib.chdir(self._backend.setup.scratch),
             torch.enable_grad(),
         ):
@@ -196,6 +196,18 @@ class _Session(Importer):
                 set_device(None)
                 torch.set_default_dtype(torch.float32)
                 torch._C._set_deterministic_algorithms(False)  # the public setter imports Inductor
+
+
+class _Zeroing(TorchDispatchMode):
+    """Recorded bytes must not depend on what the memory held before."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = dispatch(func, args, kwargs or {})
+        return result.zero_() if func.overloadpacket.__name__ in UNINITIALISED else result
 
 
 class _AsMain(ast.NodeTransformer):

@@ -10,7 +10,7 @@ import io
 import marshal
 import pickle
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,14 +72,19 @@ def pack(
     text = io.BytesIO()
     packer = _Packer(text, offered, origins, is_local, device)
     packer.dump(arguments)
-    leaves = tree_flatten_with_path(dict(enumerate(arguments.args)) | arguments.kwargs)[0]
-    labels = {
-        packer.view_of(leaf): f"{getattr(path[0], 'key', '')}{keystr(path[1:])}"
-        for path, leaf in reversed(leaves)
-        if torch.is_tensor(leaf)
-    }
+    labels = {packer.view_of(tensor): label for label, tensor in reversed([*_labelled(arguments)])}
     names = (f"argument {labels.get(view, f'tensor {place}')}" for place, view in enumerate(packer.views))
     return Parcel(text.getvalue(), tuple(packer.views), tuple(names), tuple(packer.storages.values()))
+
+
+def _labelled(arguments: Arguments) -> Iterator[tuple[str, torch.Tensor]]:
+    for key, value in (*enumerate(arguments.args), *arguments.kwargs.items()):
+        for path, leaf in tree_flatten_with_path(value)[0]:
+            if torch.is_tensor(leaf):
+                yield f"{key}{keystr(path)}", leaf
+            elif isinstance(leaf, torch.nn.Module):
+                for name, held in (*leaf.named_parameters(), *leaf.named_buffers()):
+                    yield f"{key}{keystr(path)}.{name}", held
 
 
 def unpack(

@@ -11,6 +11,7 @@ from unittest import mock
 
 import torch
 from torch.autograd.function import FunctionCtx
+from torch.utils._python_dispatch import _disable_current_modes
 from triton.runtime.jit import KernelInterface
 
 from xeforge.problem.harness import is_test
@@ -18,7 +19,6 @@ from xeforge.problem.records import Gradients
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.calls.choosing import Taken, chosen
 from xeforge.runtime.inside.calls.packing import Arguments, Origin, Parcel, pack
-from xeforge.runtime.inside.faults import explain
 from xeforge.runtime.inside.interpreting import Portion, Watcher, extents_of
 from xeforge.runtime.inside.launches import Intercepted, as_scalar, intercept
 from xeforge.runtime.inside.recording import tensors_in
@@ -60,7 +60,7 @@ class Tap:
             if isinstance(value, type):
                 if value.__module__ == self._module.__name__ and value not in self._offered.values():
                     self._attach_to_class(name, value)
-            elif _is_function(value):
+            elif _is_function(value) and self._is_own(value):
                 value = vars(self._module)[name] = self._tapped(name, value)
             self._offered[name] = value
 
@@ -77,6 +77,11 @@ class Tap:
             mock.patch.object(KernelInterface, "__getitem__", with_grid),
         ):
             yield
+
+    def _is_own(self, function: Any) -> bool:
+        """Defined in the file, or a method or partial of something that is."""
+        owner = getattr(function, "__self__", None) or getattr(function, "func", function)
+        return getattr(owner, "__module__", None) == self._module.__name__
 
     def _attach_to_class(self, name: str, owner: Any) -> None:
         for key, member in list(vars(owner).items()):
@@ -117,13 +122,13 @@ class Tap:
                 return run()
             return self._take(entry, Arguments(args, kwargs, grid), run, has_backward)
 
+        tapped.__module__ = self._module.__name__  # so that an alias of it is tapped in turn
         return tapped
 
     def _take(self, entry: str, arguments: Arguments, run: Callable[[], Any], has_backward: bool) -> Any:
         try:
             live = pack(arguments, self._offered, self._origins, self._is_local, self._backend.device)
-        except Exception as error:  # the calls that it makes in turn may serve
-            self.faults.append(f"the arguments of `{entry}` cannot be kept ({explain(error)})")
+        except Exception:  # the calls and launches that it makes in turn serve in its place
             return run()
         if not live.views:
             return self._take_without_tensors(entry, live, run)
@@ -185,7 +190,8 @@ class Tap:
         allowed = _WORK_IN_LAUNCH if self._work < _WORK_IN_ALL else _WORK_AFTER_THAT
         watcher = Watcher(extents_of(launch), 0, lambda offence: None, portion=Portion(work=allowed))
         try:
-            watcher.run(launch)
+            with _disable_current_modes():
+                watcher.run(launch)
         except Exception:  # the driver goes on to its other calls, and making this one again tells why
             self.is_exact = False
         self._work += watcher.work
@@ -195,8 +201,7 @@ class Tap:
 
 
 def _is_function(value: object) -> bool:
-    is_callable = callable(value) and not isinstance(value, KernelInterface | torch.nn.Module)
-    return is_callable and (inspect.isroutine(value) or isinstance(value, functools.partial))
+    return inspect.isroutine(value) or isinstance(value, functools.partial)
 
 
 def _holds_tensor(result: object) -> bool:

@@ -1,0 +1,183 @@
+"""Files without a spec: their calls are recorded from a driver, and the original is the oracle."""
+
+import io
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.gate.support import edited, outcome, verdict_on
+from xeforge.gate import CannotRunError, Gate, RejectedError, probe
+from xeforge.problem import Input, load_problem, problem_from_examples
+from xeforge.runtime.lab import PROFILE, RACE
+from xeforge.runtime.messages import Contender, Profile, Race
+
+DRIVEN = Path(__file__).parent / "driven"
+GATHER = (DRIVEN / "gather.py").read_text().partition("if __name__")[0]
+CALL = "gather(torch.randn(5).cuda(), torch.tensor([1, 4]).cuda(), out=torch.empty(2).cuda())\n"
+
+
+@pytest.fixture
+def probed(tmp_path, lab):
+    def probed(source, driver=None, name="ops.py", others=None):
+        for file, text in {
+            name: source,
+            **(others or {}),
+            **({"drive.py": driver} if driver else {}),
+        }.items():
+            (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / file).write_text(text)
+        problem = load_problem(Input("ops", tmp_path / name), driver=driver and tmp_path / "drive.py")
+        return probe(problem, lab, "keep")
+
+    return probed
+
+
+def recorded(found):
+    draws = (*found.screens, *found.declared)
+    return [(draw.call.entry, draw.call_shapes) for draw in draws if not draw.call.recorded.sizes]
+
+
+@pytest.mark.parametrize(
+    ("name", "edits", "rejection"),
+    [
+        ("scale", {"mask, 0.0) + shift": "mask, 0.0) + 0.0 + shift"}, None),
+        ("scale", {"dy * tl.load(x_ptr": "-dy * tl.load(x_ptr"}, "numerics/wrong_values"),
+        ("scale", {"x * tl.load(w_ptr + columns, mask, 0.0)": "x"}, "numerics/wrong_values"),  # ones hide it
+        ("scale", {"shift=0.5": "shift=0.25"}, "numerics/wrong_values"),
+        (
+            "scale",
+            {"x = tl.load(x_ptr + offsets, mask, 0.0)": "x = tl.load(x_ptr + offsets)"},
+            "numerics/reads_out_of_bounds",
+        ),
+        ("scale", {"tl.store(x_ptr, 1.0)": "tl.store(x_ptr, 2.0)"}, "structure/unreached"),
+        ("scale", {"class Layer(": "class Other("}, "structure/interface"),
+        ("gather", {"block=4": "block=16"}, None),
+        ("gather", {"index * stride": "index"}, "numerics/wrong_values"),
+        ("gather", {"index * stride": "index * stride * (places < 30_000)"}, "numerics/wrong_values"),
+        ("gather", {"block=4):\n": "block=4):\n    table.zero_()\n"}, "numerics/mutation"),
+    ],
+)
+def test_candidates(gate_at, on_interpreter, name, edits, rejection):
+    assert outcome(verdict_on(gate_at(DRIVEN / f"{name}.py"), edits)) == rejection
+
+
+def test_the_outermost_call_is_taken_and_an_idle_kernel_is_named(gate_at):
+    found = gate_at(DRIVEN / "scale.py").probe
+    assert recorded(found) == [("Layer.forward", [(8,), (2, 8)])]
+    assert found.unreached == {"spare_kernel"}
+    assert "no call checks `spare_kernel`" in found.notes[0]
+
+
+def test_a_port_keeps_the_files_tests(gate_at):
+    gate = gate_at(DRIVEN / "scale.py")
+    with pytest.raises(RejectedError, match="own tests"):
+        gate.screen(gate.program(edited(gate.probe.problem.kernel.source, {"Layer(8)": "Layer(4)"})))
+
+
+def test_the_largest_call_is_timed_and_sampled_and_a_repeat_is_dropped(gate_at, on_interpreter):
+    found = gate_at(DRIVEN / "gather.py").probe
+    assert [shapes[1] for _, shapes in recorded(found)] == [(6,), (40_000,)]
+    assert [draw.call_shapes[1] for draw in found.timed] == [(40_000,)]
+    assert [draw.is_patchy for draw in found.declared] == [True]
+    assert len(found.notes) == 1
+    assert "a sample of the programs" in found.notes[0]
+
+
+def test_a_race_and_a_profile_take_a_recorded_call(gate_at, lab):
+    gate = gate_at(DRIVEN / "scale.py")
+    program, draw = gate.probe.oracle.original, replace(gate.probe.timed[0], values="similar")
+    times = lab.runner.call(RACE, Race((Contender(program), Contender(program)), draw, 2, watch=1))
+    last = times.outputs[-1]
+    assert [each.name for each in last.results][-1] == "the gradient of argument 0.weight"
+    gate.judge_timed(replace(draw, seed=last.seed), last.results)
+    (launches,) = lab.runner.call(PROFILE, Profile(program, draw, rounds=1))
+    assert len(launches) == 2
+
+
+def test_a_pytest_file_drives_a_package(probed):
+    driver = """
+import pytest, torch
+from package import gather
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+
+@pytest.mark.parametrize("n", [1, 3])
+def test_gather(table, n):
+    out = torch.empty(n, device="cuda")
+    gather(table, torch.arange(n, device="cuda"), out=out)
+    assert out.equal(table[:n] + (n == 3))
+"""
+    others = {
+        "package/__init__.py": "from .ops import gather\n",
+        "package/checks.py": "def require(x):\n    assert x.is_cuda\n",
+        "conftest.py": "import pytest, torch\n@pytest.fixture\ndef table(): return torch.randn(7).cuda()",
+    }
+    source = edited(
+        GATHER, {"block=4):\n": "block=4):\n    from .checks import require\n    require(table)\n"}
+    )
+    found = probed(source, driver, "package/ops.py", others)
+    assert [shapes[1] for _, shapes in recorded(found)] == [(1,), (3,)]
+    assert found.notes == ("the input fails checks of its driver here: line 11",)
+
+
+def test_a_direct_launch_keeps_its_grid_and_its_signature(probed, lab, gate_run):
+    driver = """
+import torch, triton, ops
+index = torch.arange(9, device="cuda")
+grid = lambda meta: (triton.cdiv(len(index), meta["BLOCK"]),)
+triton.testing.do_bench(lambda: ops.gather_kernel[grid](index * 0.5, index, index * 0.0, 1, 9, BLOCK=4))
+"""
+    gate = Gate(probed(GATHER, driver), lab, gate_run.knowledge)
+    assert gate.probe.plain.trace.launches[0].grid == (3,)
+    assert outcome(verdict_on(gate, {"n, BLOCK: tl": "n, BLOCK: tl.constexpr, MORE: tl"})) == "compile/error"
+
+
+def test_quirks_are_reported_and_the_rest_is_still_compared(probed, lab, gate_run, on_interpreter):
+    script = """
+def padded(table, index):
+    out = torch.empty(len(index) + 2, device="cuda")
+    gather(table, index, out=out)
+    return out
+
+def check(table):
+    assert len(padded(table, torch.tensor([0, 9, 2]).cuda())) == 5
+
+def test_padded():
+    check(torch.randn(5).cuda())
+    raise OSError("no disk")
+"""
+    gate = Gate(probed(GATHER + script), lab, gate_run.knowledge)
+    assert recorded(gate.probe) == [("padded", [(5,), (3,)])]
+    notes = "; ".join(gate.probe.notes)
+    assert all(words in notes for words in ("reads outside", "part of output unwritten", "OSError: no disk"))
+    assert outcome(verdict_on(gate, {"index * stride": "index * stride // 2"})) == "numerics/wrong_values"
+
+
+def test_a_kernel_that_another_file_launches_is_left_alone(probed):
+    other = "from ops import gather_kernel as kernel\ndef more(*args):\n    kernel[(1,)](*args)\n"
+    assert probed(GATHER + CALL, others={"more.py": other}).unreached == {"gather_kernel"}
+
+
+def test_example_arguments_serve_as_a_driver(tmp_path, lab):
+    torch.save(((torch.randn(3, 4),), {}, (4,)), examples := io.BytesIO())
+    source = (DRIVEN / "scale.py").read_text()
+    found = probe(
+        problem_from_examples(tmp_path / "cell.py", source, "Layer", examples.getvalue()), lab, "keep"
+    )
+    assert recorded(found) == [("Layer.forward", [(4,), (3, 4)])]
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (GATHER, "nothing calls it"),
+        ("import absent_package\n" + GATHER + CALL, "No module named 'absent_package'"),
+        (GATHER.replace("block=4", "block=3") + CALL, "`gather` raises .*power of 2"),
+    ],
+    ids=["no call", "missing package", "failing launch"],
+)
+def test_a_file_that_cannot_be_run_says_why(probed, source, words):
+    with pytest.raises(CannotRunError, match=words):
+        probed(source)

@@ -1,0 +1,29 @@
+"""Ports of files that come with no spec."""
+
+from tests.gate.test_recorded import CALL, GATHER
+from xeforge.pipeline.opening import load
+from xeforge.pipeline.porting import port_problem
+from xeforge.problem import discover
+
+
+def test_every_file_of_a_package_comes_back(tmp_path, run, lab):
+    files = {
+        "__init__.py": "from .ops import gather\n",
+        "util.py": "import torch\n\n\ndef like(x):\n    return torch.empty(x.shape, device='cuda')\n",
+        "ops.py": f"from . import util\n{GATHER}{CALL}",
+        "broken.py": f"import absent_package\n{GATHER}{CALL}",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    outcomes = {item.name: port_problem(load(item, run), run, lab) for item in discover([tmp_path])}
+    statuses = {name: each.row.status for name, each in outcomes.items()}
+    assert statuses == {
+        "__init__": "unchanged",
+        "util": "unverified",
+        "ops": "ported",
+        "broken": "unverified",
+    }
+    assert outcomes["__init__"].source == files["__init__.py"]
+    assert "absent_package" in outcomes["broken"].row.note
+    assert "gather(torch.randn(5)" in outcomes["ops"].source
+    assert not any(".cuda()" in each.source or "device='cuda'" in each.source for each in outcomes.values())
