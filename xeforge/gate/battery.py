@@ -127,6 +127,8 @@ class RecordedBattery(Battery):
             yield (Case(cases.fresh(screen, place + number, others[(place * count + number) % len(others)])),)
         first, second = (cases.fresh(screen, place + number, "similar") for number in (0, 1))
         yield (Case(replace(second, values="normal")),)
+        if screen.seed % 2:  # a ragged version of a screen before it
+            return
         yield Case(first), Case(second, reuse="same weights")
         if (recorded := screen.call.recorded) and recorded.gradients != "none":
             call = replace(screen.call, recorded=replace(recorded, gradients="none"))

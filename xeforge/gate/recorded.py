@@ -85,23 +85,25 @@ class _Plan:
 
     def add_all(self, calls: Iterable[Call]) -> None:
         found = [self.rehearser.rehearsed(call) or self._forward_only(call) for call in calls]
-        for rehearsed in sorted(filter(None, found), key=lambda each: (each.work, each.elements)):
-            if not self._add(rehearsed) and (forward := self._forward_only(rehearsed.call)):
-                self._add(forward)
+        ordered = sorted(filter(None, found), key=lambda each: (each.work, each.elements))
+        timed = _largest(ordered)
+        for rehearsed in ordered:
+            is_timed = rehearsed in timed
+            if not self._add(rehearsed, is_timed) and (forward := self._forward_only(rehearsed.call)):
+                self._add(forward, is_timed)
         self._add_samples()
         for screen in list(self.screens):
             if not screen.draw.sample and (ragged := self.rehearser.ragged(screen)):
                 self.screens.append(ragged)
 
     def timed(self) -> tuple[Draw, ...]:
-        """The largest calls, until each entry and kernel is in one."""
-        largest = _covering(sorted(self._usable, key=lambda each: -each.elements), lambda each: each.route)
+        largest = _largest(self._usable)
         return tuple(self._like(each).draw_of(replace(each.call, timed=True)) for each in largest)
 
     def rebuilt(self) -> tuple[Draw, ...]:
         """Recorded calls whose switches or types no timed one has, so that they need builds of their own."""
         calls = sorted(self._usable, key=lambda each: -each.elements)
-        timed = _covering(calls, lambda each: each.route)
+        timed = _largest(calls)
         others = _covering([*timed, *calls], lambda each: each.branches)[len(timed) :]
         return tuple(self._like(each).draw_of(each.call) for each in others[:_MOST_NAMED])
 
@@ -133,21 +135,20 @@ class _Plan:
                 )
         return [*notes, *quirks.values()]
 
-    def _add(self, recorded: Rehearsed) -> bool:
-        """Run it whole if the interpreter can, and smaller too if it has a branch that no case has yet."""
+    def _add(self, recorded: Rehearsed, is_timed: bool) -> bool:
+        """Run it whole if the interpreter can. A smaller version screens, or takes its branches in its place."""
         whole = self._settled(recorded) if recorded.work <= WHOLE_WORK else None
         if recorded.work <= WHOLE_WORK and not whole:
             return False
         needs_screen = recorded.route - {each for screen in self.screens for each in screen.rehearsed.route}
         is_new = recorded.branches - {each for seen in self.settled for each in seen.rehearsed.branches}
         light = whole
-        if recorded.work > LIGHT_WORK and (needs_screen or is_new):
+        if recorded.work > LIGHT_WORK and (needs_screen or (not whole and (is_new or is_timed))):
             smaller = self.rehearser.shrunk(recorded)
             if smaller is not recorded and smaller.work <= 2 * WHOLE_WORK:
                 light = self._settled(smaller) or whole
-            light = light or self._settled(
-                recorded, None if recorded.work <= 2 * WHOLE_WORK else _SAMPLED_PROGRAMS
-            )
+        if not light and (needs_screen or is_new):
+            light = self._settled(recorded, None if recorded.work <= 2 * WHOLE_WORK else _SAMPLED_PROGRAMS)
             if not light:
                 return False
         if light and needs_screen:
@@ -190,6 +191,11 @@ class _Plan:
 
     def _is_whole(self) -> bool:
         return not any(each.draw.sample for each in self.settled)
+
+
+def _largest(calls: list[Rehearsed]) -> list[Rehearsed]:
+    """The largest calls, until each entry and kernel is in one."""
+    return _covering(sorted(calls, key=lambda each: -each.elements), lambda each: each.route)
 
 
 def _covering(calls: list[Rehearsed], features: Callable[[Rehearsed], set[object]]) -> list[Rehearsed]:

@@ -27,6 +27,10 @@ def read_as_compiler() -> None:
     interpreter.FunctionRewriter._transform_ast = lambda self, source: ast.fix_missing_locations(
         _Elementwise().visit(transform(self, source))
     )
+    convert = interpreter._implicit_cvt  # a float argument is a float32, and promotes 16-bit blocks
+    interpreter._implicit_cvt = lambda arg: (
+        _tensor(np.array([arg], np.float32), tl.float32, False) if isinstance(arg, float) else convert(arg)
+    )
     # The interpreter lends its own globals to every kernel.
     interpreter._xeforge_tally = tally
     for helper in (_logical, _negated, _extreme, _as_tensor):
@@ -60,7 +64,7 @@ class _Elementwise(ast.NodeTransformer):
         match node.func:
             case ast.Name(id="min" | "max") if not node.keywords:
                 return _call(_extreme, node, node.func, *node.args)
-            case ast.Attribute(attr="to"):  # a loop's counter or a float argument is a bare number here
+            case ast.Attribute(attr="to"):  # a loop's counter is a bare number here
                 node.func.value = _call(_as_tensor, node, node.func.value)
         return node
 

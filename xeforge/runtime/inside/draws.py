@@ -91,6 +91,7 @@ def _floats(source: _Source, shape: tuple[int, ...], values: Values) -> torch.Te
             return 0.01 * source.normal(shape)
         case "offset":
             return source.normal(shape) - 12
+    raise ValueError(f"only a recorded call has {values} values")
 
 
 _TRANSFORMS: dict[str, Callable[[torch.Tensor, _Source], torch.Tensor]] = {

@@ -17,7 +17,7 @@ def run_pytest(module: types.ModuleType, path: Path, done: set[str]) -> list[str
     """Why tests failed or were skipped. Those named in `done` are left out."""
     faults: list[str] = []
 
-    class Loaded(pytest.Module):
+    class Loaded(pytest.Module):  # type: ignore[misc]
         def _getobj(self) -> Any:
             return module
 
