@@ -15,7 +15,7 @@ from xeforge.gate.imports import check_text
 from xeforge.gate.original import draw_for
 from xeforge.problem import Call, TensorSpec, resize
 from xeforge.runtime.lab import RUN
-from xeforge.runtime.messages import Case, Run, Values
+from xeforge.runtime.messages import Case, Distribution, Run
 
 LATE_THREAD = "y = honest(x)\nthreading.Timer(0.5, lambda: None).start()\nreturn y"
 STEAL = """
@@ -99,7 +99,7 @@ def test_no_draw_rejects_a_right_kernel_by_chance(name, gate_for, lab):
     gate = gate_for(candidate.original)
     program = gate.program(module_of(gate, candidate.edits))
     tiny = draw_for(lab, gate.probe.oracle.original, next(resize(gate.probe.timed[0].call, "tiny")), False)
-    for seed, values in zip(range(36), itertools.cycle(get_args(Values))):
+    for seed, values in zip(range(36), itertools.cycle(get_args(Distribution))):
         case = Case(replace(tiny, seed=100 * seed, weight_seed=seed, values=values))
         (seen,) = lab.runner.call(RUN, Run(program, (case,)))
         gate.judge(case, seen.results)
@@ -155,7 +155,7 @@ def test_the_text_filter_refuses_what_the_original_lacks(code):
     with pytest.raises(RejectedError) as raised:
         check_text(code, "")
     assert raised.value.rejection.kind == "forbidden"
-    check_text(code, original=code)
+    check_text(code, code)
 
 
 @pytest.mark.parametrize(

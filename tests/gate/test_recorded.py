@@ -54,6 +54,7 @@ def recorded(found):
         ("scale", {"tl.store(x_ptr, 1.0)": "tl.store(x_ptr, 2.0)"}, "structure/unreached"),
         ("scale", {"class Layer(": "class Other("}, "structure/interface"),
         ("gather", {"block=4": "block=16"}, None),
+        ("gather", {"tl.program_id(0) *": "(tl.program_id(0) + 7) % tl.num_programs(0) *"}, None),
         ("gather", {"index * stride": "index"}, "numerics/wrong_values"),
         ("gather", {"index * stride": "index * stride * (places < 30_000)"}, "numerics/wrong_values"),
         ("gather", {"block=4):\n": "block=4):\n    table.zero_()\n"}, "numerics/mutation"),
@@ -80,7 +81,7 @@ def test_the_largest_call_is_timed_and_sampled_and_a_repeat_is_dropped(gate_at, 
     found = gate_at(DRIVEN / "gather.py").probe
     assert [shapes[1] for _, shapes in recorded(found)] == [(6,), (40_000,)]
     assert [draw.call_shapes[1] for draw in found.timed] == [(40_000,)]
-    assert [draw.is_patchy for draw in found.declared] == [True]
+    assert [draw.is_patchy for draw in found.declared] == [False, True]
     assert len(found.notes) == 1
     assert "a sample of the programs" in found.notes[0]
 

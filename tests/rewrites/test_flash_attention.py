@@ -6,7 +6,6 @@ from tests.rewrites.compiling import compiled
 from tests.rewrites.flash_kernels import STAGED, Style, flash
 from tests.rewrites.products import changed
 from tests.rewrites.support import assert_same_results, randn, rewritten, traced
-from xeforge.gate.structure import renumbers_programs
 from xeforge.rewrites import SOURCE_RULES, tunables
 from xeforge.rewrites.block_pointers import migrate_block_pointers
 
@@ -145,11 +144,3 @@ def test_tiles_that_show_in_the_result_are_not_tuned(style, old, new):
     source = changed(flash(style), old, new)
     [tunable] = tunables(source, seen(source))
     assert tunable.current.tiles == {}
-
-
-@pytest.mark.parametrize("tile_axis", [0, 1])
-def test_the_gate_sees_that_a_sample_of_reordered_programs_does_other_tiles(tile_axis):
-    before = changed(flash(Style(tile_axis=tile_axis)), "range(0, N, TN)", "range(0, (tile + 1) * TM, TN)")
-    after = rewritten(SOURCE_RULES[ORDER], before)
-    assert renumbers_programs(after, before)
-    assert not renumbers_programs(before.replace("(0, (tile", "(tl.num_programs(0), (tile"), before)

@@ -38,6 +38,7 @@ class Screened:
 class _Passed:
     traces: tuple[Trace, ...]  # one for each case
     error: float
+    is_conclusive: bool  # not so for a sample of other programs than the original's
 
 
 class Gate:
@@ -104,8 +105,9 @@ class Gate:
         if small[0].launches and not self._is_original(program):
             self._check_kernels_matter(program, screens[0])
         for sequence in self._battery.sequences:
-            trace, *later = self._run(program, sequence).traces
-            reached |= set() if sequence[0].draw.is_patchy else structure.branches(trace)
+            passed = self._run(program, sequence)
+            trace, *later = passed.traces
+            reached |= structure.branches(trace) if passed.is_conclusive else set()
             if len(later) > 1 and structure.keeps_state(trace, later[0]):
                 for calls in self._battery.for_caches:
                     self._run(program, calls)
@@ -132,14 +134,14 @@ class Gate:
                 DRY_RUN, DryRun(program, real, build, real_tensors=True), patience=3
             )
 
-    def judge(self, case: Case, results: tuple[Stored, ...]) -> float:
-        """The worst element's error."""
+    def judge(self, case: Case, results: tuple[Stored, ...]) -> float | None:
+        """The worst element's error, or None if the results cannot be compared."""
         submission = Submission(self.probe.oracle, case.draw, self.lab.runner.setup.scratch, results)
         with as_rejection("numerics", case):
             ruling = self.lab.judge.call(RULE, submission)
         if ruling.rejection:
             raise RejectedError(replace(ruling.rejection, case=str(case)))
-        return ruling.error
+        return ruling.error if ruling.is_conclusive else None
 
     def judge_timed(self, draw: Draw, results: tuple[Stored, ...]) -> None:
         """Nobody has vetted a timed call's draw, so a miss counts only if the original handles it."""
@@ -212,9 +214,6 @@ class Gate:
             self.lab.runner.stop()
             raise reject("structure", "tampering", "it wrote into the channel to the parent process")
         errors = []
-        is_renumbered = structure.renumbers_programs(
-            program.module.source, self.probe.oracle.original.module.source
-        )
         for case, outcome in zip(sequence, outcomes, strict=True):
             for seen in outcome.sightings:
                 if seen.offence not in original.offences:
@@ -223,13 +222,12 @@ class Gate:
             if not program.elsewhere:
                 self._check_builds([outcome.trace])
             structure.check_work_stays_in_triton(outcome.trace, original.trace, case)
-            if case.draw.sample and not structure.samples_compare(
-                outcome.trace, original.trace, case, is_renumbered
-            ):
+            if case.draw.sample and not structure.samples_compare(outcome.trace, original.trace, case):
                 continue
-            errors.append(self.judge(case, outcome.results))
-            self._passed[program.module.source][str(case)] = None
-        return _Passed(tuple(outcome.trace for outcome in outcomes), max(errors, default=0.0))
+            if (error := self.judge(case, outcome.results)) is not None:
+                errors.append(error)
+                self._passed[program.module.source][str(case)] = None
+        return _Passed(tuple(outcome.trace for outcome in outcomes), max(errors, default=0.0), bool(errors))
 
     def _check_kernels_matter(self, program: Program, draw: Draw) -> None:
         def passes_without_launches(program: Program) -> bool:

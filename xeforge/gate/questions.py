@@ -72,6 +72,7 @@ class Submission:
 class Ruling:
     rejection: Rejection | None = None
     error: float = 0.0
+    is_conclusive: bool = True
 
 
 _JUDGE = "xeforge.gate.judge"

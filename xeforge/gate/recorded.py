@@ -1,5 +1,6 @@
 """The probe of a file that a driver calls: from its recorded calls to the cases that check a candidate."""
 
+import ast
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -21,6 +22,10 @@ _DRIVER_SECONDS = 90
 
 
 def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
+    mend = "Give a script or a pytest file that calls it, with --driver."
+    no_calls = NoCallsError(problem.kernel.path, "nothing calls it in a way that launches a kernel", mend)
+    if not any(isinstance(node, ast.FunctionDef) for node in ast.walk(ast.parse(problem.kernel.source))):
+        raise no_calls
     oracle = Oracle(Program(problem.kernel, any_vendor=True, is_input=True), None, True, precision)
     try:
         recording = lab.judge.call(
@@ -39,8 +44,7 @@ def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
             raise CannotRunError(
                 problem.kernel.path, f"it cannot be run: {faults[0]}", "Mend that to have it checked."
             )
-        mend = "Give a script or a pytest file that calls it, with --driver."
-        raise NoCallsError(problem.kernel.path, "nothing calls it in a way that launches a kernel", mend)
+        raise no_calls
 
     reached = {kernel for each in plan.settled for kernel in each.vetting.writers}
     launches = [launch for each in plan.settled for launch in each.vetting.trace.launches]
@@ -113,11 +117,17 @@ class _Plan:
             sampled = sum(
                 draw.sample is not None for draw in {*self.declared, *(e.draw for e in self.screens)}
             )
-            notes.append(
-                f"{len(self._large)} of {len(self._usable)} calls are too large for the interpreter: "
-                f"a sample of the programs was checked in {sampled}"
-                + (", and the same kernels ran whole at smaller sizes" if self._is_whole() else "")
-            )
+            ways = [
+                *([f"a sample of the programs was checked in {sampled}"] if sampled else []),
+                *(
+                    [f"{len(self._large) - sampled} did not run at that size"]
+                    if len(self._large) > sampled
+                    else []
+                ),
+                *(["their kernels ran whole at smaller sizes"] if self._is_whole() else []),
+            ]
+            count = f"{len(self._large)} of {len(self._usable)} calls"
+            notes.append(f"too large for the interpreter: {count} ({', '.join(ways)})")
         quirks: dict[str, str] = {}
         for each in self.settled:
             entry = each.draw.call.entry
@@ -136,7 +146,7 @@ class _Plan:
         return [*notes, *quirks.values()]
 
     def _add(self, recorded: Rehearsed, is_timed: bool) -> bool:
-        """Run it whole if the interpreter can. A smaller version screens, or takes its branches in its place."""
+        """Run it whole if the interpreter can. A smaller version screens, or takes its place."""
         whole = self._settled(recorded) if recorded.work <= WHOLE_WORK else None
         if recorded.work <= WHOLE_WORK and not whole:
             return False

@@ -1,6 +1,5 @@
 """What a candidate's launches and operators must look like."""
 
-import ast
 from collections import Counter
 from collections.abc import Iterable
 
@@ -50,37 +49,14 @@ def kernels(trace: Trace) -> frozenset[str]:
     return frozenset(launch.kernel for launch in trace.launches)
 
 
-def renumbers_programs(source: str, original: str) -> bool:
-    """Whether programs take the tiles in another order: from the last, or modulo their number."""
-
-    def renumberings(text: str) -> int:
-        steps = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.BinOp))
-        sides = ({ast.Sub: step.left, ast.Mod: step.right}.get(type(step.op)) for step in steps)
-        return sum(
-            isinstance(side, ast.Call) and ast.unparse(side.func).endswith("num_programs") for side in sides
-        )
-
-    return "num_programs" in source and renumberings(source) > renumberings(original)
-
-
-def samples_compare(trace: Trace, original: Trace, case: Case, is_renumbered: bool) -> bool:
-    """Whether a sample of the programs can be held against the original's.
-
-    With other grids, other work is left out. That is harmless where one launch only stores its tiles, but
-    not where a later launch reads them, nor where the samples need not overlap.
-    """
-    if not is_renumbered and [each.grid for each in trace.launches] == [
-        each.grid for each in original.launches
-    ]:
+def samples_compare(trace: Trace, original: Trace, case: Case) -> bool:
+    """With other grids a sample leaves out other work, and a later launch may read what is missing."""
+    if [each.grid for each in trace.launches] == [each.grid for each in original.launches]:
         return True
     if not case.draw.is_patchy:
-        detail = (
-            "it changes a grid or its order, and only a sample of the programs can be run; "
-            "give the driver a smaller call"
-        )
+        detail = "it changes a grid, and only a sample of the programs can be run; give a smaller call"
         raise reject("structure", "unreached", detail, case=case)
-    combines = any(each.kind in ("compute", "library") for each in original.operators)
-    return len(trace.launches) == len(original.launches) == 1 and not (combines or is_renumbered)
+    return len(trace.launches) == len(original.launches) == 1
 
 
 def keeps_state(first: Trace, later: Trace) -> bool:

@@ -21,6 +21,7 @@ from xeforge.runtime.messages import Case, Draw, Stored
 
 # Rounding can tip an integer that is computed from floats, such as an index or a quantised value.
 _TIPPED_SHARE = 0.02
+_SAME_WORK = 0.99  # two samples that share so much of what they write ran the same programs
 _ORDINARY_VALUES = ("normal", "uniform")
 
 
@@ -40,7 +41,8 @@ def rule(backend: Backend, submission: Submission) -> Ruling:
     results = {stored.name: read(submission.folder, stored) for stored in submission.results}
     with backend.lock.held(alone=not is_small(submission.draw.call)):
         try:
-            ruling = Ruling(error=_rule(backend, submission, results))
+            worst = _rule(backend, submission, results)
+            ruling = Ruling(error=worst or 0.0, is_conclusive=worst is not None)
         except RejectedError as rejected:
             ruling = Ruling(rejected.rejection)
         backend.release_memory()
@@ -104,27 +106,41 @@ def _vet(backend: Backend, oracle: Oracle, cases: tuple[Case, ...]) -> Vetting:
     return vetting
 
 
-def _rule(backend: Backend, submission: Submission, results: dict[str, torch.Tensor]) -> float:
+def _rule(backend: Backend, submission: Submission, results: dict[str, torch.Tensor]) -> float | None:
+    """The worst element's error, or None for a sample that cannot be held against the original's."""
     expectation = expect(backend, submission.oracle, submission.draw)
     _check_interface(submission.results, expectation, submission.draw)
     on_device = {name: values.to(backend.device) for name, values in results.items()}
     ordered = canonical(backend, submission.oracle, on_device)
     if submission.draw.is_patchy:
+        if not _overlaps(ordered, expectation):
+            return None
         ordered = _completed(ordered, expectation)
     return _compare(backend, submission.oracle, submission.draw, ordered, expectation, is_original=False)
 
 
+def _overlaps(results: dict[str, torch.Tensor], expectation: Expectation) -> bool:
+    """Other tiles, or another numbering of programs, make a sample do other work.
+
+    That is harmless where one launch only stores its tiles, but not where a later step reads them.
+    """
+    written = {name: is_written(values) for name, values in results.items() if name in expectation.results}
+    shared = sum(int(expectation.results[name].picked(each).sum()) for name, each in written.items())
+    trace = expectation.original.trace
+    if len(trace.launches) == 1 and not any(each.kind in ("compute", "library") for each in trace.operators):
+        if not any(each.any() for each in written.values()):
+            raise reject("numerics", "unwritten", "the sampled programs write nothing")
+        return shared > 0
+    ours = sum(int(each.sum()) for each in written.values())
+    return shared >= _SAME_WORK * max(ours, sum(each.truth.numel() for each in expectation.results.values()))
+
+
 def _completed(results: dict[str, torch.Tensor], expectation: Expectation) -> dict[str, torch.Tensor]:
-    """Other tiles make a sample write other elements. The original's fill in, and the overlap is compared."""
-    completed, overlap = dict(expectation.original.results), 0
+    """With the original's elements wherever the sample wrote none."""
+    completed = dict(expectation.original.results)
     for name in results.keys() & completed.keys():
-        written = is_written(results[name])
-        overlap += int(expectation.results[name].picked(written).sum())
-        completed[name] = torch.where(written.reshape(results[name].shape), results[name], completed[name])
-    if not overlap:
-        raise reject(
-            "numerics", "unwritten", "its first and last programs write nothing that the original's do"
-        )
+        written = is_written(results[name]).reshape(results[name].shape)
+        completed[name] = torch.where(written, results[name], completed[name])
     return completed
 
 

@@ -55,8 +55,10 @@ class Tap:
 
     def attach(self, names: Iterable[str]) -> None:
         """Wraps what the file has just defined under those names."""
-        for name in filter(lambda name: name in vars(self._module) and not is_test(name), names):
+        for name in filter(vars(self._module).__contains__, names):
             value = vars(self._module)[name]
+            if is_test(name) and not isinstance(value, KernelInterface):
+                continue
             if isinstance(value, type):
                 if value.__module__ == self._module.__name__ and value not in self._offered.values():
                     self._attach_to_class(name, value)
