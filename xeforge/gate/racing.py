@@ -78,8 +78,9 @@ def _race(
     gate: Gate, contenders: tuple[Contender, ...], draw: Draw, length: Length
 ) -> tuple[tuple[float, ...], ...]:
     draw = cases.fresh(draw)
-    # Weights that drift from call to call leave no oracle for a later one.
-    watch = length == "final" and not gate.probe.plain.mutates_weights
+    # Weights that drift from call to call leave no oracle for a later one. Nor does a race zero its memory.
+    has_oracle = not gate.probe.plain.mutates_weights and "zeroed memory" not in draw.allowances
+    watch = length == "final" and has_oracle
     race = Race(contenders, draw, _ROUNDS[length], 1 if watch else None)
     began = time.monotonic()
     with as_rejection("speed", draw):

@@ -88,8 +88,9 @@ def neighbours(
         generator = torch.Generator(backend.device).manual_seed(seed)
         for held in subject.operands:
             if held.is_floating_point() and held.element_size() > 1:
-                noise = torch.empty_like(held).normal_(0, rounding(draw), generator=generator)
-                held.mul_(noise.mul_(sign).add_(1))
+                noise = torch.empty_like(held, device=backend.device)
+                noise.normal_(0, rounding(draw), generator=generator)
+                held.mul_(noise.mul_(sign).add_(1).to(held.device))
 
     run = _by_reference if oracle.reference else _by_original
     outputs = [name for name in names if name.startswith("output")]

@@ -110,7 +110,9 @@ def _rule(backend: Backend, submission: Submission, results: dict[str, torch.Ten
     """The worst element's error, or None for a sample that cannot be held against the original's."""
     expectation = expect(backend, submission.oracle, submission.draw)
     _check_interface(submission.results, expectation, submission.draw)
-    on_device = {name: values.to(backend.device) for name, values in results.items()}
+    # A returned number, or a tensor that the original keeps on the host, is expected there.
+    homes = {name: values.device for name, values in expectation.original.results.items()}
+    on_device = {name: values.to(homes.get(name, backend.device)) for name, values in results.items()}
     ordered = canonical(backend, submission.oracle, on_device)
     if submission.draw.is_patchy:
         if not _overlaps(ordered, expectation):

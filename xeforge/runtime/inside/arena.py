@@ -41,8 +41,9 @@ class Arena:
         blocks = list(self._blocks.values())
         if not blocks:
             return None
+        device = blocks[-1][1].device  # a recorded call may have arguments on the host too
         bands = torch.stack(
-            [torch.cat((block[:_BAND_BYTES], block[-_BAND_BYTES:])) for _, block, _ in blocks]
+            [torch.cat((block[:_BAND_BYTES], block[-_BAND_BYTES:])).to(device) for _, block, _ in blocks]
         )
         touched = (bands != self.poison).any(dim=1).tolist()
         return next((name for (name, _, _), hit in zip(blocks, touched, strict=True) if hit), None)

@@ -1,5 +1,7 @@
 """Traces a call at any size without running it, on tensors that have no storage."""
 
+import contextlib
+
 import torch
 
 from xeforge.facts import Build, Trace
@@ -21,7 +23,8 @@ def dry_run(backend: Backend, request: DryRun) -> Trace:
         if built and built not in builds:
             builds.append(built)
 
-    with unpatched(backend):
+    sharing = backend.lock.held(alone=False) if request.real_tensors else contextlib.nullcontext()
+    with unpatched(backend), sharing:
         device = backend.device if request.real_tensors else torch.device("meta")
         subject = subject_for(backend, request.program, request.draw.call, device)
         subject.set_weights(request.draw)

@@ -19,6 +19,9 @@ from xeforge.facts import Config, Scalar
 Choice = int | Literal["sweep", "each"]
 
 _VENDOR_OPTIONS = {"xpu": {"grf_mode", "warp_size", "threads_per_warp"}, "cuda": {"maxnreg", "launch_pdl"}}
+_BUILT_WITHOUT_GPU = types.SimpleNamespace(
+    n_regs=32, n_spills=0, metadata=types.SimpleNamespace(shared=1024), _init_handles=lambda: None
+)
 
 
 @dataclass(frozen=True)
@@ -42,16 +45,14 @@ class Intercepted:
         return self._run(self.grid, warmup=True)
 
 
-class _Unbuilt:
-    """What `kernel.warmup` gives without a GPU. Host code sizes its grid by it, and may launch through it."""
+class _WarmedUp:
+    """What `kernel.warmup` gives. Host code sizes its grid by it, and may launch through it."""
 
-    n_regs, n_spills, metadata = 32, 0, types.SimpleNamespace(shared=1024)
+    def __init__(self, kernel: Any, options: dict[str, Any], built: Any) -> None:
+        self._kernel, self._options, self._built = kernel, options, built
 
-    def __init__(self, kernel: Any, options: dict[str, Any]) -> None:
-        self._kernel, self._options = kernel, options
-
-    def _init_handles(self) -> None:
-        pass
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._built, name)
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         def launch(*args: Any, stream: object = None) -> Any:
@@ -73,9 +74,9 @@ def intercept(handle: Callable[[Intercepted], Any], choice: Choice, compiler: st
             names = signature.parameters
             passed = {name: value for name, value in kwargs.items() if name in names or name not in foreign}
             if warmup and not (torch.cuda.is_initialized() or torch.xpu.is_initialized()):
-                return _Unbuilt(kernel, kwargs)
+                return _WarmedUp(kernel, kwargs, _BUILT_WITHOUT_GPU)
             if warmup:
-                return run(kernel, *args, grid=grid, warmup=True, **passed)
+                return _WarmedUp(kernel, kwargs, run(kernel, *args, grid=grid, warmup=True, **passed))
             bound = signature.bind(*args, **{name: value for name, value in kwargs.items() if name in names})
             bound.apply_defaults()
             sizes = tuple(int(size) for size in (grid(dict(bound.arguments)) if callable(grid) else grid))

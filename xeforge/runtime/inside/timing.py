@@ -22,6 +22,9 @@ from xeforge.runtime.inside.storage import Shelf, as_bytes, named_outputs
 from xeforge.runtime.inside.subject import Subject
 from xeforge.runtime.messages import Profile, Race, RaceTimes, TimedOutput
 
+_FLUSHES = 3
+_FLUSHES_BEFORE_REPLAY = 24  # with autograd, the host needs far longer to queue a call
+
 
 class Stopwatch:
     """Marks in the device's queue; nothing waits for the device until the times are read."""
@@ -31,9 +34,9 @@ class Stopwatch:
         size = max(2 * backend.setup.l2_bytes, 256 << 20) if backend.on_gpu else 4
         self._flush = torch.empty(size // 4, dtype=torch.int32, device=backend.device)
 
-    def flush_cache(self) -> None:
+    def flush_cache(self, times: int = _FLUSHES) -> None:
         """Once would do for the cache. The rest keeps the device busy while the host gets ahead of it."""
-        for _ in range(3):
+        for _ in range(times):
             self._flush.zero_()
 
     def time(self, work: Callable[[], Any]) -> tuple[Any, Callable[[], float]]:
@@ -93,7 +96,7 @@ def _race(
     chance = random.Random(draw.seed)
     watched_rounds = {chance.randrange(request.rounds), request.rounds - 1}
     clocks: list[list[Callable[[], float]]] = [[] for _ in subjects]
-    kept: list[tuple[int, dict[str, torch.Tensor]]] = []
+    kept: list[TimedOutput] = []
     for turn in range(request.rounds):
         # A card under load throttles in cycles, so a fixed order would favour someone.
         for place in chance.sample(range(len(subjects)), len(subjects)):
@@ -107,20 +110,20 @@ def _race(
                     for name, each in subject.tensors.items()
                     if name.startswith("argument")
                 }
-            stopwatch.flush_cache()
+            stopwatch.flush_cache(_FLUSHES_BEFORE_REPLAY if draw.call.recorded else _FLUSHES)
             result, clock = stopwatch.time(subject)
             clocks[place].append(clock)
             if watched:
-                snapshot = {name: each.clone() for name, each in named_outputs(result).items()}
+                outputs = shelf.put(named_outputs(result))
                 after = {name: subject.tensors[name].clone() for name in before}
                 changed = (
                     name for name in before if not torch.equal(as_bytes(before[name]), as_bytes(after[name]))
                 )
-                kept.append((seed, snapshot | {name: after[name] for name in changed}))
+                kept.append(TimedOutput(seed, outputs + shelf.put({name: after[name] for name in changed})))
     stopwatch.synchronize()
     return RaceTimes(
         tuple(tuple(clock() for clock in each) for each in clocks),
-        tuple(TimedOutput(seed, shelf.put(results)) for seed, results in kept),
+        tuple(kept),
         0.0 if request.watch is None else min(_wait_ms(subjects[request.watch], stopwatch) for _ in range(5)),
     )
 
