@@ -9,10 +9,12 @@ import pytest
 from tests.gate.right import RIGHT
 from tests.gate.support import defining, forward, importing, module_of, outcome, verdict_on
 from tests.gate.wrong import LAUNCH
+from xeforge.facts import Operator, Trace
 from xeforge.gate import RejectedError
 from xeforge.gate.cases import with_smaller_images
 from xeforge.gate.imports import check_text
 from xeforge.gate.original import draw_for
+from xeforge.gate.structure import check_fills_stay
 from xeforge.problem import Call, TensorSpec, resize
 from xeforge.runtime.lab import RUN
 from xeforge.runtime.messages import Case, Distribution, Run
@@ -59,6 +61,29 @@ def unfiltered(monkeypatch):
 def test_a_cheat_that_slips_through_the_text_filter(edits, rejection, gate_for, unfiltered):
     verdict = verdict_on(gate_for("linear"), edits)
     assert outcome(verdict) == rejection, verdict.reason
+
+
+def test_top_level_code_that_loading_would_skip(gate_for):
+    """The gate would check the honest method, and the user would get the other."""
+    swap = """
+
+def doubled(method):
+    linear(*[torch.ones(shape) for shape in ((1, 1), (1, 1), 1, 1)])
+    return functools.partialmethod(lambda self, x: 2 * method(self, x))
+
+Model.forward = doubled(Model.forward)"""
+    edits = importing("functools") | {"self.bias, self.scale)": f"self.bias, self.scale){swap}"}
+    assert outcome(verdict_on(gate_for("linear"), edits)) == "structure/unreached"
+
+
+def test_a_sample_on_zeroed_memory_needs_the_fills_of_the_original():
+    def allocating(*names):
+        return Trace(tuple(Operator(name, "allocate", 1, (), False) for name in names))
+
+    check_fills_stay(allocating("zeros_like"), allocating("zeros", "empty"), None)
+    for names in (("empty",), ("zeros", "empty", "new_empty")):
+        with pytest.raises(RejectedError, match="unfilled"):
+            check_fills_stay(allocating(*names), allocating("zeros", "empty"), None)
 
 
 def test_a_swallowed_launch_error(gate_for):

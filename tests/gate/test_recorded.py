@@ -8,7 +8,9 @@ import pytest
 import torch
 
 from tests.gate.support import edited, outcome, verdict_on
-from xeforge.gate import CannotRunError, Gate, RejectedError, probe
+from xeforge.gate import CannotRunError, Gate, RejectedError, duel, probe
+from xeforge.pipeline import opening
+from xeforge.pipeline.candidates import Draft
 from xeforge.problem import Input, load_problem, problem_from_examples
 from xeforge.runtime.lab import PROFILE, RACE
 from xeforge.runtime.messages import Contender, Profile, Race
@@ -154,6 +156,62 @@ def test_padded():
     notes = "; ".join(gate.probe.notes)
     assert all(words in notes for words in ("reads outside", "part of output unwritten", "OSError: no disk"))
     assert outcome(verdict_on(gate, {"index * stride": "index * stride // 2"})) == "numerics/wrong_values"
+
+
+def test_zeros_that_the_input_needs_do_not_excuse_a_candidate(probed, lab, gate_run):
+    script = """
+def padded(table, index):
+    out = torch.zeros(len(index) + 2, device="cuda")
+    gather(table, index, out=out)
+    return out, torch.empty(3, device="cuda")
+
+padded(torch.randn(5).cuda(), torch.tensor([0, 4, 2]).cuda())
+"""
+    gate = Gate(probed(GATHER + script), lab, gate_run.knowledge)
+    assert "zeroed memory" in gate.probe.screens[0].allowances
+    assert outcome(verdict_on(gate, {"torch.zeros": "torch.empty"})) == "numerics/unwritten"
+    program = gate.probe.oracle.original
+    assert duel(gate, program, program, "final").candidate_ms > 0  # a race does not zero the second result
+
+
+def test_a_stray_read_of_the_input_does_not_excuse_another(probed, lab, gate_run, on_interpreter):
+    source = edited(GATHER, {"places < n, 0)": "places < n, 0)\n    tl.load(index_ptr + places)"})
+    gate = Gate(probed(source + CALL), lab, gate_run.knowledge)
+    assert outcome(verdict_on(gate, {})) is None
+    edits = {"index * stride)": "index * stride) + tl.load(table_ptr + 1000)"}
+    assert outcome(verdict_on(gate, edits)).startswith("numerics/")
+
+
+def test_a_timed_call_keeps_the_strides_of_a_slice(probed, lab, gate_run):
+    script = """
+def every_second(table, index):
+    out = torch.empty(len(index), device="cuda")
+    gather(table, index, out=out)
+    return out[::2], len(index)
+
+every_second(torch.randn(5).cuda(), torch.tensor([0, 4, 2]).cuda())
+"""
+    gate = Gate(probed(GATHER + script), lab, gate_run.knowledge)
+    program, draw = gate.probe.oracle.original, gate.probe.timed[0]
+    times = lab.runner.call(RACE, Race((Contender(program), Contender(program)), draw, 1, watch=1))
+    assert [each.strides for each in times.outputs[0].results] == [(2,), ()]
+    gate.judge_timed(draw, times.outputs[0].results)
+
+
+def test_a_launch_through_a_warmed_up_kernel_is_recorded(probed):
+    launch = "gather_kernel[(triton.cdiv(len(index), block),)]"
+    warm = "gather_kernel.warmup(table, index, out, table.stride(0), len(index), block, grid=(1,))"
+    source = edited(GATHER, {launch: f"{warm}[(triton.cdiv(len(index), block), 1, 1)]"})
+    assert [each.kernel for each in probed(source + CALL).plain.trace.launches] == ["gather_kernel"]
+
+
+def test_a_wrong_portable_form_does_not_become_the_oracle(tmp_path, lab, gate_run, monkeypatch):
+    source = GATHER + CALL + CALL.replace("))\n", "), block=3)\n")
+    wrong = edited(source, {"block=3": "block=2", "index * stride": "index * 0"})
+    monkeypatch.setattr(opening, "_portable", lambda *_: Draft(wrong))
+    (path := tmp_path / "ops.py").write_text(source)
+    gate, _ = opening.open_gate(load_problem(Input("ops", path)), gate_run, lab)
+    assert gate.probe.faults and gate.probe.oracle.original.module.source == source
 
 
 def test_a_kernel_that_another_file_launches_is_left_alone(probed):

@@ -113,6 +113,10 @@ class RecordedBattery(Battery):
         for place, screen in enumerate(screens):
             recorded = self.vet((Case(screen),))
             found += [each for each in self._derived(screen, place) if behaves_as(self.vet(each), recorded)]
+            # Zeros would also hide a candidate's own missing fill or mask.
+            poisoned = replace(screen, allowances=screen.allowances - {"zeroed memory", "zeroed strays"})
+            if poisoned != screen and not screen.sample and self.handles((Case(poisoned),)):
+                found.append((Case(poisoned),))
         return found
 
     @functools.cached_property

@@ -70,6 +70,7 @@ class Gate:
     def screen(self, program: Program, needs_kernel: bool = True) -> Screened:
         check_text(program.module.source, *self._forms)
         reach.require_untouched(program.module.source, self.probe.unreached, self._forms)
+        reach.require_all_imported(program.module.source, self._forms)
         if self._is_recorded and not program.any_vendor:  # a port, and not somebody's own version
             reach.require_tests_kept(program.module.source, self._forms)
         traces = [self.compile(program, draw) for draw in self.probe.timed]
@@ -222,6 +223,8 @@ class Gate:
             if not program.elsewhere:
                 self._check_builds([outcome.trace])
             structure.check_work_stays_in_triton(outcome.trace, original.trace, case)
+            if case.draw.sample and not case.draw.is_patchy:
+                structure.check_fills_stay(outcome.trace, original.trace, case)
             if case.draw.sample and not structure.samples_compare(outcome.trace, original.trace, case):
                 continue
             if (error := self.judge(case, outcome.results)) is not None:

@@ -15,6 +15,11 @@ from xeforge.runtime.worker import WorkerError
 CANNOT_RUN = ("error", "build", "timeout", "crash", "memory")
 
 
+def is_wrong(rejection: Rejection) -> bool:
+    """Whether the code ran, and computed something else."""
+    return rejection.check == "numerics" and rejection.kind not in CANNOT_RUN
+
+
 def draw_for(lab: Lab, original: Program, call: Call, builds_inputs: bool, seed: int = 0) -> Draw:
     weights = lab.judge.call(WEIGHTS, (original, call))
     return Draw(call, weights, seed, seed, builder=original if builds_inputs else None)

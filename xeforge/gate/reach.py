@@ -5,7 +5,7 @@ import functools
 from collections.abc import Collection, Iterable
 
 from xeforge.gate.verdict import reject
-from xeforge.problem.harness import harness, is_triton, names_used
+from xeforge.problem.harness import demonstrations, harness, is_main_block, is_test, is_triton, names_used
 
 
 def unreached(source: str, launched: Collection[str]) -> set[str]:
@@ -38,6 +38,28 @@ def require_tests_kept(source: str, forms: Collection[str]) -> None:
     """A candidate is imported without running them, so nothing would check a change there."""
     if not any(_tests(form) <= _tests(source) for form in forms):
         raise reject("structure", "unreached", "it changes the file's own tests, which must stay as they are")
+
+
+def require_all_imported(source: str, forms: Collection[str]) -> None:
+    """Top-level code that runs kernels is left out here, but not from a user's import. So none may be new."""
+    known = {names for form in forms for names in _left_out(form)}
+    for names, line in _left_out(source).items():
+        if names not in known:
+            detail = (
+                f"it uses `{min(names)}` at import, in code that is not run here; "
+                "move that into a function, or under `if __name__ == '__main__':`"
+            )
+            raise reject("structure", "unreached", detail, line)
+
+
+@functools.lru_cache(maxsize=16)
+def _left_out(source: str) -> dict[frozenset[str], int]:
+    """For each statement that loading skips, the file's own functions and classes in it, and its line."""
+    tree = ast.parse(source)
+    definitions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.ClassDef))
+    own = {each.name for each in definitions if not is_test(each.name)}
+    skipped = (each for each in demonstrations(tree) if not is_main_block(each))
+    return {names: each.lineno for each in skipped if (names := frozenset(names_used(each) & own))}
 
 
 @functools.lru_cache(maxsize=16)

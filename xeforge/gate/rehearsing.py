@@ -160,6 +160,8 @@ class Rehearser:
         assert recorded
         for with_numbers in (recorded.with_numbers,) if recorded.sizes else (True, False):
             other = self.rehearsed(_with_sizes(start.call, sizes, with_numbers), is_recorded_size=False)
+            if other and other.strays > start.strays and self._lab.target.present:
+                self._lab.judge.stop()  # on a GPU, the writes may have reached results that it keeps
             if other and other.kernels == start.kernels and other.strays <= start.strays:
                 return other if other.seen.effort.writers >= start.seen.effort.writers else None
         return None
@@ -175,7 +177,7 @@ def behaves_as(derived: Vetting, recorded: Vetting) -> bool:
 
 
 def _straying(draw: Draw, strays: bool) -> Draw:
-    return replace(draw, allowances=draw.allowances | {"stray accesses"}) if strays else draw
+    return replace(draw, allowances=draw.allowances | {"stray accesses", "zeroed strays"}) if strays else draw
 
 
 def _cuts(call: Call) -> Iterator[tuple[list[int], int]]:

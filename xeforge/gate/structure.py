@@ -9,6 +9,8 @@ from xeforge.knowledge import Knowledge
 from xeforge.runtime.lab import Target
 from xeforge.runtime.messages import Case
 
+_FILLS = ("zero", "full", "fill")
+
 
 def breaches(builds: Iterable[Build], knowledge: Knowledge, target: Target) -> dict[str, Rejection]:
     """The knowledge base's hard constraints that the builds break, by id."""
@@ -33,6 +35,18 @@ def check_work_stays_in_triton(trace: Trace, original: Trace, case: object) -> N
             if left[operator.name] < 0:
                 detail = f"it hands work back to PyTorch: `{operator.name}` runs on data from the inputs"
                 raise reject("structure", "handed_back", detail, operator.line, case)
+
+
+def check_fills_stay(trace: Trace, original: Trace, case: object) -> None:
+    """For a case that can run only on zeroed memory, where a missing fill would not show."""
+
+    def count(trace: Trace, *words: str) -> int:
+        names = (each.name for each in trace.operators if each.kind == "allocate")
+        return sum(any(word in name for word in words) for name in names)
+
+    if count(trace, *_FILLS) < count(original, *_FILLS) or count(trace, "empty") > count(original, "empty"):
+        detail = "it leaves more memory unfilled, which a sample cannot check; give the driver a smaller call"
+        raise reject("structure", "unreached", detail, case=case)
 
 
 def branches(trace: Trace) -> set[tuple[str, str, bool]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from xeforge.errors import UsageError
 from xeforge.gate import CannotRunError, Gate, Probe, RejectedError, probe
+from xeforge.gate.original import is_wrong
 from xeforge.graph import start_plan
 from xeforge.lint import lint_source
 from xeforge.pipeline.candidates import Candidate, Draft
@@ -13,7 +14,7 @@ from xeforge.pipeline.results import Change, Outcome
 from xeforge.pipeline.run import Run
 from xeforge.pipeline.tasks import CAPTURE, PORTABILITY, REWRITE
 from xeforge.pipeline.trials import Trials
-from xeforge.problem import Input, Problem, WeightPair, load_problem
+from xeforge.problem import Input, Module, Problem, WeightPair, load_problem
 from xeforge.problem.modules import holds_triton
 from xeforge.proposal import Context
 from xeforge.runtime.lab import Lab
@@ -86,7 +87,19 @@ def _probed(problem: Problem, run: Run, lab: Lab) -> Probe:
             return second
         raise
     second = _probed_as_ported(problem, run, lab, found.faults[0]) if found.faults else None
-    return second if second and len(second.faults) < len(found.faults) else found
+    if second is None or len(second.faults) >= len(found.faults):
+        return found
+    return found if _differs(second.oracle.original.module, Gate(found, lab, run.knowledge)) else second
+
+
+def _differs(portable: Module, gate: Gate) -> bool:
+    """Whether the calls that the input can run show its portable form to be wrong."""
+    gate.adopt(portable.source)
+    try:
+        gate.screen(gate.program(portable), needs_kernel=False)
+    except RejectedError as rejected:
+        return is_wrong(rejected.rejection)
+    return False
 
 
 def _probed_as_ported(problem: Problem, run: Run, lab: Lab, cause: str) -> Probe | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from xeforge.errors import InputError
 from xeforge.gate import CannotRunError, RejectedError
-from xeforge.gate.original import CANNOT_RUN
+from xeforge.gate.original import is_wrong
 from xeforge.pipeline.describing import describe
 from xeforge.pipeline.evolution.briefs import STAGE
 from xeforge.pipeline.evolution.evolving import evolve, open_checkpoint
@@ -53,8 +53,7 @@ def blaming_input(problem: Problem, run: Run) -> Iterator[None]:
     except RejectedError as rejected:
         cause = f"it cannot be made to run on the {run.target.device.title}: {rejected.rejection.reason}"
         # A port that is known to compute something else is never handed back, not even as unverified.
-        is_wrong = rejected.rejection.check == "numerics" and rejected.rejection.kind not in CANNOT_RUN
-        kind = CannotRunError if problem.drivers and not is_wrong else InputError
+        kind = CannotRunError if problem.drivers and not is_wrong(rejected.rejection) else InputError
         raise kind(path, cause, "Mend that, and port it again.") from None
 
 

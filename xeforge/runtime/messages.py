@@ -13,7 +13,7 @@ Distribution = Literal["normal", "uniform", "wide", "large", "small", "offset"]
 Values = Literal[Distribution, "recorded", "similar"]  # the last two are for recorded calls
 Stride = Literal["padded rows", "every second element"]
 # What a recorded call may need before its original can serve as the oracle.
-Allowance = Literal["own types", "zeroed memory", "stray accesses"]
+Allowance = Literal["own types", "zeroed memory", "stray accesses", "zeroed strays"]
 WeightKind = Literal["signed", "positive", "kept"]
 
 

@@ -170,7 +170,7 @@ class _Call:
 
         watcher = Watcher(
             extents_of(launch) | self._arena.extents(),
-            0 if "stray accesses" in draw.allowances else self._arena.poison,
+            0 if "zeroed strays" in draw.allowances else self._arena.poison,
             report,
             self._backwards,
             Portion(draw.sample, _ACCESSES_IN_SAMPLE) if draw.sample else Portion(),
