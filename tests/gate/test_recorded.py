@@ -125,6 +125,31 @@ def test_gather(table, n):
     assert found.notes == ("the input fails checks of its driver here: line 11",)
 
 
+def test_a_file_may_be_its_own_pytest_file(probed):
+    tests = """
+import pytest
+
+@pytest.mark.parametrize("n", [2, 3])
+def test_gather(n):
+    gather(torch.randn(5).cuda(), torch.arange(n).cuda(), out=torch.empty(n).cuda())
+"""
+    assert [shapes[1] for _, shapes in recorded(probed(GATHER + tests))] == [(2,), (3,)]
+
+
+def test_a_script_may_load_the_file_by_its_path(probed):
+    driver = f"""
+import importlib.util, pathlib, sys, torch
+spec = importlib.util.spec_from_file_location("other", pathlib.Path(__file__).with_name("ops.py"))
+spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+def main():
+    module.{CALL}
+if __name__ == "__main__":
+    sys.exit(main())
+"""
+    found = probed(GATHER, driver)
+    assert (recorded(found), found.notes) == ([("gather", [(5,), (2,), (2,)])], ())
+
+
 def test_a_direct_launch_keeps_its_grid_and_its_signature(probed, lab, gate_run):
     driver = """
 import torch, triton, ops
