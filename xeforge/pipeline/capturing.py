@@ -21,10 +21,11 @@ def capture_reference(backend: Backend, request: tuple[Program, Call]) -> Graph:
     def build(init_args: tuple[Any, ...]) -> Any:
         return construct(backend, program, replace(call, init_args=init_args), meta)
 
+    def build_with_values() -> Any:
+        return construct(backend, program, call, torch.device("cpu"))
+
     args = [
         draw_argument(arg, "normal", 0, place, meta) if isinstance(arg, TensorSpec) else arg.value
         for place, arg in enumerate(call.args)
     ]
-    return capture(
-        build, call.init_args or (), args, lambda: construct(backend, program, call, torch.device("cpu"))
-    )
+    return capture(build, call.init_args or (), args, build_with_values)

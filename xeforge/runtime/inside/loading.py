@@ -119,7 +119,7 @@ class Importer(MetaPathFinder, Loader):
 
     def execute(self, module: types.ModuleType, tree: ast.Module, file: str) -> None:
         if skipped := [each for each in demonstrations(tree) if not is_main_block(each)]:
-            tree = _Without(skipped).visit(tree)
+            _Without(skipped).visit(tree)
         exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
 
     def parsed(self, module: types.ModuleType, text: Sibling) -> tuple[ast.Module, str]:

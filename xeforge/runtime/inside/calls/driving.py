@@ -186,7 +186,7 @@ class _Session(Importer):
             mock.patch.dict(os.environ),
             mock.patch.object(importlib.util, "spec_from_file_location", located),
             mock.patch.object(torch, "set_default_device", set_default_device),
-            _Zeroing(),
+            _Zeroing(),  # type: ignore[no-untyped-call]
             contextlib.chdir(self._backend.setup.scratch),
             torch.enable_grad(),
         ):

@@ -51,7 +51,7 @@ class Replay(Subject):
         self._cotangents: dict[int, torch.Tensor] = {}
 
     def __call__(self) -> Any:
-        arguments, with_gradients = self._arguments, bool(self._leaves)
+        arguments, with_gradients = self._unpacked, bool(self._leaves)
         entry = self.entry if arguments.grid is None else self.entry[arguments.grid]  # type: ignore[index]
         with self._calling(), torch.set_grad_enabled(with_gradients):
             result = entry(*arguments.args, **arguments.kwargs)
@@ -89,7 +89,7 @@ class Replay(Subject):
         numbers = dict(self._recorded.sizes if self._recorded.with_numbers else ())
         # A constructor may launch kernels, but what it computes is replaced by what was recorded.
         with self._calling(), intercept(lambda launch: None, 0, self._backend.setup.vendor):
-            self._arguments: Arguments = unpack(
+            self._unpacked: Arguments = unpack(
                 parcel, given, self._importer.module, self.device, numbers, self._wider
             )
 
@@ -129,7 +129,7 @@ class Replay(Subject):
         if view.is_parameter or (view.is_leaf and gradients == "asked"):
             return tensor
         with torch.enable_grad():
-            inner: torch.Tensor = _Computed.apply(tensor, functools.partial(self._viewed, view))
+            inner: torch.Tensor = _Computed.apply(tensor, functools.partial(self._viewed, view))  # type: ignore[no-untyped-call]
         return inner
 
     def _gradients(self, outputs: list[torch.Tensor]) -> dict[str, torch.Tensor]:
