@@ -13,7 +13,7 @@ from tests.rewrites.chains import MULTIPLY, PRODUCT, program
 from tests.rewrites.support import assert_same_results, context, randn, rewritten, traced
 from tests.support import ROOT, load_source
 from xeforge.rewrites import make_portable
-from xeforge.rewrites.portable import modernise
+from xeforge.rewrites.portable import mended
 
 X = randn(37).abs() + 0.1
 
@@ -83,7 +83,8 @@ OLD_PRODUCT = PRODUCT.replace(
 
 
 def test_an_old_dot_transposes_its_operands():
-    result = modernise(program(OLD_PRODUCT, run=[MULTIPLY, "return c"]))
+    old = program(OLD_PRODUCT, run=[MULTIPLY, "return c"])
+    result, _ = mended(old, lambda file, hazard: hazard.rule == "removed-triton-api")
     a, b = randn(5, 20), randn(20, 7)
     assert "warp_specialize=True" in result
     torch.testing.assert_close(load_source(result).run(a, b), a @ b)

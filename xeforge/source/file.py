@@ -8,7 +8,6 @@ from typing import Any
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from xeforge.facts import Launch, Trace
 from xeforge.source import syntax
 
 
@@ -105,18 +104,6 @@ class SourceFile:
             read = syntax.names_read(caller.node.body)
             found += [each for name, each in self.kernels.items() if name in read and each not in found]
         return tuple(found[1:])
-
-    def launches_at(self, site: Site, traces: Sequence[Trace]) -> tuple[Launch, ...]:
-        """What the traces recorded at one site."""
-        span = self._positions[site.call]
-        alone = len(self.sites_of(site.kernel)) == 1
-        return tuple(
-            launch
-            for trace in traces
-            for launch in trace.launches
-            if launch.kernel == site.kernel.name
-            and (alone or span.start.line <= launch.line <= span.end.line)
-        )
 
     def qualified(self, node: cst.CSTNode) -> str | None:
         """The full name of an imported thing, or of the one called: `tl.load(p)` -> triton.language.load."""

@@ -58,7 +58,6 @@ FINDERS: dict[Finder, str] = {
     addresses.signed_address_tables: "tables of addresses are unsigned",
     doubles.doubles: "fp64 scalars are narrowed to fp32, as the device has no fp64",
 }
-_AGE_RULES = ("removed-triton-api", "moved-maths", "kernel-globals-are-constexpr", "no-ipex")
 _MOST_ROUNDS = 8  # a mend can uncover a hazard, or write over the mend of one inside it
 
 
@@ -70,11 +69,6 @@ def make_portable(source: str, context: Context) -> Proposal[str] | None:
     effects = "; ".join(dict.fromkeys(finders[finder] for finder, _ in done))
     rules = tuple(dict.fromkeys(rule for _, rule in done))
     return Proposal(result, f"Runs on any device: {effects}.", rules) if done else None
-
-
-def modernise(source: str) -> str:
-    """With only the names and keywords changed that today's Triton no longer knows."""
-    return mended(source, lambda _, hazard: hazard.rule in _AGE_RULES and not hazard.works_on)[0]
 
 
 def mended(
