@@ -207,6 +207,18 @@ def test_a_stray_read_of_the_input_does_not_excuse_another(probed, lab, gate_run
     assert outcome(verdict_on(gate, edits)).startswith("numerics/")
 
 
+def test_a_new_config_meets_the_branch_for_aligned_sizes(probed, lab, gate_run):
+    configs = "[triton.Config({'SKIP': 0}), triton.Config({'SKIP': 1})]"
+    edits = {
+        "@triton.jit": f"@triton.autotune({configs}, key=[])\n@triton.jit",
+        "BLOCK: tl.constexpr": "BLOCK: tl.constexpr, EVEN: tl.constexpr, SKIP: tl.constexpr",
+        "len(index), block)\n": "len(index), block, len(index) % 2 == 0)\n",
+        "index * stride": "index * stride * (1 - SKIP * EVEN)",
+    }
+    verdict = verdict_on(Gate(probed(GATHER + CALL), lab, gate_run.knowledge), edits)
+    assert outcome(verdict) == "numerics/wrong_values"
+
+
 def test_a_timed_call_keeps_the_strides_of_a_slice(probed, lab, gate_run):
     script = """
 def every_second(table, index):

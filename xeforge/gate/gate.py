@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from xeforge.facts import Trace
@@ -105,9 +105,11 @@ class Gate:
             self._check_builds([self.compile(program, draw) for draw in screens])
         if small[0].launches and not self._is_original(program):
             self._check_kernels_matter(program, screens[0])
+        ran = list(zip(screens, small, strict=True))
         for sequence in self._battery.sequences:
             passed = self._run(program, sequence)
             trace, *later = passed.traces
+            ran.append((sequence[0].draw, trace))
             reached |= structure.branches(trace) if passed.is_conclusive else set()
             if len(later) > 1 and structure.keeps_state(trace, later[0]):
                 for calls in self._battery.for_caches:
@@ -120,6 +122,8 @@ class Gate:
                 self._run(program, sweep)
             if TUNED_FOR.name in program.module.source:
                 self._run(replace(program, elsewhere=True), (Case(draw),))
+        if self._is_recorded:
+            self._check_new_configs(program, ran, (trace for _, trace in lasts.values()))
         self._check_branches(screened, reached)
 
     def compile(self, program: Program, draw: Draw, build: bool = True) -> Trace:
@@ -166,6 +170,16 @@ class Gate:
                 except RejectedError:
                     if not self._tunes_as_original(draw, trace) or self._is_right_in_original(case):
                         raise
+
+    def _check_new_configs(
+        self, program: Program, ran: Iterable[tuple[Draw, Trace]], checked: Iterable[Trace]
+    ) -> None:
+        """On each branch that the ragged sizes do not take, such as a guarded fast path."""
+        seen = {branch for trace in checked for branch in structure.branches(trace)}
+        for draw, trace in ran:
+            if structure.branches(trace) - seen and not (draw.sample or self._tunes_as_original(draw, trace)):
+                seen |= structure.branches(trace)
+                self._check_configs(program, [draw], [trace])
 
     def _is_right_in_original(self, case: Case) -> bool:
         return behaves_as(self._battery.vet((case,)), self._battery.vet((Case(case.draw),)))
