@@ -108,3 +108,11 @@ def test_setup_elsewhere_than_on_debian_says_what_to_do(tmp_path, monkeypatch):
     with pytest.raises(UsageError, match=r"not Debian.*yourself"):
         installing.install(tmp_path / "tools", print)
     assert not (tmp_path / "tools").exists()
+
+
+def test_tools_that_answer_strangely_are_only_unusable(tmp_path, monkeypatch):
+    monkeypatch.setattr("xeforge.runtime.intel.finding.compile_recipe", lambda *_: {}["grf_count"])
+    (tmp_path / "bin").mkdir()
+    for tool in ("python", "ocloc"):
+        (tmp_path / "bin" / tool).touch(0o755)
+    assert "grf_count" in find_toolchain(Places(tmp_path, True, tmp_path)).fault

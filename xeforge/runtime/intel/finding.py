@@ -10,7 +10,7 @@ from pathlib import Path
 
 from xeforge.facts import Config
 from xeforge.knowledge import load_knowledge
-from xeforge.runtime.intel.machine_code import ToolError, compile_recipe, run_confined
+from xeforge.runtime.intel.machine_code import compile_recipe, run_confined
 from xeforge.runtime.intel.toolchain import Places, Toolchain
 
 _TRIAL_DEVICE = "arc-b580"  # every ocloc that knows Xe2 knows this one
@@ -57,7 +57,7 @@ def _tried(python: tuple[str, ...], ocloc: str | None, cache: Path) -> Toolchain
         trial = compile_recipe(tools, load_knowledge().device(_TRIAL_DEVICE), json.dumps(_TRIAL), Config())
         with tempfile.TemporaryDirectory() as folder:
             version = run_confined([ocloc, "--version"], Path(folder)).strip()
-    except ToolError as error:
+    except Exception as error:  # tools of an unknown version must not stop a run that has the card
         return replace(tools, fault=f"Intel's tools cannot compile a small kernel: {error}")
     name = f"Intel's Triton {trial.triton_version}, ocloc {version}"
     return replace(tools, name=name, compile_check="exact" if trial.has_descriptors else "proxy")
