@@ -23,7 +23,8 @@ def search_boundaries(trials: Trials, candidates: list[Candidate], stage: str) -
     plans = [each for each in candidates if trials.is_measured and _has_choices(each.draft.plan)]
     if plans:
         with trials.noting(stage, _RULE):
-            return [_Search(trials, max(plans, key=lambda each: each.speedup), stage).run()]
+            best = _Search(trials, max(plans, key=lambda each: each.speedup), stage).run()
+            return [] if best in plans else [best]
     return []
 
 
