@@ -8,10 +8,12 @@ import pytest
 import torch
 
 from tests.gate.support import edited, outcome, verdict_on
+from tests.rewrites.support import context
 from xeforge.gate import CannotRunError, Gate, RejectedError, duel, probe
 from xeforge.pipeline import opening
 from xeforge.pipeline.candidates import Draft
 from xeforge.problem import Input, load_problem, problem_from_examples
+from xeforge.rewrites.portable import make_portable
 from xeforge.runtime.lab import PROFILE, RACE
 from xeforge.runtime.messages import Contender, Profile, Race
 
@@ -277,3 +279,26 @@ def test_example_arguments_serve_as_a_driver(tmp_path, lab):
 def test_a_file_that_cannot_be_run_says_why(probed, source, words):
     with pytest.raises(CannotRunError, match=words):
         probed(source)
+
+
+def test_a_wrapper_may_ask_for_a_storage_a_generator_and_a_card_by_number(
+    probed, lab, gate_run, on_interpreter
+):
+    script = """
+import random
+
+def shuffled(table):
+    seed, offset = torch.cuda.default_generators[torch.cuda.current_device()].get_state().view(torch.int64)
+    out = torch.empty(6, device=table.get_device())
+    count = out.untyped_storage().size() // out.element_size()
+    index = torch.tensor([random.randrange(int(seed) % 2, 50) for _ in range(count)], device=0)
+    gather(table, index, out=out)
+    return out
+
+shuffled(torch.randn(50).cuda())
+"""
+    gate = Gate(probed(GATHER + script), lab, gate_run.knowledge)
+    assert not gate.probe.notes
+    ported = make_portable(gate.probe.problem.kernel.source, context("arc-b70")).result
+    gate.adopt(ported)
+    gate.verify(gate.screen(gate.program(ported)))

@@ -60,7 +60,8 @@ class Arena:
             self.poison
         )
         self._blocks[block.data_ptr()] = name, block, span * width
-        housed = tensor.new_empty(0).set_(
-            block.untyped_storage(), _BAND_BYTES // width + shift, tensor.shape, strides
-        )
+        storage, offset = block.untyped_storage(), _BAND_BYTES // width
+        if tensor.is_cpu:  # code that asks for the storage's size must not count the bands
+            storage, offset = storage[_BAND_BYTES : _BAND_BYTES + span * width], 0
+        housed = tensor.new_empty(0).set_(storage, offset + shift, tensor.shape, strides)
         return housed.copy_(tensor) if keep_values else housed

@@ -144,6 +144,7 @@ class Importer(MetaPathFinder, Loader):
         vars(module).update(
             __file__=str(text.path),
             __package__=text.name if text.is_package else text.name.rpartition(".")[0],
+            _local_cpu=StandIn(backend, local, available=True),  # a port's back end here, in the card's place
             _local_driver=driver_stand_in(backend, local),
         )
         return ast.fix_missing_locations(Localise(vendors, local).visit(tree)), str(file)

@@ -32,11 +32,19 @@ class Localise(ast.NodeTransformer):
     def visit_keyword(self, node: ast.keyword) -> ast.AST:
         if node.arg == "pin_memory" and self.local not in get_args(Vendor):
             node.value = ast.Constant(False)
+        if node.arg == "device" and self.local not in get_args(Vendor):
+            match node.value:  # a card's number names no device here
+                case ast.Constant(value=int()):
+                    node.value = ast.Constant(self.local)
+                case ast.Call(func=ast.Attribute(value=tensor, attr="get_device")):
+                    node.value = ast.Attribute(tensor, "device", ast.Load())
         return self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if node.attr in self.vendors and isinstance(node.value, ast.Name) and node.value.id == "torch":
             return ast.copy_location(ast.Name(f"_local_{node.attr}", ast.Load()), node)
+        if node.attr == "cpu" and ast.unparse(node.value) == "torch" and self.local not in get_args(Vendor):
+            return ast.copy_location(ast.Name("_local_cpu", ast.Load()), node)
         is_driver = node.attr == "active" and ast.unparse(node.value).rpartition(".")[2] == "driver"
         if is_driver and self.local not in get_args(Vendor):
             return ast.copy_location(ast.Name("_local_driver", ast.Load()), node)

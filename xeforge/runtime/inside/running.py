@@ -1,10 +1,12 @@
 """Runs cases on poisoned, guarded memory, and reports everything that the code did."""
 
+import random
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from xeforge.facts import Build, Trace
@@ -113,7 +115,8 @@ class _Call:
         held = self._subject.tensors
         before = {name: tensor.clone() for name, tensor in held.items()}
         threads = set(threading.enumerate())
-        torch.manual_seed(self._case.draw.seed)
+        for seed in (torch.manual_seed, random.seed, np.random.seed):
+            seed(self._case.draw.seed % 2**32)
         with intercept(self._launch, self._case.config, self._backend.setup.vendor), self._recorder:
             result = self._subject()
         if set(threading.enumerate()) - threads:

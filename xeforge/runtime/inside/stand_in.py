@@ -21,6 +21,27 @@ class _Event:
         return lambda *args: 1.0
 
 
+class _Generator:
+    """A GPU's generator is a Philox seed and an offset, which kernels that draw numbers are given."""
+
+    def __getitem__(self, device: object) -> "_Generator":
+        return self
+
+    def initial_seed(self) -> int:
+        return torch.initial_seed() % 2**63
+
+    def get_offset(self) -> int:
+        return 0
+
+    def get_state(self) -> torch.Tensor:
+        return torch.tensor([self.initial_seed(), self.get_offset()], device="cpu").view(torch.uint8)
+
+    def set_state(self, state: object) -> None:
+        pass
+
+    set_offset = manual_seed = set_state
+
+
 _IDLE = {
     **dict.fromkeys(("Event", "current_stream", "default_stream"), _Event()),
     **dict.fromkeys(("set_device", "init", "reset_peak_memory_stats", "reset_max_memory_allocated")),
@@ -37,6 +58,8 @@ class StandIn:
     def __getattr__(self, name: str) -> Any:
         if name.endswith("Tensor") and not self._backend.on_gpu:
             return getattr(torch, name)
+        if name == "default_generators" and not self._backend.on_gpu:
+            return _Generator()
         if name in _IDLE and not self._backend.on_gpu:
             return lambda *args, **options: _IDLE[name]
         own = name != "amp" and hasattr(self._backend.api, name)
