@@ -37,6 +37,7 @@ FINDERS: dict[Finder, str] = {
     removed.removed_names: "names that Triton has dropped are replaced",
     removed.removed_imports: "modules that no longer exist are not imported",
     removed.removed_keywords: "keywords that Triton has dropped are replaced",
+    removed.stale_keys: "autotuners are keyed on their kernels' parameters alone",
     constants.plain_globals: "globals that kernels read are constexprs",
     blocks.block_pointers: "block pointers are masked pointers",
     guards.vendor_demands: "checks for one vendor are gone",

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 import libcst as cst
 
 from xeforge.rewrites.portable import vendors
-from xeforge.rewrites.portable.hazard import Hazard, replacing, shown
+from xeforge.rewrites.portable.hazard import Hazard, Mend, replacing, shown
 from xeforge.rewrites.portable.leftovers import drop_unused
 from xeforge.rewrites.portable.libraries import origins
 from xeforge.rewrites.portable.versions import is_for_older_releases
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
+from xeforge.source.purity import is_pure
 
 _RULE = "removed-triton-api"
 _DRIVER = "triton.runtime.driver.active"
@@ -61,15 +62,25 @@ def removed_names(file: SourceFile) -> Iterator[Hazard]:
         ):
             continue
         if successor := _SUCCESSORS.get(origin):
-            mend = replacing(node, functools.partial(Edits.spell, qualified=successor))
-            yield Hazard(_RULE, node, f"`{origin}` no longer exists.", mend)
+            yield Hazard(_RULE, node, f"`{origin}` no longer exists.", _succeeding(file, node, successor))
         elif origin == _RAW_STREAM:
-            mend = replacing(node, functools.partial(Edits.spell, qualified=f"{_DRIVER}.get_current_stream"))
+            mend = _succeeding(file, node, f"{_DRIVER}.get_current_stream")
             yield Hazard("vendor-call", node, f"`{origin}` exists in CUDA builds alone.", mend, ["cuda"])
         elif _is_under(origin, *_GONE):
             yield _lost(file, node, origin)
         else:
             yield Hazard("no-ipex", node, f"{shown(node)} needs the extension.")
+
+
+def _succeeding(file: SourceFile, node: cst.CSTNode, successor: str) -> Mend:
+    """A question whose answer nothing reads is dropped, since the interpreter has no driver to ask."""
+    statement, scope = file.statement_of(node), file.enclosing(node, cst.FunctionDef)
+    match syntax.assignment(statement):
+        case (name, cst.Call(func=called, args=given)) if scope and called is node:
+            is_idle = not file.reads(name) and all(is_pure(file, each) for each in given)
+            if is_idle and successor.startswith(_DRIVER):
+                return lambda edits: edits.remove(statement)
+    return replacing(node, functools.partial(Edits.spell, qualified=successor))
 
 
 def _import_of(file: SourceFile, node: cst.CSTNode) -> cst.CSTNode:
@@ -125,6 +136,19 @@ def removed_keywords(file: SourceFile) -> Iterator[Hazard]:
                 f"A kernel can no longer take `**{options.name.value}`; it needs a constexpr for each item."
             )
             yield Hazard(_RULE, options, cause)
+
+
+def stale_keys(file: SourceFile) -> Iterator[Hazard]:
+    """Some releases passed over a name in an autotuner's key that the kernel does not take."""
+    for kernel in file.kernels.values():
+        tuner = kernel.autotune and kernel.autotune.decorator
+        key = syntax.argument(tuner, 1, "key") if isinstance(tuner, cst.Call) else None
+        if isinstance(key, cst.List | cst.Tuple) and (names := syntax.literal(key)):
+            pairs = list(zip(names, key.elements, strict=True))
+            if stale := [name for name in names if name not in kernel.parameters]:
+                kept = ", ".join(syntax.code(each.value) for name, each in pairs if name not in stale)
+                cause = f"The key names `{stale[0]}`, which `{kernel.name}` does not take."
+                yield Hazard(_RULE, key, cause, replacing(key, f"[{kept}]"))
 
 
 def _drop_keywords(edits: Edits, call: cst.Call, names: list[str] | tuple[str, ...]) -> None:
