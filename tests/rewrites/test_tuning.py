@@ -198,3 +198,13 @@ def test_every_config_of_a_space_gives_the_same_result(spelling, sizes, choice):
     source, (m, n, k) = SPELLINGS[spelling], sizes
     [tunable] = tunables(source, traced(source, randn(m, k), randn(k, n)))
     tuned(source, {"product": [tunable.space[choice % len(tunable.space)]]}, randn(m, k), randn(k, n))
+
+
+def test_an_optional_output_that_is_left_out_has_no_input_restored():
+    body = "tl.store(Y + lanes, tl.load(X + lanes))\n    if Z is not None:\n        tl.store(Z + lanes, 1.0)"
+    kernel = f"@triton.jit\ndef copy(X, Y, Z):\n    lanes = tl.arange(0, 16)\n    {body}\n"
+    source = program(
+        kernel, run=["y = torch.zeros_like(a)", "copy[(1,)](a, y, None)", "return y"], parameters="a"
+    )
+    result = tuned(source, {"copy": [Config({}, 1), Config({}, 2)]}, A)
+    assert "autotune" in result and "restore_value" not in result

@@ -82,8 +82,11 @@ def _key(knobs: Knobs) -> list[str]:
 def _read_and_written(knobs: Knobs) -> list[str]:
     """Tensors that a second run would find changed, under whichever parameter it reads them."""
     flow, launches = knobs.study.flow, knobs.study.launches
-    reading = {access.pointer for access in flow.accesses if access.kind != "store"}
-    writing = {access.pointer for access in flow.writes}
+    # An optional tensor that is left out is reached by no access, so it casts no doubt on the others.
+    absent = {Symbol(name) for name, value in launches[0].scalars.items() if value is None}
+    made = [each for each in flow.accesses if each.pointer or absent.isdisjoint(each.address.all_atoms)]
+    reading = {access.pointer for access in made if access.kind != "store"}
+    writing = {access.pointer for access in made if access.kind != "load"}
     unknown = not flow.complete or None in writing
     restored = set()
     for launch in launches:
