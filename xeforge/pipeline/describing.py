@@ -8,6 +8,8 @@ from dataclasses import replace
 from xeforge.gate import Duel
 from xeforge.gate.structure import library_calls
 from xeforge.knowledge import Device, Stage
+from xeforge.knowledge.checks import Level
+from xeforge.lint import lint_source
 from xeforge.llm import Usage
 from xeforge.pipeline.accounting import account_for, citations, hunks, text_digest
 from xeforge.pipeline.candidates import Candidate, Draft
@@ -19,6 +21,7 @@ from xeforge.problem import Problem
 from xeforge.proposal import Context
 
 _KEPT_FINALISTS = 5
+_MOST_FINDINGS = 5
 
 
 def describe(
@@ -31,6 +34,8 @@ def describe(
 ) -> Outcome:
     winner, target, probe = finish.winner, trials.gate.lab.target, trials.gate.probe
     changes, usage = winner.draft.changes, refiner.usage if refiner else Usage()
+    # The interpreter stands in for any vendor, so it passes code that only the card would refuse.
+    flaws = lint_notes(winner.source, trials.context(), "error") if probe.problem.drivers else []
     row = Row(
         probe.problem.name,
         target.device.name,
@@ -41,7 +46,7 @@ def describe(
         uses_library=library_calls(trials.entry_trace(winner)) > 0,
         model_calls=usage.calls,
         cost_usd=usage.cost_usd,
-        note="; ".join((*notes, *_notes(trials, winner, refiner), *finish.notes)),
+        note="; ".join((*notes, *_notes(trials, winner, refiner), *finish.notes, *flaws)),
         compile_check=finish.compile_check,
         algebraic=winner.is_algebraic,
         model_tokens=usage.prompt_tokens + usage.completion_tokens,
@@ -128,6 +133,11 @@ def _ran_short(trials: Trials) -> bool:
     """Whether a rule's candidate was lost to time or memory, which a quieter machine may have."""
     refusals = (refusal for each in trials.refusals.values() for refusal in each)
     return any(each.kind in ("timeout", "memory") and each.rule != "model" for each in refusals)
+
+
+def lint_notes(source: str, context: Context, *levels: Level) -> list[str]:
+    findings = lint_source(source, context.device, context.knowledge)
+    return [f"lint: {each}" for each in findings if each.severity in levels][:_MOST_FINDINGS]
 
 
 def _notes(trials: Trials, winner: Candidate, refiner: Refiner | None) -> list[str]:

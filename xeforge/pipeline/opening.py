@@ -7,9 +7,8 @@ from xeforge.errors import UsageError
 from xeforge.gate import CannotRunError, Gate, Probe, RejectedError, probe
 from xeforge.gate.original import is_wrong
 from xeforge.graph import start_plan
-from xeforge.lint import lint_source
 from xeforge.pipeline.candidates import Candidate, Draft
-from xeforge.pipeline.describing import describe_unverified
+from xeforge.pipeline.describing import describe_unverified, lint_notes
 from xeforge.pipeline.results import Change, Outcome
 from xeforge.pipeline.run import Run
 from xeforge.pipeline.tasks import CAPTURE, PORTABILITY, REWRITE
@@ -21,7 +20,6 @@ from xeforge.runtime.lab import Lab
 from xeforge.runtime.worker import StoppedError, WorkerError
 
 _MOST_PORTED_SIBLINGS = 12
-_MOST_FINDINGS = 5
 
 
 @dataclass(frozen=True)
@@ -174,8 +172,7 @@ def unverified(problem: Problem, run: Run, lab: Lab, error: CannotRunError) -> O
         "it holds no kernel" if is_helper and not error.is_broken else f"{error.cause}{line}. {error.mend}"
     ]
     outcome = describe_unverified(problem, context, draft, "")
-    findings = lint_source(outcome.source or "", context.device, context.knowledge)
-    notes += [f"lint: {each}" for each in findings if each.severity != "note"][:_MOST_FINDINGS]
+    notes += lint_notes(outcome.source or "", context, "error", "warning")
     status = "unverified" if problem.drivers and not is_helper else outcome.row.status
     row = replace(outcome.row, status=status, note="; ".join(notes))
     return replace(outcome, row=row, is_settled=not error.is_broken)
