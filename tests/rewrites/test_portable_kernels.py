@@ -142,7 +142,8 @@ def test_ported_kernels_still_compile_for_cuda():
 def test_a_stale_key_and_an_unused_stream_are_dropped():
     tuner = '@triton.autotune([triton.Config({})], key=["M", "gone", "K"])\n@triton.jit'
     asks = ["from triton.runtime.jit import get_cuda_stream", "stream = get_cuda_stream(0)"]
-    result = modernise(program(PRODUCT.replace("@triton.jit", tuner), run=[*asks, MULTIPLY, "return c"]))
+    source = program(PRODUCT.replace("@triton.jit", tuner), run=[*asks, MULTIPLY, "return c"])
+    result = make_portable(source, context("arc-b70")).result
     a, b = randn(5, 20), randn(20, 7)
     assert 'key=["M", "K"]' in result and "stream" not in result
     torch.testing.assert_close(load_source(result).run(a, b), a @ b)
