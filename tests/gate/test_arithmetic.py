@@ -75,6 +75,12 @@ CASES = [
         1e-6,
     ),
     ("float32", "tl.erf(x) - libdevice.rint(y)", lambda x, y: x.erf() - y.round(), 1e-6),
+    (
+        "float32",
+        "tl.abs(libdevice.div_rz(x, y)).to(tl.float64) <= tl.abs(x.to(tl.float64) / y)",
+        lambda x, y: torch.ones_like(x),
+        0,
+    ),
     ("float16", "x * y", lambda x, y: x * y, 0),
     ("float16", "1 / (3 - x * 0.5)", lambda x, y: 1 / (3 - x * 0.5).float(), 1e-6),
     ("float32", "i // 7 + i % 5 * 1000", lambda x, y: (INDEX / 7).trunc() + INDEX.fmod(5) * 1000, 0),

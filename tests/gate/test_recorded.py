@@ -302,3 +302,35 @@ shuffled(torch.randn(50).cuda())
     ported = make_portable(gate.probe.problem.kernel.source, context("arc-b70")).result
     gate.adopt(ported)
     gate.verify(gate.screen(gate.program(ported)))
+
+
+def test_a_program_may_wait_for_a_later_one_and_a_call_that_does_not_build_is_left_out(
+    probed, on_interpreter
+):
+    source = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def relay_kernel(x_ptr, locks_ptr, N: tl.constexpr):
+    here = tl.program_id(0)
+    if here + 1 < tl.num_programs(0):
+        while tl.atomic_cas(locks_ptr + here + 1, 1, 1) != 1:
+            pass
+        tl.store(x_ptr + here, tl.load(x_ptr + here + 1, volatile=True) + tl.program_id(0))
+    tl.atomic_xchg(locks_ptr + here, 1)
+    if N > 4:
+        for _ in range(2):
+            here = here * 0.5  # only the compiler minds the change of type
+
+def relay(x):
+    built = relay_kernel[(len(x),)](x, torch.zeros(len(x), dtype=torch.int32, device="cuda"), len(x))
+    print(built.n_regs)
+    return x
+
+assert relay(torch.ones(4).cuda()).tolist() == [4, 4, 3, 1]
+relay(torch.ones(8).cuda())
+"""
+    found = probed(source)
+    assert [draw.call_shapes for draw in found.timed] == [[(4,)]]
+    [note] = found.notes
+    assert "a call of `relay` does not build" in note

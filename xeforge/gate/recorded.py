@@ -92,6 +92,7 @@ class _Plan:
     def add_all(self, calls: Iterable[Call]) -> None:
         found = [self.rehearser.rehearsed(call) or self._forward_only(call) for call in calls]
         ordered = sorted(filter(None, found), key=lambda each: (each.work, each.elements))
+        ordered = self._without_unbuilt(ordered)
         timed = _largest(ordered)
         for rehearsed in ordered:
             is_timed = rehearsed in timed
@@ -146,6 +147,21 @@ class _Plan:
                     f"`{entry}` leaves part of {name} unwritten, NaN or to chance; that is not compared"
                 )
         return [*notes, *quirks.values()]
+
+    def _without_unbuilt(self, calls: list[Rehearsed]) -> list[Rehearsed]:
+        """Tests try sizes and types that the compiler refuses. Such a call gives way to one that builds."""
+        for largest in _largest(calls):
+            alike = sorted((each for each in calls if each.route == largest.route), key=lambda e: -e.elements)
+            refused: list[Rehearsed] = []
+            faults = []
+            for call in alike if alike[1:] else ():
+                if not (fault := self.rehearser.build_fault(call)):
+                    calls = [each for each in calls if each not in refused]
+                    self.rehearser.faults += faults
+                    break
+                refused.append(call)
+                faults.append(f"a call of `{call.call.entry}` does not build: {fault}")
+        return calls
 
     def _add(self, recorded: Rehearsed, is_timed: bool) -> bool:
         """Run it whole if the interpreter can. A smaller version screens, or takes its place."""

@@ -8,8 +8,8 @@ from xeforge.gate.original import vet
 from xeforge.gate.questions import REHEARSE, Oracle, Vetting
 from xeforge.gate.structure import branches
 from xeforge.problem import Call, TensorSpec
-from xeforge.runtime.lab import Lab
-from xeforge.runtime.messages import Allowance, Case, Draw, Rehearsal, Values
+from xeforge.runtime.lab import DRY_RUN, Lab
+from xeforge.runtime.messages import Allowance, Case, Draw, DryRun, Rehearsal, Values
 from xeforge.runtime.worker import WorkerError
 
 LIGHT_WORK = 1500  # a case that screens every candidate; see `Effort`
@@ -86,6 +86,16 @@ class Rehearser:
                 line = f" (line {error.fault.line})" if error.fault.line else ""
                 self.faults.append(f"`{call.entry}` raises {error}{line}")
             return None
+
+    def build_fault(self, rehearsed: Rehearsed) -> str | None:
+        """Why the compiler refuses a call that the interpreter ran."""
+        request = DryRun(self._oracle.original, Draw(rehearsed.call, (), 0, 0, "recorded"), build=True)
+        try:
+            builds = self._lab.compiler.call(DRY_RUN, request, patience=3).builds
+        except WorkerError:  # it may need its tensors' values
+            return None
+        working = {each.kernel for each in builds if not each.error}
+        return next((each.error for each in builds if each.kernel not in working), None)
 
     def settled(self, rehearsed: Rehearsed, sample: int | None = None) -> Settled | None:
         """With the fewest allowances under which every result is defined, or else some result."""

@@ -54,6 +54,7 @@ _LIBDEVICE: dict[str, Callable[..., torch.Tensor]] = {
     "llrint": lambda x: x.round().long(),
     "round": lambda x: (x + torch.copysign(torch.tensor(0.5), x)).trunc(),
     "div_rn": torch.div,
+    "div_rz": lambda a, b: _towards_zero(a.double() / b, a.dtype),
     "fast_dividef": torch.div,
     "fast_expf": torch.exp,
     "fast_logf": torch.log,
@@ -100,6 +101,11 @@ def mend_interpreter() -> None:
             library = importlib.import_module(f"triton.language.extra.{package}")
             for name, function in _LIBDEVICE.items():
                 setattr(library, name, _elementwise(function))
+
+
+def _towards_zero(exact: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    nearest = exact.to(dtype)
+    return torch.where(nearest.abs() > exact.abs(), nearest.nextafter(torch.zeros_like(nearest)), nearest)
 
 
 def _is_bits(handle: Any) -> bool:

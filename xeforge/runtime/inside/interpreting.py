@@ -22,6 +22,7 @@ from xeforge.runtime.messages import Offence
 Extents = dict[int, tuple[int, int]]  # for each storage, its first address and the one after its last
 
 _WAITS_FOR_OTHER_PROGRAMS = {"atomic_cas", "atomic_xchg", "atomic_poll"}
+_MOST_SPINS = 8
 _ADDRESS_SPACE = 1 << 57
 _LANES_IN_WORK = 4096
 _OPERATIONS_IN_WORK = 12
@@ -41,6 +42,10 @@ _WHOLE = Portion()
 
 class _Spent(BaseException):
     """The portion is used up. Triton would wrap an Exception."""
+
+
+class _AllRan(BaseException):
+    """The remaining programs have run already, while another waited for them."""
 
 
 def extents_of(launch: Intercepted) -> Extents:
@@ -72,6 +77,8 @@ class Watcher:
         self.share = 1.0  # of the launch that ran; a program that was cut short counts as half
         self.has_written = False
         self._begun = 0
+        self._spins = 0  # compare-and-swaps on one lock, with no other access between them
+        self._lock: Any = None
 
     def run(self, launch: Intercepted) -> None:
         builder, grid = interpreter.interpreter_builder, (*launch.grid, 1, 1)[:3]
@@ -81,15 +88,29 @@ class Watcher:
             programs = programs[::-1]
         enter, set_grid = builder.set_grid_idx, builder.set_grid_dim
 
-        def enter_chosen(place: int, *_: int) -> None:
+        def enter_chosen(*_: int) -> None:
+            if self._begun == len(programs):
+                raise _AllRan
             self._begun += 1
             self._spend(1)
-            number, rest = divmod(programs[place], grid[1] * grid[2])
+            number, rest = divmod(programs[self._begun - 1], grid[1] * grid[2])
             enter(number, *divmod(rest, grid[2]))
+
+        def give_way() -> None:
+            """On a GPU, the program that this one waits for runs beside it."""
+            if self._begun < len(programs):
+                waiting = builder.grid_idx
+                launch.run((1,))
+                enter(*waiting)
+            elif len(programs) < total:
+                raise _Spent
+            else:
+                raise RuntimeError("a program waits for a lock that none releases")
 
         try:
             with (
-                self._checking(),
+                contextlib.suppress(_AllRan),
+                self._checking(give_way),
                 mock.patch.multiple(
                     builder, set_grid_idx=enter_chosen, set_grid_dim=lambda *_: set_grid(*grid)
                 ),
@@ -105,11 +126,12 @@ class Watcher:
 
     def _spend(self, accesses: float) -> None:
         self._accesses += accesses
+        self._spins = 0
         if self._accesses > self._portion.accesses or self.work > self._portion.work:
             raise _Spent
 
     @contextlib.contextmanager
-    def _checking(self) -> Iterator[None]:
+    def _checking(self, give_way: Callable[[], None]) -> Iterator[None]:
         builder = interpreter.interpreter_builder
         atomic, swap = builder.create_atomic_rmw, builder.create_atomic_cas
         describe = builder.create_make_tensor_descriptor
@@ -134,7 +156,13 @@ class Watcher:
             return atomic(operation, pointers, value, TensorHandle(on, interpreter.tl.int1), *rest)
 
         def checked_swap(pointers: Any, expected: Any, *rest: Any) -> Any:
+            spins = self._spins + 1
             stray = self._confine(pointers, np.ones(pointers.data.shape, bool), "writes_out_of_bounds")[2]
+            self._spins = spins if np.array_equal(pointers.data, self._lock) else 0
+            self._lock = pointers.data
+            if self._spins > _MOST_SPINS:
+                give_way()
+                self._spins = 0
             return swap(pointers, expected, *rest) if stray is None else expected
 
         def noted_descriptor(base: Any, shape: Any, strides: Any, *rest: Any) -> Any:

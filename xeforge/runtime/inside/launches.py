@@ -46,7 +46,7 @@ class Intercepted:
 
 
 class _WarmedUp:
-    """What `kernel.warmup` gives. Host code sizes its grid by it, and may launch through it."""
+    """What `kernel.warmup` or a launch gives. Host code sizes its grid by it, and may launch through it."""
 
     def __init__(self, kernel: Any, options: dict[str, Any], built: Any) -> None:
         self._kernel, self._options, self._built = kernel, options, built
@@ -83,7 +83,7 @@ def intercept(handle: Callable[[Intercepted], Any], choice: Choice, compiler: st
             chosen, configs, rehearsal = tuning[-1] if tuning else (None, [], False)
             tiles = {name: kwargs[name] for name in (chosen.kwargs if chosen else ()) if name in names}
             options = {name: value for name, value in kwargs.items() if name not in names}
-            return handle(
+            built = handle(
                 Intercepted(
                     kernel,
                     dict(bound.arguments),
@@ -94,6 +94,7 @@ def intercept(handle: Callable[[Intercepted], Any], choice: Choice, compiler: st
                     lambda grid, warmup: run(kernel, *args, grid=grid, warmup=warmup, **passed),
                 )
             )
+            return _WarmedUp(kernel, kwargs, _BUILT_WITHOUT_GPU) if built is None else built
 
         return launch
 
