@@ -295,7 +295,10 @@ def shuffled(table):
     gather(table, index, out=out)
     return out
 
-shuffled(torch.randn(50).cuda())
+class ForwardOnly(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, table: shuffled(table))
+
+ForwardOnly.apply(torch.randn(50).cuda())
 """
     gate = Gate(probed(GATHER + script), lab, gate_run.knowledge)
     assert not gate.probe.notes

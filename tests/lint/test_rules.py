@@ -64,7 +64,8 @@ CASES = [
     Case("vendor-device", host("backend.synchronize('cuda')")),
     Case("vendor-call", host("graph = torch.cuda.CUDAGraph()")),
     Case("vendor-call", host("queue = x.stream.cuda_stream"), host("queue = x.stream")),
-    Case("vendor-call", host("z = torch.cuda.FloatTensor(3)"), host("z = torch.FloatTensor(3)")),
+    Case("vendor-call", host("z = torch.cuda.FloatTensor(3)")),
+    Case("vendor-call", host("z = isinstance(x, torch.cuda.FloatTensor)"), host()),
     Case("vendor-property", host("n = torch.cuda.get_device_properties(0).L2_cache_size")),
     Case(
         "vendor-property",

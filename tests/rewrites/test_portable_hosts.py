@@ -146,3 +146,12 @@ def test_a_table_of_addresses_takes_the_top_bit():
     module.flat = mock.MagicMock()
     module.run(mock.Mock(data_ptr=lambda: 2**63 + 64, numel=lambda: 1))
     assert module.flat[0].call_args.args[0].tolist() == [2**63 + 64]
+
+
+def test_a_vendors_tensor_types_keep_their_dtype():
+    made = (
+        "torch.cuda.IntTensor([1, 2]), torch.cuda.FloatTensor(*x.shape), (x + 1).type(torch.cuda.HalfTensor)"
+    )
+    numbers, blank, cast = ported(f"{HEADER}\n\ndef make(x):\n    return {made}\n").make(torch.ones(2, 3))
+    assert (numbers.tolist(), numbers.dtype, blank.shape) == ([1, 2], torch.int32, (2, 3))
+    assert cast.equal(torch.full((2, 3), 2.0)) and cast.dtype == torch.float16

@@ -153,7 +153,7 @@ class _Plan:
         for largest in _largest(calls):
             alike = sorted((each for each in calls if each.route == largest.route), key=lambda e: -e.elements)
             refused: list[Rehearsed] = []
-            faults = []
+            faults: list[str] = []
             for call in alike if alike[1:] else ():
                 if not (fault := self.rehearser.build_fault(call)):
                     calls = [each for each in calls if each not in refused]

@@ -110,6 +110,8 @@ def _is_argument(file: SourceFile, node: cst.CSTNode) -> bool:
 
 
 def _translation(file: SourceFile, node: cst.CSTNode, call: cst.Call | None, member: str) -> Mend | None:
+    if member.endswith("Tensor"):
+        return _tensor_type(file, node, call, f"torch.{member}")
     if call is None:
         mend = replacing(node, lambda edits: f"{_backend_at(edits, node)}.{member}")
         return mend if member in _SAME_NAMES else None
@@ -124,6 +126,20 @@ def _translation(file: SourceFile, node: cst.CSTNode, call: cst.Call | None, mem
     if member in _QUERIES and not (member.endswith("Graph") and call.args):
         return replacing(call, lambda edits: f"{edits.need(_QUERIES[member])}({device_asked(edits, call)})")
     return functools.partial(_redirect, call=call, member=member) if member in _SAME_NAMES else None
+
+
+def _tensor_type(file: SourceFile, node: cst.CSTNode, call: cst.Call | None, on_host: str) -> Mend | None:
+    """A tensor is made on the host and moved, and `x.type(...)` becomes `x.to(...)`."""
+    if call and not any(each.keyword for each in call.args):
+        given = ", ".join(each.star + syntax.code(each.value) for each in call.args)
+        return replacing(call, lambda edits: f"{edits.spell(on_host)}({given}).to({device_at(edits, call)})")
+    match cast := file.parent(file.parent(node) or node):
+        case cst.Call(func=cst.Attribute(value=tensor, attr=cst.Name("type")), args=[_]) if not call:
+            start = f"{syntax.code(tensor)}.to"
+            return replacing(
+                cast, lambda edits: f"{start}({device_at(edits, node)}, {edits.spell(on_host)}.dtype)"
+            )
+    return None
 
 
 def _guard(edits: Edits, call: cst.Call, of_tensor: bool) -> str:

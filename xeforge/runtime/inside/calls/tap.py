@@ -97,7 +97,8 @@ class Tap:
         if issubclass(owner, torch.autograd.Function):
             apply = types.MethodType(vars(torch.autograd.Function)["apply"].__func__, owner)
             own = owner.apply if "apply" in vars(owner) else apply
-            owner.apply = staticmethod(self._tapped(f"{name}.apply", own, has_backward=True))
+            has_backward = owner.backward is not torch.autograd.Function.backward
+            owner.apply = staticmethod(self._tapped(f"{name}.apply", own, has_backward=has_backward))
         elif inspect.isfunction(initialise := vars(owner).get("__init__")):
 
             @functools.wraps(initialise)
