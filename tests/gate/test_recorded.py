@@ -337,3 +337,16 @@ relay(torch.ones(8).cuda())
     assert [draw.call_shapes for draw in found.timed] == [[(4,)]]
     [note] = found.notes
     assert "a call of `relay` does not build" in note
+
+
+def test_what_only_a_cut_down_call_leaves_unwritten_is_not_blamed_on_the_input(probed, on_interpreter):
+    script = """
+def into(table, index, shape):
+    out = torch.empty(shape, device="cuda")
+    gather(table, index, out=out.view(-1))
+    return out
+
+into(torch.randn(5).cuda(), torch.randint(0, 5, (40_000,)).cuda(), (200, 200))
+"""
+    (note,) = probed(GATHER + script).notes
+    assert "did not fit the interpreter" in note

@@ -120,19 +120,17 @@ class _Plan:
             sampled = sum(
                 draw.sample is not None for draw in {*self.declared, *(e.draw for e in self.screens)}
             )
-            ways = [
-                *([f"a sample of the programs was checked in {sampled}"] if sampled else []),
-                *(
-                    [f"{len(self._large) - sampled} did not run at that size"]
-                    if len(self._large) > sampled
-                    else []
-                ),
-                *(["their kernels ran whole at smaller sizes"] if self._is_whole() else []),
-            ]
-            count = f"{len(self._large)} of {len(self._usable)} calls"
-            notes.append(f"too large for the interpreter: {count} ({', '.join(ways)})")
+            ways = {
+                "smaller versions ran whole": self._is_whole(),
+                f"a sample of the programs ran for {sampled}": sampled,
+            }
+            done = " and ".join(way for way, holds in ways.items() if holds)
+            notes.append(
+                f"{len(self._large)} of {len(self._usable)} calls did not fit the interpreter, so {done}"
+            )
         quirks: dict[str, str] = {}
-        for each in self.settled:
+        # A call that was cut down may have faults that the user's own has not.
+        for each in (each for each in self.settled if each.rehearsed in self._usable):
             entry = each.draw.call.entry
             quirks |= {
                 sighting.offence: f"in the input, {sighting.detail}" for sighting in each.vetting.sightings
