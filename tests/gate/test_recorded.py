@@ -350,3 +350,25 @@ into(torch.randn(5).cuda(), torch.randint(0, 5, (40_000,)).cuda(), (200, 200))
 """
     (note,) = probed(GATHER + script).notes
     assert "did not fit the interpreter" in note
+
+
+def test_a_file_with_a_fallback_for_the_cpu_still_launches_once_ported(probed, lab, gate_run):
+    script = """
+def pick(table, index):
+    if not table.is_cuda:
+        return table[index]
+    gather(table, index, out=(out := torch.empty(len(index), device=table.device)))
+    return out
+
+def main():
+    assert pick(torch.randn(5).cuda(), torch.tensor([1, 4]).cuda()).sum() > 100
+
+if __name__ == "__main__":
+    main()
+"""
+    gate = Gate(probed(GATHER + script), lab, gate_run.knowledge)
+    assert not gate.probe.faults
+    portable = make_portable(GATHER + script, context()).result
+    gate.adopt(portable)
+    assert "_can_launch(table.device)" in portable
+    assert gate.screen(gate.program(portable)).traces[0].launches

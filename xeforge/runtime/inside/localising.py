@@ -29,6 +29,13 @@ class Localise(ast.NodeTransformer):
             del node.args[1:]  # tensors here have no index, and would not compare equal
         return self.generic_visit(node)
 
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        match node:  # where the CPU stands in for the GPU, a file's fallback for the CPU is not taken
+            case ast.Compare(ast.Attribute(attr="type"), [ast.Eq() | ast.NotEq()], [ast.Constant("cpu")]):
+                if self.local == "cpu":
+                    node.comparators = [ast.Constant("host")]
+        return self.generic_visit(node)
+
     def visit_keyword(self, node: ast.keyword) -> ast.AST:
         if node.arg == "pin_memory" and self.local not in get_args(Vendor):
             node.value = ast.Constant(False)

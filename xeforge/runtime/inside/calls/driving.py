@@ -99,7 +99,9 @@ class _Session(Importer):
             is_offered = module is self.module and statement not in shown
             if not (is_offered or is_script):
                 continue
-            if not is_offered or is_test(getattr(statement, "name", "")):
+            # A function without parameters, such as `main`, makes its own data as a test does.
+            takes_nothing = isinstance(statement, ast.FunctionDef) and not ast.unparse(statement.args)
+            if not is_offered or takes_nothing or is_test(getattr(statement, "name", "")):
                 statement = self.leniency.softened(statement)
             if is_main_block(statement):
                 statement.test = _AsMain().visit(statement.test)  # type: ignore[attr-defined]
