@@ -9,7 +9,7 @@ from triton.runtime.autotuner import Autotuner
 from tests.real_world.references import CALLS
 from tests.rewrites.support import context
 from tests.support import ROOT, load_source
-from xeforge.rewrites import make_portable
+from xeforge.rewrites.rules import make_portable
 
 FOLDER = ROOT / "benchmarks" / "real_world"
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.rewrites.chains import MULTIPLY, PRODUCT, program
 from tests.rewrites.support import assert_same_results, randn, rewritten, traced
 from tests.support import load_source
-from xeforge.rewrites import SOURCE_RULES
+from xeforge.rewrites.rules import SOURCE_RULES
 
 A, B = randn(19, 40), randn(40, 35)
 HALVES = A.half(), B.half()

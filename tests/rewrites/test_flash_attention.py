@@ -6,8 +6,8 @@ from tests.rewrites.compiling import compiled
 from tests.rewrites.flash_kernels import STAGED, Style, flash
 from tests.rewrites.products import changed
 from tests.rewrites.support import assert_same_results, randn, rewritten, traced
-from xeforge.rewrites import SOURCE_RULES, tunables
 from xeforge.rewrites.block_pointers import migrate_block_pointers
+from xeforge.rewrites.rules import SOURCE_RULES, tunables
 
 SKIP, BASE_TWO, ORDER, DESCRIBE, ACCUMULATE, SPLIT = IN_ORDER = (
     "skip_masked_tiles",

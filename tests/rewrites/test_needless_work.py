@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.rewrites.chains import MODEL, MULTIPLY, PRODUCT, flat, program
 from tests.rewrites.support import assert_same_results, context, randn, rewritten
-from xeforge.rewrites import SOURCE_RULES, make_portable
+from xeforge.rewrites.rules import SOURCE_RULES, make_portable
 
 A, B = randn(19, 21), randn(21, 35)
 LAUNCH = "flat[(triton.cdiv(a.numel(), 64),)]({}, {}, a.numel(), BLOCK=64)"

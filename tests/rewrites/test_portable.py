@@ -7,7 +7,7 @@ from tests.lint.support import findings
 from tests.rewrites.chains import flat, program
 from tests.rewrites.support import HEADER, context, randn, rewritten
 from tests.support import load_source
-from xeforge.rewrites import make_portable
+from xeforge.rewrites.rules import make_portable
 from xeforge.source.snippets import CORE_COUNT, TUNED_FOR
 
 X = randn(37)

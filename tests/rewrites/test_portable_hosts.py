@@ -11,7 +11,7 @@ from tests.lint.support import LAUNCH, host
 from tests.rewrites.chains import flat, program
 from tests.rewrites.support import HEADER, randn, rewritten
 from tests.support import load_source
-from xeforge.rewrites import make_portable
+from xeforge.rewrites.rules import make_portable
 
 DRIVER = "triton.runtime.driver.active"
 CARDS = {

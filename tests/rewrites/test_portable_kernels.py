@@ -12,8 +12,8 @@ from tests.lint.support import computing, findings
 from tests.rewrites.chains import MULTIPLY, PRODUCT, program
 from tests.rewrites.support import assert_same_results, context, randn, rewritten, traced
 from tests.support import ROOT, load_source
-from xeforge.rewrites import make_portable
 from xeforge.rewrites.portable import mended
+from xeforge.rewrites.rules import make_portable
 
 X = randn(37).abs() + 0.1
 

@@ -6,7 +6,7 @@ import yaml
 
 from tests.rewrites.support import KNOWLEDGE, context, traced
 from tests.support import SUITE, load_source
-from xeforge.rewrites import SOURCE_RULES, make_portable, tunables, with_configs
+from xeforge.rewrites.rules import SOURCE_RULES, make_portable, tunables, with_configs
 
 ORDER = [name for stage in KNOWLEDGE.stages for name in stage.source_rules]
 

@@ -9,7 +9,7 @@ from tests.rewrites.chains import MODEL, MULTIPLY, PRODUCT, flat, indented, prog
 from tests.rewrites.support import assert_same_results, randn, traced
 from tests.support import load_source
 from xeforge.facts import Config
-from xeforge.rewrites import tunables, with_configs
+from xeforge.rewrites.rules import tunables, with_configs
 
 A, B = randn(37, 21), randn(21, 35)
 LARGE = (

@@ -8,7 +8,7 @@ import torch
 from tests.rewrites.chains import MULTIPLY, PRODUCT, flat, program
 from tests.rewrites.support import context, trace_of, traced
 from xeforge.facts import Config, Trace
-from xeforge.rewrites import SOURCE_RULES, tunables
+from xeforge.rewrites.rules import SOURCE_RULES, tunables
 
 COLUMN_SUMS = """
 

@@ -11,7 +11,7 @@ from xeforge.knowledge import Device, Knowledge, Stage, load_knowledge
 from xeforge.llm import Proposer
 from xeforge.pipeline.settings import DEFAULT_DEVICE, Settings
 from xeforge.problem import Problem
-from xeforge.rewrites import SOURCE_RULES
+from xeforge.rewrites.rules import SOURCE_RULES
 from xeforge.runtime.cluster import open_cluster
 from xeforge.runtime.intel.toolchain import VARIABLE, places
 from xeforge.runtime.lab import Lab, Target

@@ -9,7 +9,7 @@ from xeforge.facts import Config
 from xeforge.graph import Graph
 from xeforge.problem import Call
 from xeforge.proposal import Context, Proposal, Tunable
-from xeforge.rewrites import SOURCE_RULES, make_portable, tunables, with_configs
+from xeforge.rewrites.rules import SOURCE_RULES, make_portable, tunables, with_configs
 from xeforge.runtime.messages import Program
 from xeforge.runtime.worker import Task
 
