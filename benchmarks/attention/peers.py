@@ -1,6 +1,5 @@
 """PyTorch's own ways to compute each attention problem."""
 
-from dataclasses import dataclass
 from functools import partial
 from unittest import mock
 
@@ -9,43 +8,23 @@ import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-FLEX_BLOCKS = (32, 64)  # beside its own 128
+from benchmarks.attention.cases import FAMILIES, FLEX_BLOCKS
 
 
-@dataclass(frozen=True, eq=False)
-class Family:
-    name: str
-    rivals: dict[str, tuple[str, ...]]  # each is the fastest of some peers
-
-
-DENSE = Family("dense", {"FlashAttention-2": ("sdpa-flash",), "cuDNN": ("sdpa-cudnn",)})
-SPARSE = Family(
-    "sparse",
-    {
-        "FlexAttention as it comes": ("flex",),
-        "the best of masked SDPA and tuned FlexAttention": (
-            "sdpa-masked",
-            "flex",
-            *(f"flex-{block}" for block in FLEX_BLOCKS),
-        ),
-    },
-)
-LAYER = Family("layers", {"torch.compile": ("compile",)})
-
-
-def peers_of(family: Family, problem: str, reference: torch.nn.Module, inputs: list[torch.Tensor]) -> dict:
+def peers_of(problem: str, reference: torch.nn.Module, inputs: list[torch.Tensor]) -> dict:
+    """Calls without arguments, by name."""
     # Without a GPU only outputs are compared, and building C++ for that would take minutes.
     compiled = partial(torch.compile, dynamic=False, backend="eager" if inputs[0].is_cpu else "inductor")
-    if family is LAYER:
+    if FAMILIES[problem] == "layers":
         return {"compile": partial(compiled(reference), *inputs)}
-    if family is DENSE:
+    if FAMILIES[problem] == "dense":
         backends = {"sdpa-flash": SDPBackend.FLASH_ATTENTION, "sdpa-cudnn": SDPBackend.CUDNN_ATTENTION}
         return {name: partial(_under, backend, reference, inputs) for name, backend in backends.items()}
     # The peers get their masks ready-made, and so are not charged for building them.
     mask, rule = _mask_of(reference, inputs), _rule(problem, reference)
     position = torch.arange(len(mask), device=mask.device)
     if not torch.equal(rule(0, 0, position[:, None], position[None, :]), mask):
-        raise SystemExit(f"FlexAttention would get another mask than {problem} has.")
+        raise ValueError(f"FlexAttention would get another mask than {problem} has")
     flex = compiled(flex_attention)
     blocks = partial(create_block_mask, rule, None, None, *mask.shape, device=mask.device)
     peers = {

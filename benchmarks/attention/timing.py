@@ -1,0 +1,98 @@
+"""What compare.py runs in a worker: one case's contenders, on the same inputs, weights and mask."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable
+from unittest import mock
+
+import torch
+from torch._inductor.runtime.benchmarking import benchmarker
+
+from benchmarks.attention.cases import Contest, Figure
+from benchmarks.attention.peers import peers_of
+from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.inside.subject import Subject
+from xeforge.runtime.inside.timing import Stopwatch, _quick_autotuning
+
+ROUNDS = 30
+AGREEMENT = 0.02  # of the largest output: enough to tell one mask from another
+
+Calls = dict[str, Callable[[], torch.Tensor]]
+
+
+def contest(backend: Backend, request: Contest) -> tuple[Figure, ...]:
+    draw, weights = request.draw, {}
+    programs = request.ported, request.original, request.reference
+    ported, original, reference = (Subject(backend, each, draw.call, backend.device) for each in programs)
+    with backend.lock.held(alone=False):
+        original.set_arguments(draw)
+        for subject in (ported, original, reference):
+            subject.set_weights(draw, shared=weights)
+            subject.share_arguments(original, draw)
+    torch.compiler.reset()
+    peers, faults = _compiled(backend, peers_of(request.problem, reference.entry, original.args))
+    calls = {"ported": ported, "input": original, **peers}
+    if not backend.on_gpu:
+        _require_agreement(calls)
+        return (*map(Figure, calls), *faults)
+    with backend.lock.held(alone=True):
+        stopwatch = Stopwatch(backend)
+        with _quick_autotuning(stopwatch):
+            peaks = {name: _peak_mb(backend, call) for name, call in calls.items()}
+        _require_agreement(calls)
+        times = _race(calls, stopwatch)
+    return (*(Figure(name, *times[name], peaks[name]) for name in calls), *faults)
+
+
+def _compiled(backend: Backend, peers: Calls) -> tuple[Calls, list[Figure]]:
+    """Those that run here. Compiling holds the GPU only while it times its own kernels."""
+    measure, faults = benchmarker.benchmark_gpu, {}
+
+    def measure_alone(*args, **kwargs):
+        with backend.lock.held(alone=True):
+            return measure(*args, **kwargs)
+
+    with mock.patch.object(benchmarker, "benchmark_gpu", measure_alone):
+        for name, call in peers.items():
+            try:
+                call()
+            except RuntimeError as refusal:
+                faults[name] = Figure(name, fault=str(refusal).strip().splitlines()[0])
+    return {name: call for name, call in peers.items() if name not in faults}, list(faults.values())
+
+
+def _require_agreement(calls: Calls) -> None:
+    expected = calls["input"]().float()
+    for name, call in calls.items():
+        error = (call() - expected).abs().max()
+        if not error <= AGREEMENT * expected.abs().max():
+            raise ValueError(f"{name} computes something else than the input: they differ by {error:.3g}")
+
+
+def _peak_mb(backend: Backend, call: Callable[[], torch.Tensor]) -> float:
+    backend.api.reset_peak_memory_stats()
+    before = backend.api.memory_allocated()
+    call()
+    return round((backend.api.max_memory_allocated() - before) / 1e6, 2)
+
+
+def _race(calls: Calls, stopwatch: Stopwatch) -> dict[str, tuple[float, float]]:
+    """Median milliseconds on the device and on the host. Each round has a new order."""
+    chance, clocks, spent = random.Random(0), {name: [] for name in calls}, {name: [] for name in calls}
+
+    def clocked(name: str) -> None:
+        began = time.perf_counter()
+        calls[name]()
+        spent[name].append((time.perf_counter() - began) * 1000)
+
+    for _ in range(ROUNDS):
+        for name in chance.sample(list(calls), len(calls)):
+            # Enough for the host to queue the whole call meanwhile, so that nobody's overhead counts.
+            stopwatch.flush_cache(4 + int(20 * min(spent[name], default=0)))
+            clocks[name].append(stopwatch.time(lambda name=name: clocked(name))[1])
+    stopwatch.synchronize()
+    return {
+        name: (round(statistics.median(clock() for clock in clocks[name]), 5), round(min(spent[name]), 4))
+        for name in calls
+    }
