@@ -2,11 +2,15 @@
 
 from typing import NamedTuple
 
+import libcst as cst
 import pytest
+from libcst.metadata import MetadataWrapper, PositionProvider
 
 from tests.lint.support import computing, findings, fixed, host, kernel
 from tests.rewrites.support import KNOWLEDGE
 from tests.support import ROOT
+from xeforge.lint.places import start_of
+from xeforge.source.file import SourceFile
 
 ROW = "i = tl.arange(0, B)\n"
 TILE = "i = tl.program_id(0) * B + tl.arange(0, B)\n"
@@ -288,3 +292,30 @@ def test_a_comment_silences_a_line_and_keeps_the_fix_from_it():
 )
 def test_what_cannot_be_parsed_is_a_finding(source):
     assert [each.rule for each in findings(source)] == ["invalid-python"]
+
+
+def test_a_place_is_the_one_that_libcst_gives_for_the_whole_file():
+    source = """# é
+@mark(a,
+      b)
+class A:
+\tx = 1; y = f(
+  z, '''
+    text''', w)
+\tif a: b = "é" + c
+\telif d:
+\t\tpass
+\ttry:
+\t\tfor i in j:
+\t\t\t@mark
+\t\t\tdef g(k=m): return n \\
+   + p
+\texcept q:
+\t\tmatch r:
+\t\t\tcase 1 if s:
+\t\t\t\tpass
+"""
+    file = SourceFile(source.replace("\n", "\r\n"))
+    whole = MetadataWrapper(file.module, unsafe_skip_copy=True).resolve(PositionProvider)
+    for node in file.find_any(cst.Name, cst.Call, cst.If, cst.Assign):
+        assert start_of(file, node) == (whole[node].start.line, whole[node].start.column + 1)

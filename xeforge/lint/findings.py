@@ -1,8 +1,6 @@
 """Hazards become findings: the knowledge base says which matter on a device, how much, and why."""
 
-import ast
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,7 +10,7 @@ from xeforge.knowledge import Constraint, Device, Knowledge
 from xeforge.knowledge.checks import Level
 from xeforge.lint import arithmetic, host, memory
 from xeforge.lint.launches import broken_limits
-from xeforge.lint.places import LINE_END, start_of
+from xeforge.lint.places import LINE_END, parsed, start_of
 from xeforge.rewrites.portable import FINDERS, mended
 from xeforge.rewrites.portable.hazard import Hazard
 from xeforge.source.file import SourceFile
@@ -82,8 +80,7 @@ def invalid(knowledge: Knowledge, cause: str, line: int = 1) -> Finding:
 
 def _syntax_error(source: str) -> tuple[str, int] | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(source)
+        parsed(source)
     except SyntaxError as error:
         return f"It is not valid Python: {error.msg}.", error.lineno or 1
     except (ValueError, RecursionError, MemoryError) as error:

@@ -30,7 +30,7 @@ def host_code(file: SourceFile, kernel: Kernel) -> list[cst.CSTNode]:
 
 
 def process_settings(file: SourceFile) -> Iterator[Hazard]:
-    for node in file.nodes:
+    for node in file.find_any(cst.AssignTarget, cst.Call):
         match node:
             case cst.AssignTarget(target=cst.Subscript(slice=[only])) if (
                 "ZE_AFFINITY_MASK" not in file.source

@@ -141,7 +141,7 @@ def _build(
 @functools.lru_cache(maxsize=16)
 def _needs_shapes(file: SourceFile, kernel: Kernel, largest_tile: int) -> bool:
     """Following a kernel takes time, and small blocks with no dot break no limit."""
-    nodes = [node for each in (kernel, *file.helpers_of(kernel)) for node in syntax.walk(each.node.body)]
-    written = (node.evaluated_value for node in nodes if isinstance(node, cst.Integer))
-    has_dot = any(isinstance(node, cst.Call) and file.tl(node) == "dot" for node in nodes)
+    bodies = [each.node.body for each in (kernel, *file.helpers_of(kernel))]
+    written = (node.evaluated_value for body in bodies for node in file.find(cst.Integer, body))
+    has_dot = any(file.tl_calls(body, "dot") for body in bodies)
     return has_dot or max([largest_tile, *written]) > _SMALL_SIDE

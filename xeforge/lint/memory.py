@@ -87,7 +87,7 @@ def wrapping_offsets(file: SourceFile) -> Iterator[Hazard]:
     """Where the file shows that its tensors can be large: it makes one, or it widens an offset."""
     largest = _largest_tensor(file)
     for kernel in outermost(file):
-        for call in syntax.find(kernel.node.body, cst.Call):
+        for call in file.find(cst.Call, kernel.node.body):
             match call:
                 case cst.Call(func=cst.Attribute(value=inner, attr=cst.Name("to")), args=[dtype]) if file.tl(
                     dtype.value
@@ -121,8 +121,8 @@ def _may_wrap(value: Poly, factors: Collection[str]) -> bool:
 
 def _largest_tensor(file: SourceFile) -> int:
     sizes = [0]
-    for call in file.nodes:
-        if isinstance(call, cst.Call) and (file.qualified(call) or "").removeprefix("torch.") in _MAKERS:
+    for call in file.find(cst.Call):
+        if (file.qualified(call) or "").removeprefix("torch.") in _MAKERS:
             given = [file.value_of(each.value) for each in call.args if not each.keyword]
             sides = [each.value for each in getattr(given[0], "elements", ())] or given if given else []
             known = [side for each in sides if isinstance(side := number(file, each, {}), int)]

@@ -9,6 +9,9 @@ import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from xeforge.source import syntax
+from xeforge.source.tree import Tree
+
+_SCOPES = (cst.FunctionDef, cst.Lambda, cst.ClassDef)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,19 +64,17 @@ class Site:
         return {name: given.value for name, given in self.bound.items()}
 
 
-class SourceFile:
+class SourceFile(Tree):
     def __init__(self, source: str) -> None:
+        super().__init__(cst.parse_module(source))
         self.source = source
-        self.module = cst.parse_module(source)
-        self.nodes = list(syntax.walk(self.module))
-        self._parents = {child: node for node in self.nodes for child in syntax.children(node)}
+        self._scoped_uses: dict[tuple[str, cst.CSTNode], list[tuple[cst.Name, bool]]] = {}
         self._scopes: dict[cst.Name, cst.CSTNode] = {}
         self._binders: dict[str, set[cst.CSTNode]] = {}
         self.imports = dict(self._imports())  # local name -> what it stands for
-        functions = (node for node in self.nodes if isinstance(node, cst.FunctionDef))
+        functions = self.find(cst.FunctionDef)
         self.kernels = {kernel.name: kernel for node in functions if (kernel := self._kernel(node))}
-        calls = (node for node in self.nodes if isinstance(node, cst.Call))
-        self.sites = tuple(site for call in calls if (site := self._site(call)))
+        self.sites = tuple(site for call in self.find(cst.Call) if (site := self._site(call)))
 
     @property
     def launched(self) -> tuple[Kernel, ...]:
@@ -101,8 +102,8 @@ class SourceFile:
         """The jit functions that it calls, directly or not."""
         found = [kernel]
         for caller in found:
-            read = syntax.names_read(caller.node.body)
-            found += [each for name, each in self.kernels.items() if name in read and each not in found]
+            called = (each for name, each in self.kernels.items() if self.reads(name, caller.node.body))
+            found += [each for each in called if each not in found]
         return tuple(found[1:])
 
     def qualified(self, node: cst.CSTNode) -> str | None:
@@ -117,20 +118,7 @@ class SourceFile:
         return name.rpartition(".")[2] if name.startswith("triton.language.") else None
 
     def tl_calls(self, node: cst.CSTNode, *names: str) -> list[cst.Call]:
-        return [call for call in syntax.find(node, cst.Call) if self.tl(call) in names]
-
-    def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:
-        return self._parents.get(node)
-
-    def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-        while (above := self.parent(node)) is not None:
-            yield (node := above)
-
-    def enclosing(self, node: cst.CSTNode, kind: type[syntax.Node]) -> syntax.Node | None:
-        return next((above for above in self.ancestors(node) if isinstance(above, kind)), None)
-
-    def statement_of(self, node: cst.CSTNode) -> cst.BaseStatement:
-        return next(each for each in (node, *self.ancestors(node)) if isinstance(each, cst.BaseStatement))
+        return [call for call in self.find(cst.Call, node) if self.tl(call) in names]
 
     def line(self, node: cst.CSTNode) -> int:
         return int(self._positions[node].start.line)
@@ -160,7 +148,9 @@ class SourceFile:
     def uses_of(self, name: cst.Name) -> list[tuple[cst.Name, bool]]:
         """Every use of the same variable, and whether it is written there."""
         scope = self.scope_of(name)
-        return [use for use in self._uses(name.value, scope) if self.scope_of(use[0]) is scope]
+        if (key := (name.value, scope)) not in self._scoped_uses:
+            self._scoped_uses[key] = [use for use in self._uses(*key) if self.scope_of(use[0]) is scope]
+        return list(self._scoped_uses[key])
 
     def definition(self, name: cst.Name) -> cst.BaseExpression | None:
         """The value of a variable that is bound once only, by `a = value` or `a, b = value, other`."""
@@ -205,9 +195,7 @@ class SourceFile:
     @functools.cached_property
     def shared_names(self) -> set[str]:
         """Those that a `global` or `nonlocal` statement mentions."""
-        return syntax.names_read(
-            *(node for node in self.nodes if isinstance(node, cst.Global | cst.Nonlocal))
-        )
+        return syntax.names_read(*self.find_any(cst.Global, cst.Nonlocal))
 
     @functools.cached_property
     def _positions(self) -> Any:
@@ -215,22 +203,23 @@ class SourceFile:
 
     def _uses(self, name: str, within: cst.CSTNode | None) -> list[tuple[cst.Name, bool]]:
         uses = self._variables.get(name, [])
-        return [use for use in uses if within is None or within in self.ancestors(use[0])]
+        below = range(len(self.nodes)) if within is None else self.span(within)[1:]
+        return [use for use in uses if self.place(use[0]) in below]
 
     def own_scope(self, name: cst.Name) -> cst.CSTNode:
         """The function, lambda, class or module in whose own text a name stands."""
         below: cst.CSTNode = name
         is_parameter = getattr(self.parent(name), "name", None) is name
         for above in self.ancestors(name):
-            if isinstance(above, cst.FunctionDef | cst.Lambda | cst.ClassDef) and (
-                below is above.body or (is_parameter and isinstance(below, cst.Parameters))
+            if type(above) in _SCOPES and (
+                below is above.body or (is_parameter and isinstance(below, cst.Parameters))  # type: ignore[attr-defined]
             ):
                 return above
             below = above
         return self.module
 
     def _imports(self) -> Iterator[tuple[str, str]]:
-        for node in self.nodes:
+        for node in self.find_any(cst.Import, cst.ImportFrom):
             if isinstance(node, cst.Import):
                 for alias in node.names:
                     root = alias.evaluated_name.partition(".")[0]
@@ -239,11 +228,7 @@ class SourceFile:
                         if alias.evaluated_alias
                         else (root, root)
                     )
-            elif (
-                isinstance(node, cst.ImportFrom)
-                and node.module
-                and not isinstance(node.names, cst.ImportStar)
-            ):
+            elif node.module and not isinstance(node.names, cst.ImportStar):
                 for alias in node.names:
                     origin = f"{syntax.dotted(node.module)}.{alias.evaluated_name}"
                     yield alias.evaluated_alias or alias.evaluated_name, origin

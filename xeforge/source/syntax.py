@@ -15,6 +15,11 @@ Node = TypeVar("Node", bound=cst.CSTNode)
 _BLANK = cst.Module(body=())
 _ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BaseNumber, cst.BaseString, cst.List)
 _LAYOUT = ("whitespace", "lines", "header", "footer", "lpar", "rpar", "comma", "bracket", "brace")
+_BINDING_FIELDS: dict[type, str] = {
+    **dict.fromkeys((cst.FunctionDef, cst.ClassDef, cst.Param, cst.AsName), "name"),
+    **dict.fromkeys((cst.AssignTarget, cst.AnnAssign, cst.AugAssign, cst.NamedExpr, cst.Del), "target"),
+    **dict.fromkeys((cst.For, cst.CompFor), "target"),
+}
 
 
 def code(node: cst.CSTNode) -> str:
@@ -43,6 +48,8 @@ def same(left: cst.BaseExpression, right: cst.BaseExpression) -> bool:
 
 def literal(node: cst.BaseExpression | None, otherwise: Any = None) -> Any:
     """The value of a Python literal, or `otherwise`."""
+    if isinstance(node, cst.Name) and node.value not in ("True", "False", "None"):
+        return otherwise
     try:
         return otherwise if node is None else ast.literal_eval(f"({code(node)})")
     except (ValueError, TypeError, SyntaxError):
@@ -71,14 +78,16 @@ def _meaningful_fields(kind: type[cst.CSTNode]) -> tuple[str, ...]:
     return tuple(name for name in names if not any(word in name for word in _LAYOUT))
 
 
-def children(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+def children(node: cst.CSTNode) -> list[cst.CSTNode]:
     """Child nodes without white space and punctuation; many times quicker than `node.children`."""
+    found: list[cst.CSTNode] = []
     for name in _meaningful_fields(type(node)):
         value = getattr(node, name)
-        if isinstance(value, list | tuple):
-            yield from value
+        if isinstance(value, (list, tuple)):
+            found += value
         elif hasattr(value, "_codegen_impl"):
-            yield value
+            found.append(value)
+    return found
 
 
 def walk(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
@@ -86,7 +95,7 @@ def walk(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
     pending = [node]
     while pending:
         yield (current := pending.pop())
-        pending.extend(reversed(list(children(current))))
+        pending.extend(reversed(children(current)))
 
 
 def find(node: cst.CSTNode, kind: type[Node]) -> list[Node]:
@@ -170,29 +179,25 @@ def with_parameters(function: cst.FunctionDef, parameters: Sequence[cst.Param]) 
 
 def variables(node: cst.CSTNode) -> Iterator[tuple[cst.Name, bool]]:
     """Each use of a variable, and whether it is written. `x += 1` gives both a read and a write."""
-    match node:
-        case cst.Name():
-            if node.value not in ("True", "False", "None"):
-                yield node, False
-        case cst.Attribute() | cst.Arg():
-            yield from variables(node.value)
-        case cst.Import() | cst.ImportFrom():
-            for alias in () if isinstance(node.names, cst.ImportStar) else node.names:
+    pending: list[Any] = [node]
+    while pending:
+        kind = type(current := pending.pop())  # `isinstance` is slow on LibCST's abstract classes
+        if kind is tuple:
+            yield current
+        elif kind is cst.Name:
+            if current.value not in ("True", "False", "None"):
+                yield current, False
+        elif kind is cst.Attribute or kind is cst.Arg:
+            pending.append(current.value)
+        elif kind is cst.Import or kind is cst.ImportFrom:
+            for alias in () if isinstance(current.names, cst.ImportStar) else current.names:
                 yield find(alias.asname or alias, cst.Name)[0], True
-        case _:
-            target = _target(node)
-            for child in children(node):
-                if child is not target or isinstance(node, cst.AugAssign):
-                    yield from variables(child)
-            if target is not None:
-                yield from _bound(target)
-
-
-def _target(node: cst.CSTNode) -> cst.CSTNode | None:
-    if isinstance(node, cst.FunctionDef | cst.ClassDef | cst.Param | cst.AsName):
-        return node.name
-    binders = (cst.AssignTarget, cst.AnnAssign, cst.AugAssign, cst.For, cst.CompFor, cst.NamedExpr, cst.Del)
-    return node.target if isinstance(node, binders) else None
+        elif kind in _BINDING_FIELDS:
+            target = getattr(current, _BINDING_FIELDS[kind])
+            read = [child for child in children(current) if child is not target or kind is cst.AugAssign]
+            pending += reversed([*read, *_bound(target)])
+        else:
+            pending += reversed(children(current))
 
 
 def _bound(target: cst.CSTNode) -> Iterator[tuple[cst.Name, bool]]:

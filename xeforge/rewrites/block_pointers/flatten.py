@@ -16,7 +16,7 @@ from xeforge.source.edits import Edits
 def flatten(flow: Flow) -> Edits:
     """One step for each statement that needs any."""
     file, edits = flow.file, Edits(flow.file)
-    involved = [node for node in file.nodes if flow.migrates(node)]
+    involved = sorted(filter(flow.migrates, flow.feeders), key=file.place)
     involved += [
         option
         for _, call in flow.accesses()

@@ -38,7 +38,9 @@ class Flow:
         self.feeders: dict[cst.CSTNode, list[cst.CSTNode]] = {}  # where each node's value may come from
         self.axes: dict[cst.CSTNode, list[Axis]] = {}  # of each `make_block_ptr`
         self._refused: dict[cst.CSTNode, str] = {}
-        self.calls = {node: call for node in file.nodes if (call := api_call(file, node))}
+        self.calls: dict[cst.CSTNode, ApiCall] = {
+            node: call for node in file.find(cst.Call) if (call := api_call(file, node))
+        }
         for node, call in self.calls.items():
             if call.name == "make_block_ptr" and file.tl(node):
                 self._start(node, call)

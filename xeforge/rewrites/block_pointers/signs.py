@@ -14,7 +14,7 @@ class Signs:
     def __init__(self, flow: Flow) -> None:
         self.flow, self.definitions = flow, flow.definitions
         used = [part for axes in flow.axes.values() for axis in axes for part in (axis.extent, axis.size)]
-        for node in flow.file.nodes:
+        for node in flow.file.find_any(cst.BinaryOperation, cst.Call):
             if isinstance(node, cst.BinaryOperation) and isinstance(
                 node.operator, cst.FloorDivide | cst.Modulo
             ):

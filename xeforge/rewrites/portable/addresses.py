@@ -15,8 +15,8 @@ _MAKERS = ("torch.tensor", "torch.as_tensor", "torch.LongTensor")
 
 
 def signed_address_tables(file: SourceFile) -> Iterator[Hazard]:
-    for call in file.nodes:
-        if not (isinstance(call, cst.Call) and call.args and file.qualified(call) in _MAKERS):
+    for call in file.find(cst.Call):
+        if not (call.args and file.qualified(call) in _MAKERS):
             continue
         dtype = syntax.argument(call, None, "dtype")
         signed = dtype is None or file.qualified(dtype) in ("torch.int64", "torch.long")

@@ -70,7 +70,7 @@ def _handles(file: SourceFile) -> Iterator[Hazard]:
         elif origin == _INDUCTORS_ALLOCATOR and is_shared(file, node):
             mend = replacing(node, functools.partial(_allocator, node=node))
             yield Hazard("vendor-call", node, f"{shown(node)} allocates on CUDA.", mend, ["cuda"])
-    for each in file.nodes:
+    for each in file.find_any(cst.SimpleString, cst.Attribute):
         if (
             isinstance(each, cst.SimpleString)
             and _TENSOR_TYPE.fullmatch(each.raw_value)
@@ -162,8 +162,8 @@ def vendor_autocast(file: SourceFile) -> Iterator[Hazard]:
             mend = functools.partial(_name_the_type, node=node, name=name) if known else None
             cause = f"`torch.{vendor}.amp.{name}` acts on one vendor's GPUs alone."
             yield Hazard("vendor-autocast", node, cause, mend, [vendor])
-    for call in file.nodes:
-        if isinstance(call, cst.Call) and not call.args and file.qualified(call) in _AUTOCAST_QUERIES:
+    for call in file.find(cst.Call):
+        if not call.args and file.qualified(call) in _AUTOCAST_QUERIES:
             yield from [_autocast_query(file, call)] if is_shared(file, call) else []
 
 

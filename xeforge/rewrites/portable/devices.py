@@ -19,13 +19,12 @@ _TAKE_A_NAME = frozenset(
     {"autocast", "GradScaler", "is_autocast_enabled", "get_autocast_dtype"}
     | {"device", "synchronize", "set_device", "current_stream", "Stream"}
 )
-_CANDIDATES = (cst.SimpleString, cst.FormattedString, cst.Call, cst.IfExp, cst.Name, cst.Attribute)
 
 
 def fixed_devices(file: SourceFile) -> Iterator[Hazard]:
     settled: set[cst.CSTNode] = set()
-    for node in file.nodes:
-        if node in settled or not isinstance(node, _CANDIDATES):
+    for node in _candidates(file):
+        if node in settled:
             continue
         if isinstance(node, cst.Call) and (vendor := _moves_to(file, node)):
             if is_shared(file, node):
@@ -39,6 +38,13 @@ def fixed_devices(file: SourceFile) -> Iterator[Hazard]:
                 own = [each for each in vendors.VENDORS if defined or names_own_device(file, node, each)]
                 mend = replacing(node, functools.partial(_stand_in, node=node))
                 yield Hazard(_RULE, node, f"{shown(node)} names one vendor's GPU.", mend, own)
+
+
+def _candidates(file: SourceFile) -> list[cst.BaseExpression]:
+    """A kernel names no device, and kernels are most of a file."""
+    kinds = (cst.SimpleString, cst.FormattedString, cst.Call, cst.IfExp, cst.Name, cst.Attribute)
+    in_kernels = {place for kernel in file.kernels.values() for place in file.span(kernel.node.body)}
+    return [node for node in file.find_any(*kinds) if file.place(node) not in in_kernels]
 
 
 def _may_be_device(file: SourceFile, node: cst.BaseExpression) -> bool:

@@ -24,8 +24,8 @@ _SKIPS = ("pytest.mark.skipif", "unittest.skipIf", "unittest.skipUnless")
 
 def vendor_demands(file: SourceFile) -> Iterator[Hazard]:
     """Triton itself refuses a tensor that its kernels cannot reach, so nothing is lost."""
-    for node in file.nodes:
-        if isinstance(node, cst.Assert | cst.If) and _is_demand(file, node) and is_shared(file, node):
+    for node in file.find_any(cst.Assert, cst.If):
+        if _is_demand(file, node) and is_shared(file, node):
             fails = isinstance(node, cst.If)  # the value of the test that raises
             passing = [vendor for vendor in vendors.VENDORS if truth(file, node.test, vendor) is not fails]
             mend = functools.partial(_drop_demand, node=node, rest=_on_the_wanted_gpu(file, node.test))
@@ -114,7 +114,7 @@ def _on_the_wanted_gpu(file: SourceFile, test: cst.BaseExpression) -> cst.BaseEx
 
 def vendor_branches(file: SourceFile) -> Iterator[Hazard]:
     """Otherwise another vendor's GPU would quietly take the branch that was meant for the CPU."""
-    for node in file.nodes:
+    for node in file.find_any(cst.If, cst.IfExp, cst.Call, cst.Assign):
         is_demand = isinstance(node, cst.If) and _is_demand(file, node)
         if isinstance(node, cst.If | cst.IfExp) and not is_demand and means_any_gpu(file, node):
             test = node.test
@@ -137,7 +137,7 @@ def _is_gpu_switch(file: SourceFile, assign: cst.Assign) -> bool:
     member = vendors.vendor_member(file, assign.value) if isinstance(assign.value, cst.Call) else None
     if member is None or member[1] != "is_available":
         return False
-    others = (vendors.vendor_member(file, node) for node in file.nodes if isinstance(node, cst.Call))
+    others = (vendors.vendor_member(file, node) for node in file.find(cst.Call))
     return all(each[0] == member[0] and "." not in each[1] for each in others if each)
 
 
@@ -154,8 +154,8 @@ def _accept_any_gpu(edits: Edits, parts: list[cst.CSTNode]) -> None:
 
 def nvidia_or_amd(file: SourceFile) -> Iterator[Hazard]:
     """Where the choice is between those two, an Intel GPU is better served by NVIDIA's arm."""
-    for node in file.nodes:
-        if isinstance(node, cst.If | cst.IfExp) and node.orelse and on_nvidia_alone(file, node.test):
+    for node in file.find_any(cst.If, cst.IfExp):
+        if node.orelse and on_nvidia_alone(file, node.test):
             rest: cst.CSTNode | None = node.orelse
             while isinstance(rest, cst.If) and truth(file, rest.test, "xpu") is False:
                 rest = rest.orelse

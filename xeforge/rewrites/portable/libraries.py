@@ -37,9 +37,7 @@ _NVIDIAS_EXTRAS = "triton.language.extra.cuda."
 
 
 def maths_imports(file: SourceFile) -> Iterator[Hazard]:
-    for node in file.nodes:
-        if not isinstance(node, cst.Import | cst.ImportFrom):
-            continue
+    for node in file.find_any(cst.Import, cst.ImportFrom):
         libraries = {alias: found for alias, origin in origins(node) if (found := _outdated_library(origin))}
         mend = functools.partial(_reimport, node=node, libraries=libraries)
         for library in dict.fromkeys(libraries.values()):

@@ -88,9 +88,7 @@ def _rebuilt(holder: Any, without: frozenset[str], added: Sequence[cst.BaseExpre
 
 
 def renamed_options(file: SourceFile) -> Iterator[Hazard]:
-    guarded = (
-        node for node in file.nodes if isinstance(node, cst.Call) and syntax.dotted(node.func) == ONLY_ON.name
-    )
+    guarded = (node for node in file.find(cst.Call) if syntax.dotted(node.func) == ONLY_ON.name)
     for holder in (*holders(file), *guarded):
         for name, item in items(holder).items():
             value = file.value_of(item.value) if name == "grf_mode" else None
@@ -167,7 +165,7 @@ def holders(file: SourceFile) -> dict[Holder, frozenset[str]]:
     declared = frozenset(name for kernel in file.kernels.values() for name in kernel.parameters)
     parameters = {site.call: frozenset(site.kernel.parameters) for site in file.sites}
     found: dict[Holder, frozenset[str]] = {}
-    for call in (node for node in file.nodes if isinstance(node, cst.Call)):
+    for call in file.find(cst.Call):
         sources = [each.value for each in call.args if each.star == "**"]
         runs = isinstance(call.func, cst.Attribute) and call.func.attr.value in ("run", "warmup")
         if runs and (kernel := file.kernels.get(syntax.dotted(call.func.value) or "")):  # type: ignore[attr-defined]

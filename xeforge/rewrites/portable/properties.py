@@ -36,7 +36,7 @@ _ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanE
 
 
 def device_properties(file: SourceFile) -> Iterator[Hazard]:
-    for call in (node for node in file.nodes if isinstance(node, cst.Call)):
+    for call in file.find(cst.Call):
         vendor, member = vendors.vendor_member(file, call) or ("", "")
         of_triton = vendors.asks_driver(file, call, "utils.get_device_properties")
         if (of_triton or member == "get_device_properties") and is_shared(file, call):
@@ -95,8 +95,8 @@ def _answer(edits: Edits, call: cst.Call, readers: dict[cst.CSTNode, str], varia
 
 def architecture_checks(file: SourceFile) -> Iterator[Hazard]:
     """A target's `arch` is a number on NVIDIA's GPUs, and a dictionary on Intel's."""
-    for node in file.nodes:
-        if not (isinstance(node, cst.Attribute) and node.attr.value == "arch"):
+    for node in file.find(cst.Attribute):
+        if node.attr.value != "arch":
             continue
         if vendors.is_target(file, node.value) and _is_counted(file, node) and is_reached(file, node, "xpu"):
             target = syntax.code(node.value)
@@ -118,8 +118,7 @@ def _is_counted(file: SourceFile, node: cst.BaseExpression) -> bool:
 
 def driver_questions(file: SourceFile) -> Iterator[Hazard]:
     """Right on every GPU, but Triton's interpreter has no driver to ask."""
-    for call in file.nodes:
+    for call in file.find(cst.Call):
         if vendors.asks_driver(file, call, "get_current_target") and is_shared(file, call):
-            assert isinstance(call, cst.Call)
             mend = replacing(call.func, lambda edits: edits.need(helpers.CURRENT_TARGET))
             yield Hazard("vendor-property", call, "Triton's driver is asked.", mend, vendors.VENDORS)

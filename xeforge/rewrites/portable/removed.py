@@ -103,9 +103,7 @@ def _lost(file: SourceFile, node: cst.CSTNode, origin: str) -> Hazard:
 
 def removed_imports(file: SourceFile) -> Iterator[Hazard]:
     """An import of what is gone fails even if nothing uses it."""
-    for node in file.nodes:
-        if not isinstance(node, cst.Import | cst.ImportFrom):
-            continue
+    for node in file.find_any(cst.Import, cst.ImportFrom):
         for alias, origin in origins(node):
             local = syntax.find(alias.asname or alias, cst.Name)[0].value
             if _is_gone(origin) and not _is_used(file, local) and not is_for_older_releases(file, node):
@@ -122,7 +120,7 @@ def _is_used(file: SourceFile, local: str) -> bool:
 
 
 def removed_keywords(file: SourceFile) -> Iterator[Hazard]:
-    for call in (node for node in file.nodes if isinstance(node, cst.Call)):
+    for call in file.find(cst.Call):
         name = file.qualified(call) or ""
         if given := [each for each in _DROPPED_KEYWORDS.get(name, ()) if syntax.argument(call, None, each)]:
             mend = functools.partial(_drop_keywords, call=call, names=given)
