@@ -19,7 +19,7 @@ def race_with_cudnn_search(backend: Backend, request: Race) -> RaceTimes:
 def footprint(backend: Backend, request: tuple[Program, Draw]) -> tuple[float, int]:
     """Seconds for the first call, and the peak bytes of a later one with its weights and arguments."""
     program, draw = request
-    with backend.lock.held(alone=True):
+    with backend.lock.held(large=True):
         backend.release_memory()
         before = backend.api.memory_allocated()
         subject = Subject(backend, program, draw.call, backend.device)

@@ -13,7 +13,7 @@ from benchmarks.attention.cases import Contest, Figure
 from benchmarks.attention.peers import peers_of
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.subject import Subject
-from xeforge.runtime.inside.timing import Stopwatch, _quick_autotuning
+from xeforge.runtime.inside.timing import Stopwatch, quick_autotuning
 
 ROUNDS = 30
 AGREEMENT = 0.02  # of the largest output: enough to tell one mask from another
@@ -25,7 +25,7 @@ def contest(backend: Backend, request: Contest) -> tuple[Figure, ...]:
     draw, weights = request.draw, {}
     programs = request.ported, request.original, request.reference
     ported, original, reference = (Subject(backend, each, draw.call, backend.device) for each in programs)
-    with backend.lock.held(alone=False):
+    with backend.lock.held(large=False):
         original.set_arguments(draw)
         for subject in (ported, original, reference):
             subject.set_weights(draw, shared=weights)
@@ -36,9 +36,9 @@ def contest(backend: Backend, request: Contest) -> tuple[Figure, ...]:
     if not backend.on_gpu:
         _require_agreement(calls)
         return (*map(Figure, calls), *faults)
-    with backend.lock.held(alone=True):
+    with backend.lock.held(large=True), backend.lock.alone():
         stopwatch = Stopwatch(backend)
-        with _quick_autotuning(stopwatch):
+        with quick_autotuning(stopwatch):
             peaks = {name: _peak_mb(backend, call) for name, call in calls.items()}
         _require_agreement(calls)
         times = _race(calls, stopwatch)
@@ -50,7 +50,7 @@ def _compiled(backend: Backend, peers: Calls) -> tuple[Calls, list[Figure]]:
     measure, faults = benchmarker.benchmark_gpu, {}
 
     def measure_alone(*args, **kwargs):
-        with backend.lock.held(alone=True):
+        with backend.lock.alone():
             return measure(*args, **kwargs)
 
     with mock.patch.object(benchmarker, "benchmark_gpu", measure_alone):

@@ -1,14 +1,16 @@
 """Jobs are dealt out over a host's GPUs, and each GPU has one timing at a time."""
 
+import contextlib
 import threading
 
 import pytest
 
 from xeforge.knowledge import load_knowledge
 from xeforge.runtime.cards import cards
-from xeforge.runtime.inside.backend import GpuLock
+from xeforge.runtime.inside.gpu_lock import GpuLock
 from xeforge.runtime.lab import Limits, Target
 from xeforge.runtime.messages import Gpu, Machine
+from xeforge.runtime.scratch import gpu_lock_folder
 from xeforge.runtime.site import ThisHost
 from xeforge.runtime.worker import HELD
 
@@ -50,11 +52,11 @@ def test_jobs_on_one_card_take_turns_and_jobs_on_two_do_not(tmp_path, monkeypatc
     timed = threading.Event()
 
     def time_on_the_first_card():
-        with third.held(alone=True):
+        with third.alone():
             timed.set()
 
     thread = threading.Thread(target=time_on_the_first_card)
-    with first.held(alone=True), second.held(alone=True):
+    with first.alone(), second.alone():
         thread.start()
         assert not timed.wait(0.2)
     thread.join()
@@ -62,3 +64,39 @@ def test_jobs_on_one_card_take_turns_and_jobs_on_two_do_not(tmp_path, monkeypatc
     assert (
         sum(int(line[1:]) for line in told if line.startswith(HELD)) >= 400_000
     )  # two cards, in microseconds
+
+
+@pytest.mark.parametrize(
+    ("holder", "comer", "waits"),
+    [
+        ("large", "small", False),
+        ("large", "large", True),
+        ("small", "timing", True),
+        ("timing", "small", True),
+        ("compiling, heavy", "timing", False),
+        ("compiling, heavy", "large", True),
+        ("compiling, light", "large", False),
+    ],
+)
+def test_who_waits_for_whom(holder, comer, waits, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+    @contextlib.contextmanager
+    def doing(work):
+        lock = GpuLock(gpu_lock_folder("0"), lambda line: None)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(lock.alone() if work == "timing" else lock.held(large=work != "small"))
+            if work.startswith("compiling"):
+                stack.enter_context(lock.lent(keep_room=work.endswith("heavy")))
+            yield
+
+    came = threading.Event()
+
+    def come():
+        with doing(comer):
+            came.set()
+
+    with doing(holder):
+        threading.Thread(target=come, daemon=True).start()
+        assert came.wait(0.1 if waits else 30) is not waits
+    assert came.wait(30)

@@ -13,6 +13,7 @@ from pathlib import Path
 from xeforge.errors import UsageError
 
 _PREFIX = "xeforge-run-"
+GPU_LOCKS = (".", "queue", "room")  # folders, since a confined worker can lock those without writing
 
 
 @contextlib.contextmanager
@@ -37,7 +38,8 @@ def scratch_folder() -> Iterator[Path]:
 def gpu_lock_folder(card: str) -> Path:
     """Shared by all of this user's runs, so that two of them never time on one card at once."""
     folder = Path(tempfile.gettempdir()) / f"xeforge-gpu-{os.getuid()}" / urllib.parse.quote(card, safe="")
-    (folder / "queue").mkdir(parents=True, exist_ok=True)
+    for name in GPU_LOCKS:
+        (folder / name).mkdir(parents=True, exist_ok=True)
     return folder
 
 

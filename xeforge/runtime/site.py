@@ -11,7 +11,8 @@ from xeforge.runtime.cards import Card, cards
 from xeforge.runtime.lab import Lab, Limits, Target, survey
 from xeforge.runtime.messages import Machine
 
-JOBS_PER_CARD = 4  # while one times, the others compile or wait for the model
+JOBS_PER_CARD = 4  # at least: while one times, the others compile or wait for the model
+_CARD_BYTES_PER_JOB = 5 << 30  # its two idle workers take about 1.5 GB of that
 
 
 class Site(Protocol):
@@ -38,7 +39,8 @@ class ThisHost:
         """A job keeps one core busy, and its workers take about 2 GB."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        return max(min(cores, memory >> 32, JOBS_PER_CARD * max(self.card_count(target), 1)), 1)
+        per_card = max(JOBS_PER_CARD, target.device.memory_bytes // _CARD_BYTES_PER_JOB)
+        return max(min(cores, memory >> 32, per_card * self.card_count(target) or JOBS_PER_CARD), 1)
 
     def lab(self, target: Target, job: int, limits: Limits) -> Lab:
         present = _cards(target)

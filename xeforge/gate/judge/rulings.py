@@ -27,7 +27,7 @@ _ORDINARY_VALUES = ("normal", "uniform")
 
 def vet(backend: Backend, request: tuple[Oracle, tuple[Case, ...]]) -> Vetting:
     oracle, cases = request
-    with backend.lock.held(alone=not is_small(cases[0].draw.call)):
+    with backend.lock.held(large=not is_small(cases[0].draw.call)):
         try:
             vetting = _vet(backend, oracle, cases)
         except UndefinedError as undefined:
@@ -39,7 +39,7 @@ def vet(backend: Backend, request: tuple[Oracle, tuple[Case, ...]]) -> Vetting:
 
 def rule(backend: Backend, submission: Submission) -> Ruling:
     results = {stored.name: read(submission.folder, stored) for stored in submission.results}
-    with backend.lock.held(alone=not is_small(submission.draw.call)):
+    with backend.lock.held(large=not is_small(submission.draw.call)):
         try:
             worst = _rule(backend, submission, results)
             ruling = Ruling(error=worst or 0.0, is_conclusive=worst is not None)
@@ -52,7 +52,7 @@ def rule(backend: Backend, submission: Submission) -> Ruling:
 def varies(backend: Backend, request: tuple[Oracle, tuple[Draw, ...]]) -> bool:
     """Whether any result differs between draws that have the same weights."""
     oracle, draws = request
-    with backend.lock.held(alone=not is_small(draws[0].call)):
+    with backend.lock.held(large=not is_small(draws[0].call)):
         first = expect(backend, oracle, draws[0]).results
         for draw in draws[1:]:
             try:

@@ -1,64 +1,18 @@
 """The device that a worker runs on. XPU and CUDA share one path through `torch.get_device_module`."""
 
 import contextlib
-import fcntl
 import gc
 import inspect
 import os
-import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from xeforge.runtime.inside.gpu_lock import GpuLock
 from xeforge.runtime.messages import Setup
-from xeforge.runtime.worker import HELD, WAITING, WORKING
 
-
-class GpuLock:
-    """Small runs share the GPU; timing and full-size runs have it alone. Not held, it does nothing."""
-
-    def __init__(self, folder: Path | None, tell_parent: Callable[[bytes], None]) -> None:
-        self._tell_parent = tell_parent
-        self._handles = [os.open(path, os.O_RDONLY) for path in (folder / "queue", folder)] if folder else []
-        self._mode, self._since = fcntl.LOCK_UN, 0.0
-
-    @contextlib.contextmanager
-    def held(self, alone: bool) -> Iterator[None]:
-        with self._switched(fcntl.LOCK_EX if alone or self._mode == fcntl.LOCK_EX else fcntl.LOCK_SH):
-            yield
-
-    @contextlib.contextmanager
-    def lent(self) -> Iterator[None]:
-        """Let others time while this process compiles, unless it holds a full-size run's memory."""
-        with self._switched(fcntl.LOCK_UN if self._mode == fcntl.LOCK_SH else self._mode):
-            yield
-
-    @contextlib.contextmanager
-    def _switched(self, mode: int) -> Iterator[None]:
-        before = self._mode
-        self._switch(mode)
-        try:
-            yield
-        finally:
-            self._switch(before)
-
-    def _switch(self, mode: int) -> None:
-        if self._handles and mode != self._mode:
-            queue, gpu = self._handles
-            fcntl.flock(gpu, fcntl.LOCK_UN)
-            if self._mode == fcntl.LOCK_EX:
-                self._tell_parent(b"%s%d" % (HELD, (time.monotonic() - self._since) * 1e6))
-            if mode != fcntl.LOCK_UN:
-                # Whoever waits holds the queue, so a stream of small runs cannot starve a race.
-                self._tell_parent(WAITING)
-                fcntl.flock(queue, fcntl.LOCK_EX)
-                fcntl.flock(gpu, mode)
-                fcntl.flock(queue, fcntl.LOCK_UN)
-                self._tell_parent(WORKING)
-            self._since = time.monotonic()
-        self._mode = mode
+_LIGHT_SHARE = 1 / 32  # of the card's memory: so little may stay on it beside another's full-size run
 
 
 class Backend:
@@ -102,6 +56,7 @@ class Backend:
         triton.knobs.runtime.interpret = not self.on_gpu
         os.environ.pop("TRITON_INTERPRET", None)
         if self.on_gpu:
+            _ignore_line_numbers(triton.runtime.jit.JITCallable)
             self._lend_gpu_while_compiling(triton.runtime.JITFunction)
             self._load_libraries()
         else:
@@ -110,20 +65,35 @@ class Backend:
 
             mend_interpreter()
             take_shortcuts()
-        gc.freeze()  # makes the collection after each full-size run cheap
 
     def _load_libraries(self) -> None:
-        """The first GEMM and convolution take seconds, which must not be spent holding the lock."""
+        """First uses take seconds, which must not be spent holding the lock."""
+        import torch.fx.experimental.symbolic_shapes
+        import triton
+
+        triton.runtime.driver.active.get_current_target()
         image = torch.ones(1, 8, 8, 8, device=self.device, dtype=torch.float16)
         torch.nn.functional.conv2d(image @ image, image)
 
     def _lend_gpu_while_compiling(self, jit_function: Any) -> None:
         compile_kernel = jit_function._do_compile
+        light_bytes = _LIGHT_SHARE * self.api.get_device_properties(self.device).total_memory
 
         def compile_unlocked(*args: Any, **kwargs: Any) -> Any:
-            with self.lock.lent():
+            with self.lock.lent(keep_room=self.api.memory_reserved() > light_bytes):
                 kernel = compile_kernel(*args, **kwargs)
                 kernel._init_handles()  # builds the launcher, which takes as long as a small kernel
                 return kernel
 
         jit_function._do_compile = compile_unlocked
+
+
+def _ignore_line_numbers(jit_callable: Any) -> None:
+    """Triton's cache key holds a kernel's line, so an edit above the kernel would compile it again."""
+    initialise = jit_callable.__init__
+
+    def initialise_unplaced(self: Any, *args: Any, **kwargs: Any) -> None:
+        initialise(self, *args, **kwargs)
+        self.starting_line_number = 0
+
+    jit_callable.__init__ = initialise_unplaced

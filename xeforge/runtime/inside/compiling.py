@@ -47,6 +47,7 @@ _FEATURES: dict[Feature, re.Pattern[str]] = {
     "warp_specialize": re.compile(r"tt\.warp_specialize"),
 }
 
+_CALL_STACK = 128 << 10  # a libdevice call reserves it, and Intel's driver counts it as spilled
 _FRONT_ENDS_KEPT = 200
 
 # Most of a candidate's kernels are those of the candidate before it.
@@ -68,6 +69,8 @@ def build(backend: Backend, launch: Intercepted) -> Build:
     ):
         features.add("cuda_libdevice")
     spills = getattr(kernel, "n_spills", None)
+    if backend.setup.vendor == "xpu" and "tt.extern_elementwise" in text and (spills or 0) >= _CALL_STACK:
+        spills = None
     return replace(
         blank,
         dots=tuple(dict.fromkeys(_dots(text))),

@@ -23,7 +23,7 @@ def dry_run(backend: Backend, request: DryRun) -> Trace:
         if built and built not in builds:
             builds.append(built)
 
-    sharing = backend.lock.held(alone=False) if request.real_tensors else contextlib.nullcontext()
+    sharing = backend.lock.held(large=False) if request.real_tensors else contextlib.nullcontext()
     with unpatched(backend), sharing:
         device = backend.device if request.real_tensors else torch.device("meta")
         subject = subject_for(backend, request.program, request.draw.call, device)

@@ -1,5 +1,7 @@
 """Prepares the contenders of a race that run under torch.compile."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
@@ -18,20 +20,27 @@ def compile_peers(backend: Backend, race: Race, weights: dict[str, torch.Tensor]
     return {place: _compiled(backend, each, race.draw, weights) for place, each in peers.items()}
 
 
-def _compiled(
-    backend: Backend, contender: Contender, draw: Draw, weights: dict[str, torch.Tensor]
-) -> Subject:
-    """Compiling takes many seconds, so it holds the GPU only while it times its own kernels."""
-    from torch._inductor import config
+@contextlib.contextmanager
+def tuning_alone(backend: Backend) -> Iterator[None]:
+    """Compiling takes many seconds, so Inductor gets the GPU only while it times its own kernels."""
     from torch._inductor.runtime.benchmarking import benchmarker
 
     measure = benchmarker.benchmark_gpu
 
     def measure_alone(*args: Any, **kwargs: Any) -> Any:
-        with backend.lock.held(alone=True):
+        with backend.lock.alone():
             return measure(*args, **kwargs)
 
-    with backend.lock.held(alone=True):
+    with mock.patch.object(benchmarker, "benchmark_gpu", measure_alone):
+        yield
+
+
+def _compiled(
+    backend: Backend, contender: Contender, draw: Draw, weights: dict[str, torch.Tensor]
+) -> Subject:
+    from torch._inductor import config
+
+    with backend.lock.held(large=True):
         subject = Subject(backend, contender.program, draw.call, backend.device)
         subject.set_weights(draw, shared=weights)
         subject.set_arguments(draw)
@@ -42,6 +51,7 @@ def _compiled(
     else:
         subject.entry = torch.compile(subject.entry, dynamic=False, options=options)
     # Dynamo reads `freezing` from the global configuration.
-    with config.patch(options), mock.patch.object(benchmarker, "benchmark_gpu", measure_alone):
+    with config.patch(options), tuning_alone(backend):
         subject()
+    backend.release_memory()
     return subject

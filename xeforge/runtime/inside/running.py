@@ -39,7 +39,7 @@ def run(backend: Backend, request: Run) -> tuple[Outcome, ...]:
     shelf = Shelf(backend.setup.scratch)
     with unpatched(backend):
         load(backend, request.program, backend.device)
-        with backend.lock.held(alone=not is_small(request.cases[0].draw.call)):
+        with backend.lock.held(large=not is_small(request.cases[0].draw.call)):
             outcomes = tuple(
                 Outcome(shelf.put(seen.results), seen.trace, seen.sightings)
                 for seen in observe(backend, request.program, request.cases, request.skip_launches)
@@ -52,7 +52,7 @@ def run(backend: Backend, request: Run) -> tuple[Outcome, ...]:
 def rehearse(backend: Backend, request: tuple[Program, Draw]) -> Rehearsal:
     """What the call does and costs. Its results are not looked at."""
     program, draw = request
-    with backend.lock.held(alone=not is_small(draw.call)):
+    with backend.lock.held(large=not is_small(draw.call)):
         (seen,) = observe(backend, program, [Case(draw)])
     return Rehearsal(seen.trace, seen.sightings, seen.effort)
 

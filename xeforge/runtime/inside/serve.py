@@ -18,6 +18,7 @@ from xeforge.runtime.messages import Setup
 from xeforge.runtime.worker import FAULT, REPLY
 
 _PR_SET_PDEATHSIG = 1
+_MANY_MODULES = 100
 
 
 def serve() -> None:
@@ -41,7 +42,7 @@ def serve() -> None:
     from xeforge.runtime.inside.faults import describe
 
     backend = Backend(setup, send)
-    gc.freeze()  # makes the collection after each full-size run cheap too
+    modules = _freeze()
     gc.enable()
     send(REPLY)
     while True:
@@ -59,6 +60,15 @@ def serve() -> None:
             answer = FAULT + ticket + to_json(describe(error, backend))
         backend.release_memory()
         send(answer)
+        if len(sys.modules) > modules + _MANY_MODULES:
+            gc.collect()
+            modules = _freeze()
+
+
+def _freeze() -> int:
+    """Hides what was imported from the collection after each full-size run, which holds the GPU."""
+    gc.freeze()
+    return len(sys.modules)
 
 
 def _limit(setup: Setup) -> None:

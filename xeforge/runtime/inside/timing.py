@@ -62,8 +62,11 @@ def race(backend: Backend, request: Race) -> RaceTimes:
     with unpatched(backend):
         for contender in request.contenders:
             load(backend, contender.program, backend.device)
-        with backend.lock.held(alone=True):
-            times = _race(backend, request, compiled, weights, shelf)
+        with backend.lock.held(large=True):
+            subjects = _subjects(backend, request, compiled, weights)
+            with backend.lock.alone():
+                times = _race(request, subjects, Stopwatch(backend), shelf)
+            del subjects
             compiled.clear()
             weights.clear()
             backend.release_memory()
@@ -71,14 +74,10 @@ def race(backend: Backend, request: Race) -> RaceTimes:
     return times
 
 
-def _race(
-    backend: Backend,
-    request: Race,
-    compiled: dict[int, Subject],
-    weights: dict[str, torch.Tensor],
-    shelf: Shelf,
-) -> RaceTimes:
-    draw, stopwatch = request.draw, Stopwatch(backend)
+def _subjects(
+    backend: Backend, request: Race, compiled: dict[int, Subject], weights: dict[str, torch.Tensor]
+) -> list[Subject]:
+    draw = request.draw
     subjects: list[Subject] = []
     for place, contender in enumerate(request.contenders):
         subject = compiled.get(place) or subject_for(backend, contender.program, draw.call, backend.device)
@@ -89,7 +88,12 @@ def _race(
         else:
             subject.set_arguments(draw)
         subjects.append(subject)
-    with _quick_autotuning(stopwatch):
+    return subjects
+
+
+def _race(request: Race, subjects: list[Subject], stopwatch: Stopwatch, shelf: Shelf) -> RaceTimes:
+    draw = request.draw
+    with quick_autotuning(stopwatch):
         for subject in subjects * 2:
             subject()
 
@@ -130,17 +134,19 @@ def _race(
 
 def profile(backend: Backend, request: Profile) -> tuple[tuple[float, ...], ...]:
     """Median milliseconds of each launch, for each config number."""
-    with unpatched(backend), backend.lock.held(alone=True):
-        medians = _profile(backend, request)
+    with unpatched(backend), backend.lock.held(large=True):
+        subject = subject_for(backend, request.program, request.draw.call, backend.device)
+        subject.set_weights(request.draw)
+        subject.set_arguments(request.draw)
+        with backend.lock.alone():
+            medians = _profile(backend, request, subject)
+        del subject
         backend.release_memory()
     return medians
 
 
-def _profile(backend: Backend, request: Profile) -> tuple[tuple[float, ...], ...]:
+def _profile(backend: Backend, request: Profile, subject: Subject) -> tuple[tuple[float, ...], ...]:
     stopwatch = Stopwatch(backend)
-    subject = subject_for(backend, request.program, request.draw.call, backend.device)
-    subject.set_weights(request.draw)
-    subject.set_arguments(request.draw)
 
     def timed_launches(config: int) -> list[Callable[[], float]]:
         clocks = []
@@ -174,7 +180,7 @@ def _wait_ms(subject: Subject, stopwatch: Stopwatch) -> float:
 
 
 @contextlib.contextmanager
-def _quick_autotuning(stopwatch: Stopwatch) -> Iterator[None]:
+def quick_autotuning(stopwatch: Stopwatch) -> Iterator[None]:
     """Triton's own autotuner chooses, as it will for the user, but from fewer samples."""
 
     def bench(launch: Callable[[], None], quantiles: Any) -> list[float]:

@@ -44,7 +44,7 @@ def drive(backend: Backend, request: Drive) -> Recording:
     faults: list[str] = []
     doubts: list[str] = []
     calls: list[Call] = []
-    with backend.lock.held(alone=True):
+    with backend.lock.held(large=True):
         for driver in request.drivers:
             if driver.is_fallback and calls:
                 break
