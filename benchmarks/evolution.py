@@ -1,52 +1,40 @@
 """Evolution against the stages alone and against random search, at equal budget, on the GPU that is present.
 
-    python benchmarks/evolution.py [KERNEL...] [--seconds 20 | --generations N] [--repeats 3] [--csv FILE]
+    python -m benchmarks.evolution TABLE.csv [--run FOLDER] [--only NAME...] [--seconds 20] [--repeats 3]
 
-Every search starts from the same staged result, and its winner meets that result in a fresh race. The order
-of the methods rotates, since a later search finds more kernels in Triton's cache.
+The searches start from the results in FOLDER, which was ported on this card, and each winner meets its
+staged result in a fresh race. All kernels and repeats run at once, and share the card and Triton's cache.
+The order of the methods rotates with the repeat, so that each meets a cold cache and a busy card as often
+as the others. Without --run, the table is only summarised.
 """
 
 import argparse
-import contextlib
-import copy
-import csv
-import dataclasses
-import functools
-import itertools
 import statistics
-import sys
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
+from benchmarks.harness import Cells, read_table, tabulate
 from xeforge.gate import duel
-from xeforge.pipeline.evolution.checkpoint import Checkpoint
-from xeforge.pipeline.evolution.evolving import EVOLUTION, Method, evolve
+from xeforge.pipeline.candidates import Candidate
+from xeforge.pipeline.confirming import open_card, reopened
+from xeforge.pipeline.evolution.evolving import ISLANDS, challengers
+from xeforge.pipeline.evolution.kernels import Kernels
 from xeforge.pipeline.evolution.population import Population
-from xeforge.pipeline.evolution.search import Landscape, breed
-from xeforge.pipeline.evolution.settings import SearchSettings
-from xeforge.pipeline.finishing import finish
-from xeforge.pipeline.opening import load, open_trials
-from xeforge.pipeline.run import Run, open_run
-from xeforge.pipeline.settings import Settings
-from xeforge.pipeline.snapshots import Snapshot
-from xeforge.pipeline.stages import run_stages
-from xeforge.problem import Problem, discover
-from xeforge.runtime.lab import Lab
+from xeforge.pipeline.evolution.search import Landscape, breed, generations
+from xeforge.pipeline.evolution.settings import EVOLVE
+from xeforge.pipeline.opening import Opening, open_trials
+from xeforge.pipeline.results import Outcome, Snapshot
+from xeforge.pipeline.run import Run
+from xeforge.pipeline.run_folder import RunFolder
+from xeforge.pipeline.snapshots import revived, snapshot
+from xeforge.runtime.lab import Lab, Limits
 
-SUITE = Path(__file__).resolve().parents[1] / "kernels_in"
-NUMBERS = (1, 22, 25, 37, 56, 67)  # three GEMM chains and three convolution chains
-
-
-@dataclass(frozen=True)
-class Result:
-    kernel: str
-    method: str
-    seed: int
-    candidates: int
-    gain: float  # over the staged result
+# Three GEMM chains and three convolution chains. Small outputs keep the checks at full size short.
+KERNELS = ("22_", "62_", "84_", "6_", "25_", "67_")
+RUNNERS_UP = 2
 
 
 def random_search(
@@ -61,76 +49,121 @@ def random_search(
 
 
 METHODS = {
-    "random search": Method(1, random_search),
-    "evolution, one island": Method(1),
-    "evolution": EVOLUTION,
+    "random search": (random_search, 1),
+    "evolution, one island": (generations, 1),
+    "evolution": (generations, ISLANDS),
 }
 
 
 def compare(
-    problem: Problem, run: Run, lab: Lab, repeats: int, seconds: float, generations: int | None
-) -> Iterator[Result]:
-    opening = open_trials(problem, run, lab)
-    beam = run_stages(run.stages, opening.trials, opening.generated, None, lambda step: None)
-    staged = finish(opening.trials, beam, time_peers=False).winner
-    for seed in range(repeats):
-        names = [*METHODS, *METHODS][seed % len(METHODS) :][: len(METHODS)]
-        for name in names:
-            method, search = METHODS[name], SearchSettings(seconds, seed)
-            if generations is not None:  # the clock is read once at the start, and before each generation
-                method = replace(method, clock=functools.partial(next, itertools.count()))
-                search = SearchSettings(generations + 1, seed)
-            trials = copy.copy(opening.trials)
-            trials.passed, trials.refusals = list(trials.passed), defaultdict(list)
-            chosen = replace(run, settings=replace(run.settings, search=search, time_peers=False))
-            unstored = Checkpoint(None, problem.name, "")
-            evolved = evolve(replace(opening, trials=trials), chosen, beam, None, unstored, method)
-            programs = (staged.screened.program, evolved.finish.winner.screened.program)
-            yield Result(problem.name, name, seed, evolved.tried, duel(trials.gate, *programs, "final").ratio)
+    folder: RunFolder, stored: Outcome, repeat: int, seconds: float, run: Run, lab: Lab
+) -> Iterator[Cells]:
+    opening = open_trials(*reopened(folder, stored.row, run), lab)
+    founders = _founders(opening, stored)
+    staged, gate = founders[0], opening.trials.gate
+    for turn in range(len(METHODS)):
+        name = list(METHODS)[(repeat + turn) % len(METHODS)]
+        search, islands = METHODS[name]
+        kernels = Kernels(opening, run.stages, None, snapshot(staged))
+        population = Population.founded(list(map(kernels.member, founders)), islands)
+        began = time.monotonic()
+        for _ in search(population, kernels, repeat):
+            if (spent := time.monotonic() - began) >= seconds:
+                break
+        winner = _winner(opening, kernels, staged)
+        programs = (staged.screened.program, (winner or staged).screened.program)
+        yield {
+            "kernel": stored.row.kernel,
+            "method": name,
+            "repeat": repeat,
+            "turn": turn,
+            "seconds": spent,
+            "candidates": len(population.births),
+            "refused": sum(birth.failure is not None for birth in population.births),
+            "gain": duel(gate, *programs, "long").ratio if winner else 1.0,
+            "change": winner.draft.changes[-1].reason if winner else "",
+        }
 
 
-def summary(results: Sequence[Result]) -> str:
+def _founders(opening: Opening, stored: Outcome) -> list[Candidate]:
+    """The staged result, then the finalists next behind it."""
+    trials, chosen = opening.trials, stored.chosen
+    if chosen is None:
+        return [trials.baseline]
+    staged = trials.keep(revived(trials, chosen, opening.generated))
+    if chosen.plan_configs is not None and staged.draft.plan is None:
+        print(f"{stored.row.kernel}: its plan cannot be made again, so it is searched as text")
+    founders = [staged, trials.baseline]
+    for each in [each for each in stored.finalists if each.speedup < chosen.speedup][:RUNNERS_UP]:
+        with trials.noting(EVOLVE, "resume"):
+            founders.append(revived(trials, each, opening.generated))
+    return founders
+
+
+def _winner(opening: Opening, kernels: Kernels, staged: Candidate) -> Candidate | None:
+    for challenger in challengers(opening.trials, kernels, staged):
+        with opening.trials.noting(EVOLVE, "challenge"):
+            opening.trials.gate.verify(challenger.screened)
+            return challenger
+    return None
+
+
+def summary(rows: Sequence[dict[str, str]]) -> str:
     lines = [
-        "| Method | Gain over the stages | Worst and best repeat | Candidates a search |",
-        "|---|---|---|---|",
+        "| Method | Searches | Won | Gain over the stages | Worst and best repeat | Candidates | Seconds |",
+        "|---|---|---|---|---|---|---|",
     ]
     for name in METHODS:
-        own = [each for each in results if each.method == name]
-        seeds = {each.seed for each in own}
-        means = [statistics.geometric_mean(each.gain for each in own if each.seed == seed) for seed in seeds]
-        spread, tried = (
-            f"{min(means):.3f} to {max(means):.3f}",
-            statistics.fmean(each.candidates for each in own),
-        )
-        lines.append(f"| {name} | {statistics.geometric_mean(means):.3f} | {spread} | {tried:.0f} |")
+        if own := [row for row in rows if row["method"] == name]:
+            repeats = _means(own, "repeat")
+            cells = (
+                name,
+                len(own),
+                sum(bool(row["change"]) for row in own),
+                f"{statistics.geometric_mean(_means(own, 'kernel')):.3f}x",
+                f"{min(repeats):.3f}x to {max(repeats):.3f}x",
+                *(
+                    f"{statistics.fmean(float(row[key]) for row in own):.0f}"
+                    for key in ("candidates", "seconds")
+                ),
+            )
+            lines.append(f"| {' | '.join(map(str, cells))} |")
     return "\n".join(lines)
 
 
-def main() -> None:
+def _means(rows: Sequence[dict[str, str]], column: str) -> list[float]:
+    gains = defaultdict(list)
+    for row in rows:
+        gains[row[column]].append(float(row["gain"]))
+    return list(map(statistics.geometric_mean, gains.values()))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("kernels", nargs="*", type=Path)
+    parser.add_argument("table", type=Path)
+    parser.add_argument("--run", type=Path)
+    parser.add_argument("--only", nargs="+", default=KERNELS, help="kernels whose names start so")
     parser.add_argument("--seconds", type=float, default=20)
-    parser.add_argument("--generations", type=int, help="a budget that Triton's cache cannot stretch")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--csv", type=Path, default=Path("evolution.csv"))
-    options = parser.parse_args()
-    inputs = discover(options.kernels or [SUITE])
-    if not options.kernels:
-        inputs = [each for each in inputs if int(each.name.partition("_")[0]) in NUMBERS]
-    results = []
-    with open_run(Settings()) as run:
-        if not run.target.present:
-            sys.exit("This benchmark times kernels, and there is no GPU with a profile here.")
-        with options.csv.open("w", newline="", buffering=1) as file:
-            table = csv.writer(file)
-            table.writerow(field.name for field in dataclasses.fields(Result))
-            for item in inputs:
-                with contextlib.closing(run.lab()) as lab:
-                    budget = (options.repeats, options.seconds, options.generations)
-                    for result in compare(load(item, run), run, lab, *budget):
-                        table.writerow(dataclasses.astuple(result))
-                        results.append(result)
-        print(f"{run.target.device.title}, {len(inputs)} kernels\n{summary(results)}")
+    parser.add_argument("--jobs", type=int, help="all at once by default")
+    options = parser.parse_args(arguments)
+    if options.run:
+        folder = RunFolder(options.run)
+        named = (each for each in folder.outcomes() if each.row.kernel.startswith(tuple(options.only)))
+        staged = [each for each in named if each.row.evidence == "measured"]
+        if not staged:
+            parser.error(f"{folder.path} holds no measured result for {', '.join(options.only)}")
+        items = [(stored, repeat) for stored in staged for repeat in range(options.repeats)]
+        with open_card(folder, [each.row for each in staged], Limits()) as run:
+            tabulate(
+                options.table,
+                items,
+                lambda item, lab: compare(folder, *item, options.seconds, run, lab),
+                run,
+                options.jobs or len(items),
+                lambda item: f"{item[0].row.kernel}, repeat {item[1]}",
+            )
+    print(summary(read_table(options.table)))
 
 
 if __name__ == "__main__":

@@ -9,13 +9,14 @@ import pytest
 from typer.testing import CliRunner
 
 from benchmarks import estimate
+from benchmarks.harness import read_table
 from tests.pipeline import samples
 from tests.pipeline.card import with_card
 from xeforge.cli import app
 from xeforge.errors import UsageError
 from xeforge.pipeline import confirming
 from xeforge.pipeline.batch import port_all
-from xeforge.pipeline.results import Change, Finalist
+from xeforge.pipeline.results import Change, Snapshot
 from xeforge.pipeline.run_folder import RunFolder, open_folder
 from xeforge.problem import Input
 from xeforge.runtime.messages import Gpu
@@ -78,7 +79,7 @@ def edit_record(root, edit):
 def test_it_keeps_the_fastest_right_finalist_and_rewrites_the_folder(root, confirm, run, lab):
     folder = RunFolder(root / "out")
     stored = folder.outcome("k")
-    wrong = Finalist(stored.finalists[0].source.replace("3.0", "4.0"), (Change("fusion", "model", "Wrong."),))
+    wrong = Snapshot(stored.finalists[0].source.replace("3.0", "4.0"), (Change("fusion", "model", "Wrong."),))
     with open_folder(folder.path) as opened:
         opened.supersede(replace(stored, finalists=(wrong, *stored.finalists)))
     assert (
@@ -91,12 +92,13 @@ def test_it_keeps_the_fastest_right_finalist_and_rewrites_the_folder(root, confi
     assert "4.0" not in folder.kernel_path("k").read_text()
     assert [each.check for stage in folder.outcome("k").stages for each in stage.refusals] == ["numerics"]
     assert not folder.origin("k").weight_cache
+    assert estimate.row_of(folder.outcome("k"))["is_near"]
     assert confirm(on=run).exit_code == 0  # nothing is left that needs the card
     again = port(root, run, lab)
     assert (again.resumed, again.row.evidence) == (True, "measured")
 
 
-def test_the_input_comes_back_if_the_estimate_was_wrong_and_an_edit_is_kept(root, confirm):
+def test_the_input_comes_back_if_the_estimate_was_wrong_and_an_edit_is_kept(root, confirm, capsys):
     kernel = root / "out" / "kernels" / "k.py"
     kernel.write_text("# mine\n")
 
@@ -109,6 +111,9 @@ def test_the_input_comes_back_if_the_estimate_was_wrong_and_an_edit_is_kept(root
     row = samples.rows(root / "out")["k"]
     assert (row["status"], row["evidence"], "overturned" in row["note"]) == ("unchanged", "measured", True)
     assert (kernel.read_text(), kernel.with_name("k.py.1.bak").read_text()) == (SMALL, "# mine\n")
+    estimate.main([str(root / "estimate.csv"), "--run", str(root / "out")])
+    assert "for 0 of 1 kernels" in capsys.readouterr().out
+    assert read_table(root / "estimate.csv")[0]["choice_over_best"] == "2"
 
 
 @pytest.mark.parametrize(
@@ -160,9 +165,3 @@ def test_a_folder_without_results_is_a_wrong_call(tmp_path):
     with pytest.raises(UsageError, match="holds no results"):
         CliRunner().invoke(app, ["confirm", str(tmp_path / "none")], catch_exceptions=False)
     assert not (tmp_path / "none").exists()
-
-
-def test_the_benchmark_counts_a_poor_choice_as_a_miss(root, run, lab):
-    card, table = with_card(run, lab, fusion_loses), root / "estimate.csv"
-    assert "for 0 of 1" in estimate.judge_all(RunFolder(root / "out"), ["k"], card, table)
-    assert table.read_text().splitlines()[1] == "k,false,0.02,0.01,"

@@ -1,20 +1,24 @@
 """Evolution of real kernels through the gate, timed by the simulated card."""
 
+import contextlib
 import functools
 import itertools
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from benchmarks import evolution as benchmark
+from benchmarks.harness import read_table
 from tests.model_server import MODEL, ModelServer, edits
 from tests.pipeline import samples
 from tests.pipeline.card import with_card
 from tests.pipeline.test_refining import FORGETS_RELU, RIGHT
 from xeforge import InputError, UsageError
 from xeforge.llm import ModelSettings, Proposer
-from xeforge.pipeline import porting
+from xeforge.pipeline import confirming, porting
+from xeforge.pipeline.batch import port_all
 from xeforge.pipeline.evolution import evolving
 from xeforge.pipeline.evolution.settings import SearchSettings
 from xeforge.pipeline.opening import open_trials
@@ -36,8 +40,8 @@ def port(run, lab, tmp_path, monkeypatch):
     """Its clock counts generations, so a budget is a number of them."""
 
     def ported(budget, source=SMALL, stages=(), card=None, model=None, folder=None):
-        method = evolving.Method(clock=functools.partial(next, itertools.count()))
-        monkeypatch.setattr(porting, "evolve", functools.partial(evolving.evolve, method=method))
+        clock = functools.partial(next, itertools.count())
+        monkeypatch.setattr(porting, "evolve", functools.partial(evolving.evolve, clock=clock))
         search = None if budget is None else SearchSettings(budget + 1)
         chosen = replace(
             with_card(run, lab, card) if card else run,
@@ -114,16 +118,21 @@ def test_a_stored_plan_comes_back_as_a_plan(run, lab, tmp_path):
 
 
 @pytest.mark.system
-def test_the_benchmark_gives_every_method_the_same_start_and_budget(run, lab, tmp_path):
-    measured = with_card(
-        replace(run, stages=run.knowledge.select_stages(["fusion"])), lab, more_warps_are_faster
-    )
-    problem = load_problem(Input("k", samples.write(tmp_path / "k.py", SMALL)))
-    results = list(benchmark.compare(problem, measured, measured.lab(), 2, 0, generations=2))
-    assert [each.method for each in results[2:4]] == ["evolution", "evolution, one island"]
-    assert {each.candidates for each in results} == {2}
-    assert min(each.gain for each in results) >= 1 < max(each.gain for each in results)
-    assert benchmark.summary(results).count("| 2 |") == len(benchmark.METHODS)
+def test_the_benchmark_gives_every_method_the_same_start_and_budget(run, lab, tmp_path, monkeypatch, capsys):
+    card = with_card(replace(run, stages=run.knowledge.select_stages(["fusion"])), lab, more_warps_are_faster)
+    inputs = [Input(name, samples.write(tmp_path / f"{name}.py", SMALL)) for name in ("gone", "k")]
+    with open_folder(tmp_path / "out") as folder:
+        list(port_all(inputs, card, folder, 1))
+    inputs[0].path.unlink()
+    monkeypatch.setattr(confirming, "open_run", lambda settings: contextlib.nullcontext(card))
+    monkeypatch.setattr(benchmark, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    table, options = tmp_path / "table.csv", ["--only", "", "--seconds", "2", "--repeats", "2", "--jobs", "1"]
+    benchmark.main([str(table), "--run", str(folder.path), *options])
+    rows, printed = read_table(table), capsys.readouterr().out
+    assert [row["method"] for row in rows[2:4]] == ["evolution", "evolution, one island"]
+    assert {(row["kernel"], row["candidates"]) for row in rows} == {("k", "2")}
+    assert min(float(row["gain"]) for row in rows) >= 1 < max(float(row["gain"]) for row in rows)
+    assert (printed.count("no longer there"), benchmark.summary(rows) in printed) == (2, True)
 
 
 @pytest.mark.system

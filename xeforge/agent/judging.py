@@ -11,9 +11,9 @@ from xeforge.pipeline.describing import describe
 from xeforge.pipeline.finishing import finalists, finish
 from xeforge.pipeline.opening import Opening
 from xeforge.pipeline.refining import vetted
-from xeforge.pipeline.results import Change, Evidence, Outcome
+from xeforge.pipeline.results import Change, Evidence, Outcome, Snapshot
 from xeforge.pipeline.run import Run
-from xeforge.pipeline.snapshots import Snapshot, revived, snapshot
+from xeforge.pipeline.snapshots import revived, snapshot
 from xeforge.pipeline.stages import run_stages
 from xeforge.problem import Problem
 

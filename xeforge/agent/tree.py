@@ -15,9 +15,9 @@ from pydantic import TypeAdapter
 from xeforge.errors import UsageError
 from xeforge.facts import Precision
 from xeforge.gate import Rejection
-from xeforge.pipeline.results import Evidence
+from xeforge.pipeline.results import Evidence, Snapshot
 from xeforge.pipeline.settings import Settings
-from xeforge.pipeline.snapshots import Snapshot, read_versioned
+from xeforge.pipeline.snapshots import read_versioned
 from xeforge.runtime.lab import Limits
 
 FORMAT_VERSION = 1

@@ -21,7 +21,7 @@ from xeforge.pipeline.run_folder import RunFolder, open_folder
 from xeforge.pipeline.settings import Settings
 from xeforge.problem import Input, discover
 from xeforge.report import terminal, writing
-from xeforge.report.figures import counted, printable
+from xeforge.report.figures import busy_share, printable
 from xeforge.report.live import Board
 
 _CSV_EVERY_SECONDS = 5
@@ -101,8 +101,7 @@ def _port(inputs: list[Input], run: Run, folder: RunFolder, batch: Batch, out: C
         out.print("Stopped. The same command resumes.")
         raise
     if card_seconds and (cards := run.site.card_count(run.target)):
-        share = card_seconds / (time.monotonic() - began) / cards
-        out.print(f"Timing and full-size checks held {counted(cards, 'GPU')} for {share:.0%} of the run.")
+        out.print(busy_share(card_seconds, time.monotonic() - began, cards))
     return writing.write_reports(folder, list(rows))
 
 

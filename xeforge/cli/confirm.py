@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from xeforge.cli.options import Timeout
+from xeforge.cli.options import Jobs, Timeout
 from xeforge.errors import UsageError
 
 commands = typer.Typer()
@@ -15,11 +15,12 @@ commands = typer.Typer()
 def confirm(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="The --out folder of an estimated run.")],
     timeout: Timeout = 120,
+    jobs: Jobs = None,
 ) -> None:
     """On the real card, check and time an estimated run's finalists, and keep the fastest."""
     import contextlib
 
-    from xeforge.pipeline.confirming import confirm_one, open_card, waiting
+    from xeforge.pipeline.confirming import confirm_all, open_card, waiting
     from xeforge.pipeline.run_folder import RunFolder, open_folder
     from xeforge.report import terminal, write_reports
     from xeforge.runtime.lab import Limits
@@ -30,12 +31,11 @@ def confirm(
     with open_folder(directory) as folder:
         if rows := waiting(folder):
             with open_card(folder, rows, Limits(timeout)) as run:
+                results = confirm_all(folder, rows, run, jobs or run.site.default_jobs(run.target))
                 try:
-                    for place, row in enumerate(rows, start=1):
-                        # New workers each time, since a finalist may be a model's code.
-                        with contextlib.closing(run.lab()) as lab:
-                            confirmed = confirm_one(folder, row.kernel, run, lab)
-                        out.print(terminal.progress(confirmed, place, len(rows), resumed=False))
+                    with contextlib.closing(results):
+                        for place, row in enumerate(results, start=1):
+                            out.print(terminal.progress(row, place, len(rows), resumed=False))
                 except KeyboardInterrupt:
                     write_reports(folder)
                     out.print("Stopped. The same command resumes.")

@@ -61,6 +61,7 @@ PrecisionName = Annotated[
     ),
 ]
 Folders = Annotated[list[Path] | None, option("--knowledge", "A folder that adds to the knowledge base.")]
+Jobs = Annotated[int | None, option("--jobs", "Kernels to work on at once.", min=1)]
 Timeout = Annotated[float, option("--timeout", "Seconds that one run of a candidate may take.", min=1)]
 Driver = Annotated[
     Path | None, option("--driver", "A script or pytest file whose calls into the kernels are the cases.")

@@ -10,6 +10,7 @@ from xeforge.cli.options import (
     Device,
     Driver,
     Folders,
+    Jobs,
     NoReference,
     PrecisionName,
     Spec,
@@ -54,7 +55,7 @@ def port(
     budget: Annotated[str | None, option("--budget", "Time to evolve each kernel for, such as 10m.")] = None,
     seed: Annotated[int, option("--seed", "Makes an evolution repeatable.")] = 0,
     ray: Annotated[str | None, option("--ray", "Run the workers on the Ray cluster at this address.")] = None,
-    jobs: Annotated[int | None, option("--jobs", "Kernels to port at once.", min=1)] = None,
+    jobs: Jobs = None,
     shard: Annotated[
         str | None, option("--shard", "I/N: only the Ith of N equal parts of the inputs.")
     ] = None,

@@ -2,19 +2,21 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from xeforge.errors import InputError, UsageError
+from xeforge.gate import duel
 from xeforge.pipeline.candidates import Candidate, Draft, ranked
 from xeforge.pipeline.describing import describe
 from xeforge.pipeline.evolution.briefs import STAGE
-from xeforge.pipeline.finishing import FINAL, Finish, finalists, finish
+from xeforge.pipeline.finishing import FINAL, Finish, finish
 from xeforge.pipeline.opening import load, open_trials
 from xeforge.pipeline.origin import Origin, Place
+from xeforge.pipeline.parallel import side_by_side
 from xeforge.pipeline.porting import blaming_input
-from xeforge.pipeline.results import Outcome, Row, StageReport
+from xeforge.pipeline.results import Hindsight, Outcome, Row, StageReport
 from xeforge.pipeline.run import Run, identify, open_run
 from xeforge.pipeline.run_folder import RunFolder
 from xeforge.pipeline.settings import Settings
@@ -24,14 +26,6 @@ from xeforge.runtime.lab import Lab, Limits
 from xeforge.runtime.worker import StoppedError
 
 _NOT_CONFIRMED = "not confirmed: "
-
-
-@dataclass(frozen=True)
-class Rematch:
-    trials: Trials
-    finish: Finish
-    estimated_choice: Candidate | None  # None if the gate refused it on the card
-    notes: tuple[str, ...]
 
 
 def waiting(folder: RunFolder) -> list[Row]:
@@ -66,12 +60,17 @@ def require_card(folder: RunFolder, rows: list[Row], run: Run) -> None:
     raise UsageError(f"{folder.path}: it was ported for {' and '.join(wanted)}, and {here}. {mend}")
 
 
+def confirm_all(folder: RunFolder, rows: list[Row], run: Run, jobs: int) -> Generator[Row, None, None]:
+    """Each as it finishes. Each gets new workers, since a finalist may be a model's code."""
+    return side_by_side(rows, lambda row, lab: confirm_one(folder, row.kernel, run, lab), run, jobs, 1)
+
+
 def confirm_one(folder: RunFolder, name: str, run: Run, lab: Lab) -> Row:
     """If it cannot be confirmed, its files stay as they are, and its note says why."""
     stored, began = folder.outcome(name), time.monotonic()
     assert stored
     try:
-        outcome = _described(stored, rematch(folder, name, run, lab), run)
+        outcome = _rematch(stored, *reopened(folder, stored.row, run), lab)
     except (StoppedError, UsageError):
         raise
     except Exception as error:
@@ -86,26 +85,48 @@ def confirm_one(folder: RunFolder, name: str, run: Run, lab: Lab) -> Row:
     return row
 
 
-def rematch(folder: RunFolder, name: str, run: Run, lab: Lab) -> Rematch:
-    """Checks and times a stored kernel's finalists against its input. It writes nothing."""
-    stored, origin = folder.outcome(name), folder.origin(name)
-    assert stored
+def reopened(folder: RunFolder, row: Row, run: Run) -> tuple[Problem, Run]:
+    """A stored kernel's input, and the run with the settings that it was ported under."""
+    origin = folder.origin(row.kernel)
     run = replace(run, settings=_settings(origin, folder, run.settings))
-    problem = _problem(stored.row, origin, folder, run)
-    chosen = tuple(change for step in stored.account.steps for change in step.changes)
+    return _problem(row, origin, folder, run), run
+
+
+def _rematch(stored: Outcome, problem: Problem, run: Run, lab: Lab) -> Outcome:
+    """Checks and times the stored finalists against their input."""
     lab.start()
     with blaming_input(problem, run):
         opening = open_trials(problem, run, lab)
-        trials, baseline = opening.trials, opening.trials.baseline
-        choice = None if any(each.changes == chosen for each in stored.finalists) else baseline
+        trials = opening.trials
+        choice = None if stored.chosen else trials.baseline
         for finalist in stored.finalists:
             like = replace(
-                baseline, flops=finalist.flops or baseline.flops, is_algebraic=finalist.is_algebraic
+                trials.baseline,
+                flops=finalist.flops or trials.baseline.flops,
+                is_algebraic=finalist.is_algebraic,
+                idle_kernels=frozenset(finalist.idle_kernels),
             )
             candidate = trials.submit(Draft(finalist.source, finalist.changes), like)
-            choice = choice or (candidate if finalist.changes == chosen else None)
-        finished = finish(trials, ranked(trials.passed), origin.time_peers)
-    return Rematch(trials, finished, choice, opening.notes)
+            choice = candidate if finalist is stored.chosen else choice
+        finished = finish(trials, ranked(trials.passed), run.settings.time_peers)
+    notes, hindsight = list(opening.notes), None
+    if stored.row.evidence == "estimated":
+        hindsight = Hindsight(_lag(trials, choice, finished.winner))
+        if choice is not finished.winner:
+            why = f"took {hindsight.lag:.2f}x as long" if hindsight.lag else "failed the gate there"
+            notes.append(f"the card overturned the estimate's choice, which {why}")
+    return replace(_described(stored, trials, finished, run, notes), hindsight=hindsight)
+
+
+def _lag(trials: Trials, choice: Candidate | None, winner: Candidate) -> float | None:
+    if choice is winner:
+        return 1.0
+    if choice:
+        with trials.noting(FINAL, "estimate"):
+            if choice is not trials.baseline:
+                trials.gate.verify(choice.screened)
+            return duel(trials.gate, choice.screened.program, winner.screened.program, "long").ratio
+    return None
 
 
 def _settings(origin: Origin, folder: RunFolder, settings: Settings) -> Settings:
@@ -117,6 +138,7 @@ def _settings(origin: Origin, folder: RunFolder, settings: Settings) -> Settings
         use_reference=origin.use_reference,
         precision=origin.precision,
         weight_cache=origin.weight_cache,
+        time_peers=origin.time_peers,
     )
 
 
@@ -139,13 +161,10 @@ def _found(place: Place, folder: RunFolder) -> Path:
     raise InputError(paths[0], "it is no longer there", mend)
 
 
-def _described(stored: Outcome, match: Rematch, run: Run) -> Outcome:
-    trials, names = match.trials, {stage.name for stage in stored.stages}
+def _described(stored: Outcome, trials: Trials, finished: Finish, run: Run, notes: list[str]) -> Outcome:
+    names = {stage.name for stage in stored.stages}
     stages = [stage for stage in (*run.stages, STAGE) if stage.name in names]
-    notes = list(match.notes)
-    if stored.account.steps and match.estimated_choice is not match.finish.winner:
-        notes.append("the card overturned the estimate's choice")
-    outcome = describe(trials, match.finish, finalists(trials, []), stages, None, notes)
+    outcome = describe(trials, finished, (), stages, None, notes)
     row = replace(
         outcome.row,
         model_calls=stored.row.model_calls,

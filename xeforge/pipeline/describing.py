@@ -15,7 +15,8 @@ from xeforge.pipeline.accounting import account_for, citations, hunks, text_dige
 from xeforge.pipeline.candidates import Candidate, Draft
 from xeforge.pipeline.finishing import FINAL, Finish
 from xeforge.pipeline.refining import Refiner
-from xeforge.pipeline.results import Account, Change, Finalist, Outcome, Rival, Row, StageReport, Step
+from xeforge.pipeline.results import Account, Change, Outcome, Rival, Row, StageReport, Step
+from xeforge.pipeline.snapshots import snapshot
 from xeforge.pipeline.trials import Trials
 from xeforge.problem import Problem
 from xeforge.proposal import Context
@@ -36,17 +37,20 @@ def describe(
     changes, usage = winner.draft.changes, refiner.usage if refiner else Usage()
     # The interpreter stands in for any vendor, so it passes code that only the card would refuse.
     flaws = lint_notes(winner.source, trials.context(), "error") if probe.problem.drivers else []
+    doubts = []
+    if flaws and not finish.timing:
+        doubts = [f"it passed on the interpreter, but is not expected to run on the {target.device.title}"]
     row = Row(
         probe.problem.name,
         target.device.name,
-        "ported" if changes else "unchanged",
+        "unverified" if doubts else "ported" if changes else "unchanged",
         "measured" if finish.timing else "estimated",
         max_error=winner.screened.max_error,
         stages=tuple(dict.fromkeys(change.stage for change in changes)),
         uses_library=library_calls(trials.entry_trace(winner)) > 0,
         model_calls=usage.calls,
         cost_usd=usage.cost_usd,
-        note="; ".join((*notes, *_notes(trials, winner, refiner), *finish.notes, *flaws)),
+        note="; ".join((*doubts, *flaws, *notes, *_notes(trials, winner, refiner), *finish.notes)),
         compile_check=finish.compile_check,
         algebraic=winner.is_algebraic,
         model_tokens=usage.prompt_tokens + usage.completion_tokens,
@@ -62,17 +66,17 @@ def describe(
     evidence = (
         "Checked and timed on that card." if finish.timing else "Checked on Triton's interpreter; not timed."
     )
+    if doubts:
+        evidence = "Unverified: not expected to run on that card."
     # A bold candidate cannot win unmeasured, but may on the real card.
     bold = [each for each in finalists if not trials.is_eligible(each)][:2]
-    kept = list(dict.fromkeys([*finalists[: _KEPT_FINALISTS - len(bold)], *bold]))
-    if winner not in (*kept, trials.baseline):
-        kept.append(winner)
+    kept = dict.fromkeys([winner, *finalists[: _KEPT_FINALISTS - len(bold)], *bold])
     names = [*(stage.name for stage in stages), *([FINAL] if trials.refusals[FINAL] else [])]
     return Outcome(
         row,
         with_header(winner.source, target.device, evidence, changes) if changes else winner.source,
         tuple(_stage_report(name, trials, winner) for name in names),
-        tuple(Finalist(each.source, each.draft.changes, each.flops, each.is_algebraic) for each in kept),
+        tuple(snapshot(each) for each in kept if each is not trials.baseline),
         is_settled=not (refiner and refiner.was_cut_short) and not _ran_short(trials),
         account=account_for(trials, winner, finish.builds),
     )

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ from xeforge.facts import Trace
 from xeforge.gate import RejectedError, Rejection, duel
 from xeforge.knowledge import Stage
 from xeforge.llm import Attempt, Brief, Proposer, Usage
+from xeforge.pipeline.accounting import text_digest
 from xeforge.pipeline.candidates import Candidate, Draft
 from xeforge.pipeline.results import Change
 from xeforge.pipeline.trials import Trials
@@ -42,7 +42,9 @@ class Refiner:
         return [self._trials.keep(each) for each in results if isinstance(each, Candidate)]
 
     def brief(self, stage: Stage, parent: Candidate) -> Brief:
-        return replace(brief_for(self._trials, stage, parent), rejections=tuple(self._rejections))
+        is_read = self.proposer.settings.replay is None  # a recording is found without its prompt
+        brief = (brief_for if is_read else _bare_brief)(self._trials, stage, parent)
+        return replace(brief, rejections=tuple(self._rejections))
 
     def repaired(
         self, brief: Brief, parent: Candidate, attempt: Attempt, judge: Judge, repairs: int = REPAIRS
@@ -102,31 +104,41 @@ def vetted(trials: Trials, draft: Draft, parent: Candidate, rival: Candidate | N
 
 
 def brief_for(trials: Trials, stage: Stage, parent: Candidate) -> Brief:
-    gate, probe, program = trials.gate, trials.gate.probe, parent.screened.program
-    by_entry: dict[str, tuple[Draw, Trace]] = {}
-    for draw, trace in zip(probe.timed, parent.screened.traces, strict=False):
-        by_entry.setdefault(draw.call.entry, (draw, trace))
-    draws, traces = zip(*by_entry.values(), strict=True)
+    """With times on the card, or Intel's machine code without it."""
+    gate, program = trials.gate, parent.screened.program
+    brief, draws = _bare_brief(trials, stage, parent), list(_first_calls(trials, parent).values())
     launch_ms: tuple[float, ...] = ()
     total_ms = None
     if trials.is_measured:
         with contextlib.suppress(WorkerError, RejectedError):
-            launch_ms = sum((gate.lab.runner.call(PROFILE, Profile(program, draw))[0] for draw in draws), ())
+            launch_ms = sum(
+                (gate.lab.runner.call(PROFILE, Profile(program, draw))[0] for draw, _ in draws), ()
+            )
             total_ms = duel(gate, program, program).candidate_ms if len(draws) == 1 else sum(launch_ms)
-    problem = probe.problem
+    context = replace(brief.context, traces=tuple(_with_machine_code(trace, gate.lab) for _, trace in draws))
+    return replace(brief, context=context, launch_ms=launch_ms, total_ms=total_ms)
+
+
+def _bare_brief(trials: Trials, stage: Stage, parent: Candidate) -> Brief:
+    probe, problem = trials.gate.probe, trials.gate.probe.problem
     return Brief(
         stage,
-        replace(trials.context(), traces=tuple(_with_machine_code(trace, gate.lab) for trace in traces)),
+        replace(trials.context(), traces=tuple(trace for _, trace in _first_calls(trials, parent).values())),
         parent.source,
         problem.reference.source if problem.reference else None,
         tuple(draw.call for draw in (*probe.timed, *probe.screens)),
-        launch_ms,
-        total_ms,
-        parent.flops or None,
+        flops=parent.flops or None,
         kernel=problem.name,
-        input_sha256=hashlib.sha256(problem.kernel.source.encode()).hexdigest(),
+        input_sha256=text_digest(problem.kernel.source),
         fenced=is_fenced(problem.kernel.source),
     )
+
+
+def _first_calls(trials: Trials, parent: Candidate) -> dict[str, tuple[Draw, Trace]]:
+    by_entry: dict[str, tuple[Draw, Trace]] = {}
+    for draw, trace in zip(trials.gate.probe.timed, parent.screened.traces, strict=False):
+        by_entry.setdefault(draw.call.entry, (draw, trace))
+    return by_entry
 
 
 def _with_machine_code(trace: Trace, lab: Lab) -> Trace:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from xeforge.facts import Scalar
+from xeforge.facts import Config, Scalar
 
 Status = Literal["improved", "ported", "unchanged", "unverified", "failed"]
 Evidence = Literal["measured", "estimated"]
@@ -45,13 +45,17 @@ class StageReport:
 
 
 @dataclass(frozen=True)
-class Finalist:
-    """A candidate worth timing on the real card. It passed the screen; only a result passed everything."""
+class Snapshot:
+    """A candidate as it is stored. It passed the screen; only a result passed everything."""
 
     source: str
     changes: tuple[Change, ...]
+    speedup: float = 1.0
+    certain: bool = True
     flops: float = 0.0
     is_algebraic: bool = False
+    idle_kernels: tuple[str, ...] = ()
+    plan_configs: dict[str, tuple[Config, ...]] | None = None  # None unless it was generated from a plan
 
 
 @dataclass(frozen=True)
@@ -139,10 +143,27 @@ class Account:
 
 
 @dataclass(frozen=True)
+class Hindsight:
+    """How the choice that was made without the card did on it."""
+
+    lag: float | None  # its time over the confirmed result's; None if the gate refused it there
+
+
+@dataclass(frozen=True)
 class Outcome:
     row: Row
     source: str | None = None  # None when it failed
     stages: tuple[StageReport, ...] = ()
-    finalists: tuple[Finalist, ...] = ()
+    finalists: tuple[Snapshot, ...] = ()  # worth timing on the real card
     is_settled: bool = True  # False where trying again may give more: an outage, a missing package
     account: Account = Account()
+    hindsight: Hindsight | None = None
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return tuple(change for step in self.account.steps for change in step.changes)
+
+    @property
+    def chosen(self) -> Snapshot | None:
+        """The finalist that became the result. None if the input did, or its portable form."""
+        return next((each for each in self.finalists if each.changes == self.changes), None)

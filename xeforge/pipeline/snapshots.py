@@ -1,7 +1,7 @@
 """Candidates as they are stored. One that comes back from a file passes the gate's screen again."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,25 +9,12 @@ from pydantic import TypeAdapter
 
 from xeforge import codegen
 from xeforge.errors import UsageError
-from xeforge.facts import Config
 from xeforge.graph import GRAPH_RULES, Plan
 from xeforge.pipeline.candidates import Candidate, Draft
-from xeforge.pipeline.results import Change
+from xeforge.pipeline.results import Snapshot
 from xeforge.pipeline.trials import Trials
 
 Stored = TypeVar("Stored")
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    source: str
-    changes: tuple[Change, ...]
-    speedup: float
-    certain: bool = True
-    flops: float = 0.0
-    is_algebraic: bool = False
-    idle_kernels: tuple[str, ...] = ()
-    plan_configs: dict[str, tuple[Config, ...]] | None = None  # None unless it was generated from a plan
 
 
 def snapshot(candidate: Candidate) -> Snapshot:

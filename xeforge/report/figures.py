@@ -103,3 +103,8 @@ def counted(count: int, singular: str, plural: str | None = None) -> str:
 def printable(text: object) -> str:
     """Names and messages come from users' files and from models, and must not steer whatever shows them."""
     return "".join(letter if letter.isprintable() else " " for letter in str(text))
+
+
+def busy_share(held_seconds: float, seconds: float, cards: int) -> str:
+    share = held_seconds / seconds / cards
+    return f"Timing and full-size checks held {counted(cards, 'GPU')} for {share:.0%} of the run."

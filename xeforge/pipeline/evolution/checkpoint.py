@@ -6,8 +6,9 @@ from pydantic import TypeAdapter
 
 from xeforge.llm import Usage
 from xeforge.pipeline.evolution.population import Population
+from xeforge.pipeline.results import Snapshot
 from xeforge.pipeline.run_folder import RunFolder
-from xeforge.pipeline.snapshots import Snapshot, read_versioned
+from xeforge.pipeline.snapshots import read_versioned
 
 FORMAT_VERSION = 1
 

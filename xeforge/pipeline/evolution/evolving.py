@@ -11,30 +11,20 @@ from xeforge.pipeline.candidates import Candidate, ranked
 from xeforge.pipeline.evolution.checkpoint import FORMAT_VERSION, Checkpoint, State
 from xeforge.pipeline.evolution.kernels import Kernels
 from xeforge.pipeline.evolution.population import Population
-from xeforge.pipeline.evolution.search import Landscape, generations
+from xeforge.pipeline.evolution.search import generations
 from xeforge.pipeline.evolution.settings import EVOLVE
 from xeforge.pipeline.finishing import Finish, finish
 from xeforge.pipeline.opening import Opening
 from xeforge.pipeline.refining import Refiner
+from xeforge.pipeline.results import Snapshot
 from xeforge.pipeline.run import Run
 from xeforge.pipeline.run_folder import RunFolder
-from xeforge.pipeline.snapshots import Snapshot, revived, snapshot
+from xeforge.pipeline.snapshots import revived, snapshot
 from xeforge.pipeline.trials import Trials
 from xeforge.problem import Problem
 
+ISLANDS = 2
 _CHALLENGERS = 2
-
-
-@dataclass(frozen=True)
-class Method:
-    """The benchmark compares others with this one."""
-
-    islands: int = 2
-    search: Callable[[Population[Snapshot], Landscape[Snapshot], int], Iterator[None]] = generations
-    clock: Callable[[], float] = time.monotonic
-
-
-EVOLUTION = Method()
 
 
 @dataclass(frozen=True)
@@ -58,7 +48,7 @@ def evolve(
     beam: list[Candidate],
     refiner: Refiner | None,
     checkpoint: Checkpoint,
-    method: Method = EVOLUTION,
+    clock: Callable[[], float] = time.monotonic,
 ) -> Evolved:
     trials, chosen, state = opening.trials, run.settings.search, checkpoint.state
     assert chosen
@@ -68,7 +58,7 @@ def evolve(
     staged = finish(trials, list(dict.fromkeys(beam)), time_peers=False)
     kernels = Kernels(opening, run.stages, refiner, snapshot(staged.winner))
     founders = [kernels.member(each) for each in _founders(trials, staged.winner)]
-    population = _resumed(state, kernels, refiner) if state else Population.founded(founders, method.islands)
+    population = _resumed(state, kernels, refiner) if state else Population.founded(founders, ISLANDS)
     population.admit(0, founders[0])  # after a pause, the stages may have found another
 
     def store(seconds: float) -> None:
@@ -78,9 +68,9 @@ def evolve(
             State(FORMAT_VERSION, checkpoint.key, population, records, seconds, kernels.questions, *asked)
         )
 
-    began = method.clock() - (state.seconds if state else 0.0)
-    for _ in itertools.chain([None], method.search(population, kernels, chosen.seed)):
-        store(spent := method.clock() - began)
+    began = clock() - (state.seconds if state else 0.0)
+    for _ in itertools.chain([None], generations(population, kernels, chosen.seed)):
+        store(spent := clock() - began)
         if spent >= chosen.seconds:
             break
 
@@ -109,15 +99,20 @@ def _founders(trials: Trials, winner: Candidate) -> list[Candidate]:
     ]
 
 
-def _final(trials: Trials, kernels: Kernels, staged: Finish, time_peers: bool) -> Finish:
+def challengers(trials: Trials, kernels: Kernels, incumbent: Candidate) -> Iterator[Candidate]:
     """The best of many short races is partly luck, so it must beat the staged result in a long one."""
-    incumbent = staged.winner
     for challenger in filter(None, map(kernels.candidate, reversed(kernels.records[1:][-_CHALLENGERS:]))):
         with trials.noting(EVOLVE, "challenge"):
             if trials.is_measured:
-                duel(
-                    trials.gate, incumbent.screened.program, challenger.screened.program, "final"
-                ).require_win()
+                programs = (incumbent.screened.program, challenger.screened.program)
+                duel(trials.gate, *programs, "final").require_win()
+            yield challenger
+
+
+def _final(trials: Trials, kernels: Kernels, staged: Finish, time_peers: bool) -> Finish:
+    incumbent = staged.winner
+    for challenger in challengers(trials, kernels, incumbent):
+        with trials.noting(EVOLVE, "challenge"):
             finished = finish(trials, [_kept(trials, challenger), incumbent], time_peers)
             if finished.winner is challenger:
                 return finished

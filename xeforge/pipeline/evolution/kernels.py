@@ -11,13 +11,14 @@ from xeforge.llm import Brief
 from xeforge.pipeline.candidates import Candidate, Draft
 from xeforge.pipeline.evolution import briefs
 from xeforge.pipeline.evolution.directive import Directive, directive_of
-from xeforge.pipeline.evolution.mutations import Mutations
+from xeforge.pipeline.evolution.mutations import SET_CONFIG, Mutations
 from xeforge.pipeline.evolution.population import Failure, Member
 from xeforge.pipeline.evolution.search import Offspring, Step
 from xeforge.pipeline.evolution.settings import EVOLVE
 from xeforge.pipeline.opening import Opening
 from xeforge.pipeline.refining import PLAIN_GAIN, Refiner, brief_for, vetted
-from xeforge.pipeline.snapshots import Snapshot, revived, snapshot
+from xeforge.pipeline.results import Snapshot
+from xeforge.pipeline.snapshots import revived, snapshot
 from xeforge.source.fingerprint import fingerprint
 
 # Each operator's weight when exploiting, and when exploring.
@@ -27,6 +28,7 @@ _BY_MODEL = {"diff": (4, 1), "rewrite": (1, 5), "crossover": (2, 1)}
 _REPAIRS = 1
 _MOST_SHRUGS = 8  # answers in a row that propose nothing; then the model is not asked again
 _MEASURED_GAIN = 1.01
+_LEAP = 1.1
 
 Kernel = Member[Snapshot]
 
@@ -35,7 +37,7 @@ class Kernels:
     def __init__(
         self, opening: Opening, stages: Sequence[Stage], refiner: Refiner | None, best: Snapshot
     ) -> None:
-        self.records = [best]  # each beat the one before, and passed the whole battery
+        self.records = [best]  # each beat the one before
         self.questions = 0  # put to the model
         self._trials, self._generated = opening.trials, opening.generated
         self._stages, self._refiner = stages, refiner
@@ -43,6 +45,7 @@ class Kernels:
         self._live: dict[str, Candidate | None] = {}
         self._last_asked: Step[Snapshot] | None = None
         self._shrugs = 0
+        self._verified_speedup = best.speedup
         self._observed = functools.cache(functools.partial(brief_for, opening.trials, briefs.STAGE))
 
     def operators(self, exploring: bool) -> Mapping[str, float]:
@@ -98,8 +101,9 @@ class Kernels:
             screened = gate.screen(gate.program(trials.source_of(draft)))
             self._check_directive(Candidate(draft, screened, 1.0), parent)
             candidate = trials.assess(draft, screened, parent)
-            if self._is_record(candidate):
+            if self._is_record(candidate) and not self._may_wait(candidate):
                 gate.verify(screened)
+                self._verified_speedup = candidate.speedup
             return self._admitted(candidate)
         refusal = trials.refusals[EVOLVE][-1]
         return Failure(refusal.kind, refusal.reason)
@@ -166,6 +170,11 @@ class Kernels:
             return gain > _MEASURED_GAIN
         # An estimate would not notice that the stages' tuning had been left behind.
         return gain > PLAIN_GAIN and candidate.draft.changes[: len(staged)] == staged
+
+    def _may_wait(self, record: Candidate) -> bool:
+        """The battery costs as much as many candidates, so a config's small gain meets it in the finish."""
+        is_config = record.draft.changes[-1].rule == SET_CONFIG
+        return is_config and record.speedup < _LEAP * self._verified_speedup
 
     def _directive(self, candidate: Candidate) -> Directive:
         trials = self._trials

@@ -20,7 +20,7 @@ from xeforge.pipeline.trials import Trials
 from xeforge.pipeline.tuning import configured, tunables_of
 from xeforge.proposal import Proposal, Tunable
 
-_SET_CONFIG = "set_config"
+SET_CONFIG = "set_config"
 
 
 class Mutations:
@@ -89,7 +89,7 @@ class Mutations:
         earlier = [
             each
             for each in parent.draft.changes
-            if not (each.rule == _SET_CONFIG and each.reason.startswith(opening))
+            if not (each.rule == SET_CONFIG and each.reason.startswith(opening))
         ]
-        change = Change(EVOLVE, _SET_CONFIG, f"{opening}{describe_config(config)}.")
+        change = Change(EVOLVE, SET_CONFIG, f"{opening}{describe_config(config)}.")
         return replace(configured(self._trials, parent, {kernel: [config]}), changes=(*earlier, change))
