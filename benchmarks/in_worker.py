@@ -1,8 +1,8 @@
 """What suite.py runs in a worker."""
 
+import functools
 import time
-
-import torch
+from unittest import mock
 
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.subject import Subject
@@ -12,26 +12,32 @@ from xeforge.runtime.messages import Draw, Program, Race, RaceTimes
 
 def race_with_cudnn_search(backend: Backend, request: Race) -> RaceTimes:
     """For every contender, since cuDNN's choices are cached by shape, whoever made them."""
+    import torch._inductor.kernel.conv
+    from torch._inductor.select_algorithm import extern_kernels
+
+    @functools.wraps(torch.convolution)
+    def convolve_alone(*args, **kwargs):
+        """A compiled peer's first call searches too, and others' work would mislead that."""
+        with backend.lock.alone():
+            return torch.convolution(*args, **kwargs)
+
     torch.backends.cudnn.benchmark = True
-    return race(backend, request)
+    with mock.patch.object(extern_kernels, "convolution", convolve_alone):
+        return race(backend, request)
 
 
 def footprint(backend: Backend, request: tuple[Program, Draw]) -> tuple[float, int]:
     """Seconds for the first call, and the peak bytes of a later one with its weights and arguments."""
     program, draw = request
-    with backend.lock.held(large=True):
-        backend.release_memory()
+    with backend.lock.held(large=False):
         before = backend.api.memory_allocated()
         subject = Subject(backend, program, draw.call, backend.device)
         subject.set_weights(draw)
         subject.set_arguments(draw)
-        began = time.perf_counter()
+        began = time.perf_counter() - backend.lock.waited_seconds
         subject()
         backend.api.synchronize()
-        seconds = time.perf_counter() - began
+        seconds = time.perf_counter() - backend.lock.waited_seconds - began
         backend.api.reset_peak_memory_stats()
         subject()
-        peak = backend.api.max_memory_allocated() - before
-        del subject
-        backend.release_memory()
-    return seconds, peak
+        return seconds, backend.api.max_memory_allocated() - before

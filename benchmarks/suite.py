@@ -1,31 +1,28 @@
 """Times a run's results beside their inputs and PyTorch, all in one race for each kernel.
 
-python benchmarks/suite.py RUN_FOLDER OUT.csv [--no-reference RUN_FOLDER] [--jobs N]
+python -m benchmarks.suite RUN_FOLDER OUT.csv [--no-reference RUN_FOLDER] [--only NUMBER...] [--jobs N]
 """
 
 import argparse
-import contextlib
-import csv
-import itertools
 import json
 import statistics
-import threading
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from xeforge.errors import XeforgeError
-from xeforge.gate import probe
-from xeforge.pipeline.run import Run, open_run
+from benchmarks.harness import read_table, tabulate
+from xeforge.gate.original import draw_for
+from xeforge.gate.questions import WEIGHTS
+from xeforge.pipeline.run import open_run
 from xeforge.pipeline.settings import Settings
-from xeforge.problem import Input, discover, load_module, load_problem
-from xeforge.runtime.lab import Lab
-from xeforge.runtime.messages import Contender, Draw, Program, Race, RaceTimes
+from xeforge.problem import Input, discover, load_module, load_problem, pairings
+from xeforge.runtime.lab import DRY_RUN, Lab
+from xeforge.runtime.messages import Contender, Draw, DryRun, Program, Race, RaceTimes
 from xeforge.runtime.worker import Task
 
 HERE = Path(__file__).parent
-ROUNDS = 100
+ROUNDS = 40
 MAX_AUTOTUNE = ("max_autotune", "coordinate_descent_tuning")
 SETUPS = {
     "eager": None,
@@ -57,11 +54,6 @@ FOOTPRINT: Task[tuple[Program, Draw], tuple[float, int]] = Task(
 )
 
 
-def by_kernel(path: Path) -> dict[str, dict[str, str]]:
-    with path.open(newline="") as file:
-        return {row["kernel"]: row for row in csv.DictReader(file)}
-
-
 def stored_row(folder: Path, name: str) -> dict[str, Any]:
     """From the records, since the CSV of a folder that was filled in shards holds only the last."""
     return json.loads((folder / "records" / f"{name}.json").read_text())["outcome"]["row"]
@@ -75,25 +67,38 @@ def peer(reference: Program, setup: str, family: str) -> Contender:
     return Contender(reference, SETUPS[setup])
 
 
-def measure(item: Input, lab: Lab, folders: dict[str, Path]) -> dict[str, object]:
-    probed = probe(load_problem(item), lab, "keep")
-    reference = probed.oracle.reference
-    assert reference
-    known = by_kernel(HERE / "fastest_pytorch.csv")[item.name]
-    peers = {name: peer(reference, name, known["family"]) for name in ("eager", "compile", known["setup"])}
-    contenders = {"original": Contender(probed.oracle.original), **peers}
-    for name, folder in folders.items():
-        contenders[name] = Contender(Program(load_module(folder / "kernels" / f"{item.name}.py")))
-    (first_call, ported_bytes), (_, original_bytes) = (
-        lab.runner.call(FOOTPRINT, (contenders[name].program, probed.timed[0]))
-        for name in ("ported", "original")
+def programs(item: Input, lab: Lab) -> tuple[Program, Program, Draw]:
+    """The input, its reference and the benchmark's draw. The port has checked that they agree."""
+    problem = load_problem(item)
+    call = next(call for call in problem.calls if call.timed)
+    original = Program(problem.kernel, any_vendor=True, is_input=True)
+    reference = Program(problem.reference, any_vendor=True)
+    draw = draw_for(lab, original, call, builds_inputs=False)
+    ours, theirs = (
+        {weight.key: weight.shape for weight in weights}
+        for weights in (draw.weights, lab.judge.call(WEIGHTS, (reference, call)))
     )
-    lab.runner.stop()  # cuDNN would keep the algorithms that it chose without its search
-    times = lab.runner.call(RACE, Race(tuple(contenders.values()), probed.timed[0], ROUNDS), patience=4)
+    return original, replace(reference, pairs=next(pairings(ours, theirs))), draw
+
+
+def measure(item: Input, lab: Lab, folders: dict[str, Path]) -> Iterator[dict[str, object]]:
+    original, reference, draw = programs(item, lab)
+    (known,) = (row for row in read_table(HERE / "fastest_pytorch.csv") if row["kernel"] == item.name)
+    peers = {name: peer(reference, name, known["family"]) for name in ("eager", "compile", known["setup"])}
+    own = {name: Program(load_module(path / "kernels" / f"{item.name}.py")) for name, path in folders.items()}
+    own["original"] = original
+    # In the other worker, whose compiler cache is its own, and where cuDNN does not search.
+    (first_call, ported_bytes), (_, original_bytes) = (
+        lab.judge.call(FOOTPRINT, (own[name], draw)) for name in ("ported", "original")
+    )
+    for program in own.values():  # or the race would compile while it holds the card's memory
+        lab.runner.call(DRY_RUN, DryRun(program, draw, build=True))
+    contenders = {name: Contender(program) for name, program in own.items()} | peers
+    times = lab.runner.call(RACE, Race(tuple(contenders.values()), draw, ROUNDS), patience=4)
     ms = dict(zip(contenders, map(statistics.median, times.samples), strict=True))
     best = min(peers, key=ms.__getitem__)
     row = stored_row(folders["ported"], item.name)
-    return {
+    yield {
         "kernel": item.name,
         **{f"{name}_status": stored_row(folder, item.name)["status"] for name, folder in folders.items()},
         **{f"{name}_ms": f"{ms[name]:.5g}" for name in ("original", *folders, "eager", "compile")},
@@ -109,7 +114,7 @@ def measure(item: Input, lab: Lab, folders: dict[str, Path]) -> dict[str, object
 
 
 def summarise(path: Path) -> None:
-    rows = list(by_kernel(path).values())
+    rows = read_table(path)
     plain = [row for row in rows if row["algebraic"] != "true"]
     for title, chosen, peer, ours in (
         ("over the input", rows, "original_ms", "ported_ms"),
@@ -144,36 +149,27 @@ def main() -> None:
     parser.add_argument("ported", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--no-reference", type=Path)
-    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--only", nargs="+", help="the kernels' numbers")
+    parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     folders = {name: path for name in ("ported", "no_reference") if (path := getattr(options, name))}
-    suite = discover([HERE.parent / "kernels_in"])
-    inputs = [item for item in suite if (options.ported / "kernels" / f"{item.name}.py").exists()]
-    labs: dict[int, Lab] = {}
-    numbers = itertools.count()
-    rows: dict[str, dict[str, object] | None] = dict.fromkeys(item.name for item in inputs)
-
-    def job(item: Input, run: Run) -> dict[str, object]:
-        thread = threading.get_ident()
-        lab = labs[thread] = labs.get(thread) or run.lab(next(numbers))
-        lab.start()
-        return measure(item, lab, folders)
-
-    with open_run(Settings(device="auto")) as run, contextlib.ExitStack() as stack:
+    inputs = [
+        item
+        for item in discover([HERE.parent / "kernels_in"])
+        if (options.ported / "kernels" / f"{item.name}.py").exists()
+        and (not options.only or item.name.partition("_")[0] in options.only)
+    ]
+    with open_run(Settings(device="auto")) as run:
         print(run.target.machine)
-        pool = stack.enter_context(ThreadPoolExecutor(options.jobs))
-        stack.callback(lambda: [lab.interrupt() for lab in labs.values()])
-        jobs = {pool.submit(job, item, run): item.name for item in inputs}
-        for done in as_completed(jobs):
-            try:
-                row = rows[jobs[done]] = done.result()
-            except XeforgeError as error:
-                print(f"{jobs[done]} was not timed: {error}", flush=True)
-                continue
-            with options.out.open("w", newline="") as file:
-                writer = csv.DictWriter(file, list(row), lineterminator="\n")
-                writer.writeheader()
-                writer.writerows(filter(None, rows.values()))
+        jobs = options.jobs or run.site.default_jobs(run.target)
+        tabulate(
+            options.out,
+            inputs,
+            lambda item, lab: measure(item, lab, folders),
+            run,
+            jobs,
+            lambda item: item.name,
+        )
     summarise(options.out)
 
 
