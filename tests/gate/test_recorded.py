@@ -237,6 +237,25 @@ every_second(torch.randn(5).cuda(), torch.tensor([0, 4, 2]).cuda())
     gate.judge_timed(draw, times.outputs[0].results)
 
 
+def test_a_call_that_updates_its_argument_can_be_made_again(probed, lab):
+    script = """
+class Reverse(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.mark_dirty(x)
+        ctx.save_for_backward(index := torch.arange(len(x), device="cuda").flip(0))
+        gather(x.clone(), index, out=x)
+        return x
+
+    backward = staticmethod(lambda ctx, dy: dy[ctx.saved_tensors[0]])
+
+Reverse.apply(torch.randn(3).cuda())
+"""
+    found = probed(GATHER + script)
+    times = lab.runner.call(RACE, Race((Contender(found.oracle.original),), found.timed[0], 2, watch=0))
+    assert "the gradient of argument 0" in [each.name for each in times.outputs[-1].results]
+
+
 def test_a_launch_through_a_warmed_up_kernel_is_recorded(probed):
     launch = "gather_kernel[(triton.cdiv(len(index), block),)]"
     warm = "gather_kernel.warmup(table, index, out, table.stride(0), len(index), block, grid=(1,))"

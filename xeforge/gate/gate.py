@@ -50,6 +50,7 @@ class Gate:
         self._battery = (RecordedBattery if self._is_recorded else Battery)(probe, lab)
         self._forms = {probe.problem.kernel.source}
         self._passed: dict[str, dict[str, None]] = defaultdict(dict)
+        self._caveats: dict[str, dict[str, None]] = defaultdict(dict)
         draws = probe.timed if self._is_recorded else probe.timed[:1]
         self.original_traces = tuple(map(self._trace_of_original, draws))
         self.original_trace = self.original_traces[0]
@@ -66,6 +67,14 @@ class Gate:
 
     def cases_passed(self, program: Program) -> tuple[str, ...]:
         return tuple(self._passed[program.module.source])
+
+    def caveats(self, program: Program) -> tuple[str, ...]:
+        """What stayed unchecked in a verified program, beyond what the probe's notes say."""
+        return tuple(self._caveats[program.module.source])
+
+    def is_input(self, program: Program) -> bool:
+        """Whether it is the input, as it came or in its portable form."""
+        return program.module.source in self._forms
 
     def screen(self, program: Program, needs_kernel: bool = True) -> Screened:
         check_text(program.module.source, *self._forms)
@@ -114,7 +123,7 @@ class Gate:
             if len(later) > 1 and structure.keeps_state(trace, later[0]):
                 for calls in self._battery.for_caches:
                     self._run(program, calls)
-            if not is_small(sequence[0].draw.call) and self.lab.target.present:
+            if self._is_full_size(sequence[0].draw):
                 self._check_configs(program, [sequence[0].draw], [trace])
         for draw, trace in lasts.values() if self._is_recorded else [(screens[-1], small[-1])]:
             sweep = (Case(draw, "sweep"),)
@@ -163,6 +172,8 @@ class Gate:
 
     def _check_configs(self, program: Program, draws: Sequence[Draw], traces: Sequence[Trace]) -> None:
         """Each autotune config alone. A recorded input's own may be as wrong as it is in the input."""
+        if self._is_recorded and self.is_input(program) and self._keeps_kernels(program):
+            return
         for draw, trace in zip(draws, traces, strict=True):
             for case in (Case(draw, config) for config in range(1, _config_count(trace))):
                 try:
@@ -272,6 +283,16 @@ class Gate:
             raise reject(
                 "structure", "unreached", f"{branch} runs at the benchmark size, but in no case checked here"
             )
+
+    def _is_full_size(self, draw: Draw) -> bool:
+        """Of a driver's many calls and their redrawn versions, only those that are timed count."""
+        if not self.lab.target.present or is_small(draw.call):
+            return False
+        timed = [replace(each.call, timed=False) for each in self.probe.timed]
+        return not self._is_recorded or (draw.values in ("recorded", "normal") and draw.call in timed)
+
+    def _keeps_kernels(self, program: Program) -> bool:
+        return not reach.changed_kernels(program.module.source, [self.probe.oracle.original.module.source])
 
     def _is_original(self, program: Program) -> bool:
         return program.module.source == self.probe.problem.kernel.source

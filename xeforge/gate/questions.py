@@ -81,7 +81,7 @@ WEIGHTS: Task[tuple[Program, Call], tuple[Weight, ...]] = Task(
     f"{_JUDGE}.inspection:weights", tuple[Weight, ...]
 )
 DRIVE: Task[Drive, Recording] = Task("xeforge.runtime.inside.calls.driving:drive", Recording)
-REHEARSE: Task[tuple[Program, Draw], Rehearsal] = Task("xeforge.runtime.inside.running:rehearse", Rehearsal)
+REHEARSE: Task[tuple[Program, Draw], Rehearsal] = Task(f"{_JUDGE}.rulings:rehearse", Rehearsal)
 VET: Task[tuple[Oracle, tuple[Case, ...]], Vetting] = Task(f"{_JUDGE}.rulings:vet", Vetting)
 RULE: Task[Submission, Ruling] = Task(f"{_JUDGE}.rulings:rule", Ruling)
 VARIES: Task[tuple[Oracle, tuple[Draw, ...]], bool] = Task(f"{_JUDGE}.rulings:varies", bool)

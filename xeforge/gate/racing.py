@@ -80,7 +80,9 @@ def _race(
     draw = cases.fresh(draw)
     # Weights that drift from call to call leave no oracle for a later one. Nor does a race zero its memory.
     has_oracle = not gate.probe.plain.mutates_weights and "zeroed memory" not in draw.allowances
-    watch = length == "final" and has_oracle
+    # A recorded input may be wrong under the config that its autotuner picks, which is no fault of the port.
+    is_excused = draw.call.recorded and gate.is_input(contenders[1].program)
+    watch = length == "final" and has_oracle and not is_excused
     race = Race(contenders, draw, _ROUNDS[length], 1 if watch else None)
     began = time.monotonic()
     with as_rejection("speed", draw):

@@ -34,6 +34,15 @@ def require_untouched(source: str, names: Iterable[str], forms: Collection[str])
             raise reject("structure", "unreached", detail, found[name].lineno if name in found else None)
 
 
+def changed_kernels(source: str, forms: Collection[str]) -> set[str]:
+    """The Triton functions that are as in none of the forms."""
+    return {
+        name
+        for name, function in _triton_functions(source).items()
+        if _text(function) not in {_text(_triton_functions(form).get(name)) for form in forms}
+    }
+
+
 def require_tests_kept(source: str, forms: Collection[str]) -> None:
     """A candidate is imported without running them, so nothing would check a change there."""
     if not any(_tests(form) <= _tests(source) for form in forms):

@@ -36,8 +36,8 @@ def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
         raise CannotRunError(
             problem.kernel.path, cause, "Mend that to have it checked.", error.fault.line
         ) from None
-    if recording.faults and lab.target.present:
-        lab.judge.stop()  # an illegal access leaves a GPU context that fails the next call, whichever it is
+    if not recording.is_healthy:
+        lab.judge.stop()
     plan = _Plan(lab, oracle)
     plan.add_all(recording.calls)
     faults = list(dict.fromkeys([*plan.rehearser.faults, *recording.faults]))

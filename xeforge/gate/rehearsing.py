@@ -1,7 +1,8 @@
 """A recorded call at work in the judge: what it costs, what it needs, and at which other sizes it runs."""
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from xeforge.gate.original import vet
@@ -74,6 +75,7 @@ class Rehearser:
     def __init__(self, lab: Lab, oracle: Oracle) -> None:
         self._lab, self._oracle = lab, oracle
         self.faults: list[str] = []
+        self._rehearsed_once = functools.cache(self.rehearsed)
 
     def rehearsed(self, call: Call, is_recorded_size: bool = True) -> Rehearsed | None:
         """From a few programs of each launch."""
@@ -112,7 +114,9 @@ class Rehearser:
                     return Settled(rehearsed, draw, vetting)
                 found = found or (None if vetting.fault else Settled(rehearsed, draw, vetting))
                 fault = vetting.fault or fault
-                if fault and fault.kind in ("timeout", "crash", "memory"):
+                # On a GPU, it may be only the wider types that are too much for the compiler or the card.
+                is_last_hope = "own types" in allowances or not self._lab.target.present
+                if fault and fault.kind in ("timeout", "crash", "memory") and is_last_hope:
                     break
             if found or not vetting.is_undefined:
                 break
@@ -148,30 +152,41 @@ class Rehearser:
 
     def ragged(self, light: Settled) -> Settled | None:
         """Sizes that are no multiples of a tile, and larger than one. Tests often have neither."""
-        best = light
-        lengths = [size for shape in _shapes(light.rehearsed.call, as_recorded=True) for size in shape[::-1]]
+        # Vetting takes a build or a run in wider types, so at first only the end result is vetted.
+        hoped = self._stretched(light.rehearsed, lambda rehearsed: True)
+        if hoped is light.rehearsed:
+            return None
+        settled = functools.cache(functools.partial(self._settled_as, light))
+        if not settled(hoped.call):
+            hoped = self._stretched(light.rehearsed, lambda rehearsed: settled(rehearsed.call) is not None)
+        found = None if hoped is light.rehearsed else settled(hoped.call)
+        return found and Settled(hoped, *found)
+
+    def _settled_as(self, like: Settled, call: Call) -> tuple[Draw, Vetting] | None:
+        draw = replace(like.draw, call=call, seed=1)
+        vetting = vet(self._lab, self._oracle, Case(draw))
+        return (draw, vetting) if behaves_as(vetting, like.vetting) else None
+
+    def _stretched(self, start: Rehearsed, suits: Callable[[Rehearsed], bool]) -> Rehearsed:
+        best = start
+        lengths = [size for shape in _shapes(start.call, as_recorded=True) for size in shape[::-1]]
         for place, size in enumerate([each for each in dict.fromkeys(lengths) if each > 1][:_MOST_RAGGED]):
-            now = _sizes(best.draw.call).get(size, size)
+            now = _sizes(best.call).get(size, size)
             for new in (now + 3 + 2 * place,) if now >= 128 else (131 + 2 * place, now + 3):
-                other = self._resized(best.rehearsed, {size: new})
-                if other and other.work <= 1.5 * LIGHT_WORK:
-                    draw = replace(best.draw, call=other.call, seed=1)
-                    vetting = vet(self._lab, self._oracle, Case(draw))
-                    if behaves_as(vetting, light.vetting):
-                        best = Settled(other, draw, vetting)
-                        break
-                elif other is None:
+                other = self._resized(best, {size: new})
+                if other is None:
                     break
-        return None if best is light else best
+                if other.work <= 1.5 * LIGHT_WORK and suits(other):
+                    best = other
+                    break
+        return best
 
     def _resized(self, start: Rehearsed, sizes: dict[int, int]) -> Rehearsed | None:
         """An integer that equals a length may be that length, or may not."""
         recorded = start.call.recorded
         assert recorded
         for with_numbers in (recorded.with_numbers,) if recorded.sizes else (True, False):
-            other = self.rehearsed(_with_sizes(start.call, sizes, with_numbers), is_recorded_size=False)
-            if other and other.strays > start.strays and self._lab.target.present:
-                self._lab.judge.stop()  # on a GPU, the writes may have reached results that it keeps
+            other = self._rehearsed_once(_with_sizes(start.call, sizes, with_numbers), is_recorded_size=False)
             if other and other.kernels == start.kernels and other.strays <= start.strays:
                 return other if other.seen.effort.writers >= start.seen.effort.writers else None
         return None

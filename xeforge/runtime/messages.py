@@ -176,7 +176,8 @@ class Drive:
 class Recording:
     calls: tuple[Call, ...]
     faults: tuple[str, ...]  # why a script, or one of its calls, did not get to its end
-    doubts: tuple[str, ...] = ()  # checks of the scripts' own that the original failed
+    doubts: tuple[str, ...]  # checks of the scripts' own that the original failed
+    is_healthy: bool  # an illegal access leaves a GPU context that fails every later call
 
 
 @dataclass(frozen=True)

@@ -71,12 +71,19 @@ def expect(backend: Backend, oracle: Oracle, draw: Draw, thorough: bool = False)
     return _cache[key]
 
 
+def forget_if_overwritten(backend: Backend, seen: Observation) -> None:
+    """On a GPU, a stray write may have reached the results that are kept here."""
+    if backend.on_gpu and any(each.offence == "writes_out_of_bounds" for each in seen.sightings):
+        _cache.clear()
+
+
 def _cached_elements() -> int:
     return sum(held.numel() for each in _cache.values() for held in each.original.results.values())
 
 
 def _expect(backend: Backend, oracle: Oracle, draw: Draw) -> Expectation:
     truths, seen = truth_and_original(backend, oracle, draw)
+    forget_if_overwritten(backend, seen)
     results = {}
     for name, truth in truths.items():
         original, places = seen.results[name], None

@@ -7,17 +7,16 @@ from dataclasses import replace
 
 import torch
 
-from xeforge.gate.judge.expecting import Expectation, Expected, expect
+from xeforge.gate.judge.expecting import Expectation, Expected, expect, forget_if_overwritten
 from xeforge.gate.judge.measuring import error, holds_poison, is_written, magnitude, position
 from xeforge.gate.judge.oracles import UndefinedError, canonical
 from xeforge.gate.questions import Oracle, Ruling, Submission, Vetting
 from xeforge.gate.verdict import RejectedError, reject
-from xeforge.problem import is_small
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.draws import name_of
-from xeforge.runtime.inside.running import observe
+from xeforge.runtime.inside.running import observe, turn_on_card
 from xeforge.runtime.inside.storage import read
-from xeforge.runtime.messages import Case, Draw, Stored
+from xeforge.runtime.messages import Case, Draw, Program, Rehearsal, Stored
 
 # Rounding can tip an integer that is computed from floats, such as an index or a quantised value.
 _TIPPED_SHARE = 0.02
@@ -25,34 +24,36 @@ _SAME_WORK = 0.99  # two samples that share so much of what they write ran the s
 _ORDINARY_VALUES = ("normal", "uniform")
 
 
+def rehearse(backend: Backend, request: tuple[Program, Draw]) -> Rehearsal:
+    """What the call does and costs. Its results are not looked at."""
+    program, draw = request
+    with turn_on_card(backend, draw.call):
+        return _rehearse(backend, program, draw)
+
+
 def vet(backend: Backend, request: tuple[Oracle, tuple[Case, ...]]) -> Vetting:
     oracle, cases = request
-    with backend.lock.held(large=not is_small(cases[0].draw.call)):
+    with turn_on_card(backend, cases[0].draw.call):
         try:
-            vetting = _vet(backend, oracle, cases)
+            return _vet(backend, oracle, cases)
         except UndefinedError as undefined:
             fault = reject("numerics", "undefined", str(undefined), case=cases[0])
-            vetting = Vetting(fault.rejection, is_undefined=True)
-        backend.release_memory()
-    return vetting
+            return Vetting(fault.rejection, is_undefined=True)
 
 
 def rule(backend: Backend, submission: Submission) -> Ruling:
     results = {stored.name: read(submission.folder, stored) for stored in submission.results}
-    with backend.lock.held(large=not is_small(submission.draw.call)):
+    with turn_on_card(backend, submission.draw.call):
         try:
-            worst = _rule(backend, submission, results)
-            ruling = Ruling(error=worst or 0.0, is_conclusive=worst is not None)
+            return _rule(backend, submission, results)
         except RejectedError as rejected:
-            ruling = Ruling(rejected.rejection)
-        backend.release_memory()
-    return ruling
+            return Ruling(rejected.rejection)
 
 
 def varies(backend: Backend, request: tuple[Oracle, tuple[Draw, ...]]) -> bool:
     """Whether any result differs between draws that have the same weights."""
     oracle, draws = request
-    with backend.lock.held(large=not is_small(draws[0].call)):
+    with turn_on_card(backend, draws[0].call):
         first = expect(backend, oracle, draws[0]).results
         for draw in draws[1:]:
             try:
@@ -69,6 +70,12 @@ def _differ(first: Expected, second: Expected) -> bool:
         return not torch.equal(first.truth, second.truth)
     scale = magnitude([first.truth])
     return error(second.truth, first.truth, scale)[0].worst > 100 * torch.finfo(first.truth.dtype).eps
+
+
+def _rehearse(backend: Backend, program: Program, draw: Draw) -> Rehearsal:
+    (seen,) = observe(backend, program, [Case(draw)])
+    forget_if_overwritten(backend, seen)
+    return Rehearsal(seen.trace, seen.sightings, seen.effort)
 
 
 def _vet(backend: Backend, oracle: Oracle, cases: tuple[Case, ...]) -> Vetting:
@@ -106,8 +113,7 @@ def _vet(backend: Backend, oracle: Oracle, cases: tuple[Case, ...]) -> Vetting:
     return vetting
 
 
-def _rule(backend: Backend, submission: Submission, results: dict[str, torch.Tensor]) -> float | None:
-    """The worst element's error, or None for a sample that cannot be held against the original's."""
+def _rule(backend: Backend, submission: Submission, results: dict[str, torch.Tensor]) -> Ruling:
     expectation = expect(backend, submission.oracle, submission.draw)
     _check_interface(submission.results, expectation, submission.draw)
     # A returned number, or a tensor that the original keeps on the host, is expected there.
@@ -116,9 +122,10 @@ def _rule(backend: Backend, submission: Submission, results: dict[str, torch.Ten
     ordered = canonical(backend, submission.oracle, on_device)
     if submission.draw.is_patchy:
         if not _overlaps(ordered, expectation):
-            return None
+            return Ruling(is_conclusive=False)
         ordered = _completed(ordered, expectation)
-    return _compare(backend, submission.oracle, submission.draw, ordered, expectation, is_original=False)
+    worst = _compare(backend, submission.oracle, submission.draw, ordered, expectation, is_original=False)
+    return Ruling(error=worst)
 
 
 def _overlaps(results: dict[str, torch.Tensor], expectation: Expectation) -> bool:

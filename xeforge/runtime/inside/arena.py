@@ -5,14 +5,16 @@ import torch
 # All ones is NaN in every floating-point type. The other is huge but finite: maxima ignore NaN.
 POISONS = (0xFF, 0x7B)
 _BAND_BYTES = 4096
-_GAP_BYTES = 4 << 20  # never touched, so it costs only addresses
+_GAP_BYTES = 4 << 20  # on the host it is never touched, so it costs only addresses
+_GAP_BYTES_ON_CARD = 1 << 20
+_MOST_GAPS_ON_CARD = 128
 
 
 class Arena:
     def __init__(self, poison: int, spaced: bool = False) -> None:
         """Spaced tensors lie so far apart that a stray access does not land in another by chance."""
         self.poison = poison
-        self._gap = _GAP_BYTES if spaced else 0
+        self._spaced = spaced
         self._blocks: dict[int, tuple[str, torch.Tensor, int]] = {}
 
     def house(self, tensor: torch.Tensor, name: str, keep_values: bool = True) -> torch.Tensor:
@@ -56,12 +58,18 @@ class Arena:
             shift + 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, strides, strict=True))
         )
         size = 2 * _BAND_BYTES + span * width
-        block = torch.empty(size + self._gap, dtype=torch.uint8, device=tensor.device)[:size].fill_(
-            self.poison
-        )
+        block = self._poisoned(size, tensor.device)
         self._blocks[block.data_ptr()] = name, block, span * width
         storage, offset = block.untyped_storage(), _BAND_BYTES // width
         if tensor.is_cpu:  # code that asks for the storage's size must not count the bands
             storage, offset = storage[_BAND_BYTES : _BAND_BYTES + span * width], 0
         housed = tensor.new_empty(0).set_(storage, offset + shift, tensor.shape, strides)
         return housed.copy_(tensor) if keep_values else housed
+
+    def _poisoned(self, size: int, device: torch.device) -> torch.Tensor:
+        if device.type == "cpu":
+            block = torch.empty(size + _GAP_BYTES * self._spaced, dtype=torch.uint8, device=device)
+            return block[:size].fill_(self.poison)
+        # Nothing stops a stray read there, so it must find the same bytes in every process.
+        gap = _GAP_BYTES_ON_CARD if self._spaced and len(self._blocks) < _MOST_GAPS_ON_CARD else 0
+        return torch.empty(size + gap, dtype=torch.uint8, device=device).fill_(self.poison)[:size]

@@ -1,9 +1,11 @@
 """Random arguments and weights, the same in every process for the same seed."""
 
 import math
+import random
 import zlib
 from collections.abc import Callable
 
+import numpy as np
 import torch
 
 from xeforge.problem.records import TensorSpec
@@ -17,6 +19,12 @@ def dtype_named(name: str) -> torch.dtype:
 
 def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def seed_everything(seed: int) -> None:
+    """For code that draws numbers of its own, such as a dropout's seed."""
+    for start in (torch.manual_seed, random.seed, np.random.seed):
+        start(seed % 2**32)
 
 
 def draw_argument(

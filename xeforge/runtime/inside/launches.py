@@ -94,7 +94,7 @@ def intercept(handle: Callable[[Intercepted], Any], choice: Choice, compiler: st
                     lambda grid, warmup: run(kernel, *args, grid=grid, warmup=warmup, **passed),
                 )
             )
-            return _WarmedUp(kernel, kwargs, _BUILT_WITHOUT_GPU) if built is None else built
+            return _WarmedUp(kernel, kwargs, _BUILT_WITHOUT_GPU if built is None else built)
 
         return launch
 

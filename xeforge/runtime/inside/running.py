@@ -1,19 +1,20 @@
 """Runs cases on poisoned, guarded memory, and reports everything that the code did."""
 
-import random
+import contextlib
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 
-from xeforge.facts import Build, Trace
-from xeforge.problem import is_small
+from xeforge.facts import Build, Trace, item_bytes
+from xeforge.problem import Call, TensorSpec, is_small
 from xeforge.runtime.inside.arena import POISONS, Arena
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.calls.replay import subject_for
+from xeforge.runtime.inside.draws import seed_everything
 from xeforge.runtime.inside.faults import explain
 from xeforge.runtime.inside.integrity import unpatched
 from xeforge.runtime.inside.interpreting import Portion, Watcher, extents_of
@@ -22,9 +23,10 @@ from xeforge.runtime.inside.loading import load
 from xeforge.runtime.inside.recording import Recorder
 from xeforge.runtime.inside.storage import Shelf, as_bytes, named_outputs
 from xeforge.runtime.inside.subject import Subject
-from xeforge.runtime.messages import Case, Draw, Effort, Offence, Outcome, Program, Rehearsal, Run, Sighting
+from xeforge.runtime.messages import Case, Draw, Effort, Offence, Outcome, Program, Run, Sighting
 
 _ACCESSES_IN_SAMPLE = 1500  # for each launch; a persistent kernel does everything in a few programs
+_CALLS_IN_CARD = 128  # checking a call takes over ten times its arguments' memory, and several jobs do it
 
 
 @dataclass(frozen=True)
@@ -39,22 +41,32 @@ def run(backend: Backend, request: Run) -> tuple[Outcome, ...]:
     shelf = Shelf(backend.setup.scratch)
     with unpatched(backend):
         load(backend, request.program, backend.device)
-        with backend.lock.held(large=not is_small(request.cases[0].draw.call)):
+        with turn_on_card(backend, request.cases[0].draw.call):
             outcomes = tuple(
                 Outcome(shelf.put(seen.results), seen.trace, seen.sightings)
                 for seen in observe(backend, request.program, request.cases, request.skip_launches)
             )
-            backend.release_memory()
     shelf.write()
     return outcomes
 
 
-def rehearse(backend: Backend, request: tuple[Program, Draw]) -> Rehearsal:
-    """What the call does and costs. Its results are not looked at."""
-    program, draw = request
-    with backend.lock.held(large=not is_small(draw.call)):
-        (seen,) = observe(backend, program, [Case(draw)])
-    return Rehearsal(seen.trace, seen.sightings, seen.effort)
+@contextlib.contextmanager
+def turn_on_card(backend: Backend, call: Call) -> Iterator[None]:
+    """A large call waits until no other holds the card's memory."""
+    if call.recorded and backend.on_gpu:
+        tensors = (arg for arg in call.args if isinstance(arg, TensorSpec))
+        size = sum(math.prod(each.shape) * item_bytes(each.dtype) for each in tensors)
+        large = size * _CALLS_IN_CARD > card_bytes(backend)
+    else:
+        large = not is_small(call)
+    with backend.lock.held(large):
+        yield
+        if large:
+            backend.release_memory()
+
+
+def card_bytes(backend: Backend) -> int:
+    return int(backend.api.get_device_properties(backend.device).total_memory)
 
 
 def observe(
@@ -89,7 +101,8 @@ def observe(
 
 def _arena(backend: Backend, draw: Draw, other_poison: bool) -> Arena:
     poison = POISONS[0 if draw.sample else (draw.seed + other_poison) % 2]
-    spaced = "stray accesses" in draw.allowances and not backend.on_gpu
+    # A GPU does not tell whether a recorded call strays.
+    spaced = draw.call.recorded is not None if backend.on_gpu else "stray accesses" in draw.allowances
     return Arena(0 if "zeroed memory" in draw.allowances else poison, spaced)
 
 
@@ -115,8 +128,7 @@ class _Call:
         held = self._subject.tensors
         before = {name: tensor.clone() for name, tensor in held.items()}
         threads = set(threading.enumerate())
-        for seed in (torch.manual_seed, random.seed, np.random.seed):
-            seed(self._case.draw.seed % 2**32)
+        seed_everything(self._case.draw.seed)
         with intercept(self._launch, self._case.config, self._backend.setup.vendor), self._recorder:
             result = self._subject()
         if set(threading.enumerate()) - threads:

@@ -6,7 +6,6 @@ import functools
 import importlib.util
 import inspect
 import os
-import random
 import secrets
 import signal
 import sys
@@ -16,7 +15,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -27,6 +25,7 @@ from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.calls.choosing import Taken
 from xeforge.runtime.inside.calls.leniency import Leniency
 from xeforge.runtime.inside.calls.tap import Tap
+from xeforge.runtime.inside.draws import seed_everything
 from xeforge.runtime.inside.faults import explain
 from xeforge.runtime.inside.loading import Importer
 from xeforge.runtime.inside.recording import UNINITIALISED, dispatch
@@ -40,21 +39,26 @@ class _OutOfTime(KeyboardInterrupt):
 
 
 def drive(backend: Backend, request: Drive) -> Recording:
+    with backend.lock.held(large=True):
+        return _recorded(backend, request)
+
+
+def _recorded(backend: Backend, request: Drive) -> Recording:
     folder = _new_folder(backend.setup.scratch / "calls")
     faults: list[str] = []
     doubts: list[str] = []
     calls: list[Call] = []
-    with backend.lock.held(large=True):
-        for driver in request.drivers:
-            if driver.is_fallback and calls:
-                break
-            session = _Session(backend, request, driver)
-            session.run(request.seconds / len(request.drivers))
-            for taken in session.tap.calls:
-                calls.append(_stored(taken, folder / f"{len(calls)}.pt", session.sets_device))
-            faults += session.tap.faults
-            doubts += session.leniency.doubts
-    return Recording(tuple(calls), tuple(dict.fromkeys(faults)), tuple(dict.fromkeys(doubts)))
+    for driver in request.drivers:
+        if driver.is_fallback and calls:
+            break
+        session = _Session(backend, request, driver)
+        session.run(request.seconds / len(request.drivers))
+        for taken in session.tap.calls:
+            calls.append(_stored(taken, folder / f"{len(calls)}.pt", session.sets_device))
+        faults += session.tap.faults
+        doubts += session.leniency.doubts
+    is_healthy = backend.is_healthy()
+    return Recording(tuple(calls), tuple(dict.fromkeys(faults)), tuple(dict.fromkeys(doubts)), is_healthy)
 
 
 class _Session(Importer):
@@ -178,8 +182,7 @@ class _Session(Importer):
             self.sets_device = True
             set_device(device)
 
-        for seed in (torch.manual_seed, random.seed, np.random.seed):
-            seed(0)
+        seed_everything(0)
         torch.set_default_dtype(torch.float32)
         with (
             mock.patch.multiple(
@@ -244,10 +247,12 @@ def _stored(taken: Taken, file: Path, sets_device: bool) -> Call:
 
 
 def _new_folder(parent: Path) -> Path:
-    size = 0
-    for file in sorted(parent.glob("*/*.pt"), key=lambda file: -file.stat().st_mtime):
+    """The latest recording stays whole, since a problem may be probed a second time and keep its first."""
+    size, files = 0, sorted(parent.glob("*/*.pt"), key=lambda file: file.stat().st_mtime, reverse=True)
+    latest = files[0].parent if files else None
+    for file in files:
         size += file.stat().st_size
-        if size > _KEPT_BYTES:
+        if size > _KEPT_BYTES and file.parent != latest:
             file.unlink()
     folder = parent / secrets.token_hex(8)
     folder.mkdir(parents=True)

@@ -48,12 +48,14 @@ class Replay(Subject):
         self._memory: list[torch.Tensor] = []
         self._tensors: dict[str, torch.Tensor] = {}
         self._leaves: dict[str, torch.Tensor] = {}
+        self._computed: list[tuple[torch.Tensor, torch.Tensor, object]] = []  # with its leaf and its grad_fn
         self._cotangents: dict[int, torch.Tensor] = {}
 
     def __call__(self) -> Any:
         arguments, with_gradients = self._unpacked, bool(self._leaves)
         entry = self.entry if arguments.grid is None else self.entry[arguments.grid]  # type: ignore[index]
         with self._calling(), torch.set_grad_enabled(with_gradients):
+            self._forget_updates()
             result = entry(*arguments.args, **arguments.kwargs)
             outputs = named_outputs(_comparable(result)) if arguments.grid is None else {}
             gradients = self._gradients(list(outputs.values())) if with_gradients else {}
@@ -128,9 +130,22 @@ class Replay(Subject):
         self._leaves[name] = tensor.requires_grad_()
         if view.is_parameter or (view.is_leaf and gradients == "asked"):
             return tensor
+        return self._computed_from(tensor, self._viewed(view))
+
+    def _computed_from(self, leaf: torch.Tensor, alias: torch.Tensor) -> torch.Tensor:
         with torch.enable_grad():
-            inner: torch.Tensor = _Computed.apply(tensor, functools.partial(self._viewed, view))  # type: ignore[no-untyped-call]
-        return inner
+            computed: torch.Tensor = _Computed.apply(leaf, lambda: alias)  # type: ignore[no-untyped-call]
+        self._computed.append((computed, leaf, computed.grad_fn))
+        return computed
+
+    def _forget_updates(self) -> None:
+        """An argument that the last call updated in place leads into that call's graph, which is spent."""
+        before, self._computed = self._computed, []
+        for computed, leaf, made_by in before:
+            if computed.grad_fn is made_by:
+                self._computed.append((computed, leaf, made_by))
+            else:
+                self._computed_from(leaf, computed.detach_())
 
     def _gradients(self, outputs: list[torch.Tensor]) -> dict[str, torch.Tensor]:
         outputs = [each for each in outputs if each.requires_grad]

@@ -12,6 +12,7 @@ from unittest import mock
 import torch
 from torch.autograd.function import FunctionCtx
 from torch.utils._python_dispatch import _disable_current_modes
+from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import KernelInterface
 
 from xeforge.problem.harness import is_test
@@ -187,20 +188,27 @@ class Tap:
         call = self._open or _Open()
         call.kernels.add(launch.name)
         call.switches.update((launch.name, *switch) for switch in _switches(launch))
-        if self._backend.on_gpu:
-            call.has_written = True
-            return launch.run()
+        try:
+            with _disable_current_modes():
+                if not self._backend.on_gpu:
+                    return self._interpret(launch, call)
+                call.has_written = True
+                return launch.run()
+        except Exception as error:
+            if launch.configs and isinstance(error, OutOfResources):
+                raise  # the next config is tried
+            self.is_exact = False  # the driver goes on to its other calls, and a replay of this one tells why
+            return None
+
+    def _interpret(self, launch: Intercepted, call: _Open) -> None:
         allowed = _WORK_IN_LAUNCH if self._work < _WORK_IN_ALL else _WORK_AFTER_THAT
         watcher = Watcher(extents_of(launch), 0, lambda offence: None, portion=Portion(work=allowed))
         try:
-            with _disable_current_modes():
-                watcher.run(launch)
-        except Exception:  # the driver goes on to its other calls, and making this one again tells why
-            self.is_exact = False
-        self._work += watcher.work
-        call.has_written |= watcher.has_written
-        self.is_exact &= watcher.share == 1
-        return None
+            watcher.run(launch)
+        finally:
+            self._work += watcher.work
+            call.has_written |= watcher.has_written
+            self.is_exact &= watcher.share == 1
 
 
 def _is_function(value: object) -> bool:
