@@ -43,6 +43,12 @@ def test_an_output_that_ignores_the_input_is_reported(variant, gate_at, gate_for
     assert not gate_for("softmax").probe.ignores_input
 
 
+@pytest.mark.parametrize("side", "<>")
+def test_weights_that_happen_to_flatten_the_output_are_drawn_again(variant, gate_at, side):
+    flat = {"acc > 0, acc, 0.1 * acc": f"tl.load(b_ptr) {side} 0, acc, 1.0"}
+    assert not gate_at(variant("linear", flat, reference=False)).probe.ignores_input
+
+
 def test_an_input_that_always_raises_is_broken_and_not_too_large(variant, gate_at):
     with pytest.raises(InputError, match="NameError") as raised:
         gate_at(variant("matmul", {"return c": "return d"}))

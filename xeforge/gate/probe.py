@@ -20,6 +20,7 @@ from xeforge.runtime.worker import WorkerError
 
 _SCREEN_STYLES: tuple[Style, ...] = ("ragged", "aligned")
 _SCREEN_PROGRAMS = 100
+_WEIGHT_DRAWS = 8
 
 
 def probe(problem: Problem, lab: Lab, precision: Precision) -> Probe:
@@ -53,6 +54,9 @@ class _Prober:
                 screens.append(found)
             else:
                 self.notes.append(f"the input handles no {style} size that was tried")
+        if (responsive := self.responsive(oracle, first)) and responsive != first:
+            first = responsive
+            screens = [first, *(self.responsive(oracle, draw) or draw for draw in screens[1:])]
         declared = [
             self.required(oracle, call, seed) for seed, call in enumerate(runnable) if call != first.call
         ]
@@ -70,7 +74,7 @@ class _Prober:
             tuple(derived or [first]),
             tuple(declared),
             plain,
-            self.ignores_input(oracle, first),
+            responsive is None,
             tuple(self.notes),
         )
 
@@ -190,13 +194,18 @@ class _Prober:
             if fault := vet(self.lab, oracle, Case(draw, config)).fault:
                 raise self.wrong(replace(fault, detail=f"it has a bad autotune config: {fault.detail}"))
 
-    def ignores_input(self, oracle: Oracle, draw: Draw) -> bool:
+    def responsive(self, oracle: Oracle, draw: Draw) -> Draw | None:
+        """The draw with weights under which the output depends on the input. Some saturate a last clamp."""
         if not any(isinstance(arg, TensorSpec) for arg in draw.call.args):
-            return False
-        others = (
-            replace(draw, seed=draw.seed + 1, values=values) for values in (draw.values, "large", "uniform")
-        )
-        return not self.lab.judge.call(VARIES, (oracle, (draw, *others)))
+            return draw
+        for step in range(_WEIGHT_DRAWS if draw.weights else 1):
+            first = replace(draw, weight_seed=draw.weight_seed + step)
+            if step and vet(self.lab, oracle, Case(first)).fault:
+                continue
+            others = (replace(first, seed=draw.seed + 1, values=v) for v in (draw.values, "large", "uniform"))
+            if self.lab.judge.call(VARIES, (oracle, (first, *others))):
+                return first
+        return None
 
     def wrong(self, fault: Rejection) -> InputError:
         path, reason = self.problem.kernel.path, replace(fault, line=None).reason

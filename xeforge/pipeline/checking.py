@@ -30,7 +30,7 @@ class Verdict:
     original_ms: float | None = None
     candidate_ms: float | None = None
     speedup: float | None = None
-    note: str | None = None  # what recorded calls left unchecked
+    note: str | None = None  # what stayed unchecked
 
 
 def check_files(original: Path, candidate: Path, settings: Settings, with_speed: bool) -> Verdict:
@@ -62,7 +62,8 @@ def check_candidate(problem: Problem, candidate: Module, run: Run, lab: Lab, wit
     if problem.drivers:
         candidate = in_place_of(gate.probe.problem.kernel, candidate)
     verdict = judge_candidate(gate, candidate, with_speed)
-    return replace(verdict, note="; ".join(gate.probe.notes) or None) if problem.drivers else verdict
+    notes = (*(gate.probe.notes if problem.drivers else ()), *gate.caveats(gate.program(candidate)))
+    return replace(verdict, note="; ".join(notes) or None)
 
 
 def judge_candidate(gate: Gate, candidate: Module, with_speed: bool) -> Verdict:

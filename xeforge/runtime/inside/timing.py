@@ -14,6 +14,7 @@ from triton.runtime.autotuner import Autotuner
 
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.calls.replay import subject_for
+from xeforge.runtime.inside.draws import seed_everything
 from xeforge.runtime.inside.integrity import unpatched
 from xeforge.runtime.inside.launches import Intercepted, intercept
 from xeforge.runtime.inside.loading import load
@@ -108,7 +109,7 @@ def _race(request: Race, subjects: list[Subject], stopwatch: Stopwatch, shelf: S
             subject.overwrite_arguments(replace(draw, seed=seed))
             watched = place == request.watch and turn in watched_rounds
             if watched:
-                torch.manual_seed(seed)
+                seed_everything(seed)
                 before = {
                     name: each.clone()
                     for name, each in subject.tensors.items()
