@@ -10,9 +10,9 @@ from xeforge.graph.nodes import Node, permute
 from xeforge.graph.sizes import ONE, Size, atom, product
 
 LOCALS = """
-    queries keys sequence first slot programs long_tiles is_shared shares tiles key_tiles step start begin end
-    since until full_begin full_end scores weights decay peak new_peak total allowed words bit redo
-    tile_list full_list partial_count full_count bitmaps word some every place columns chunk size_class
+    queries keys sequence first slot programs long_tiles is_shared shares tiles key_tiles step steps start
+    begin since until scores weights decay peak new_peak total allowed present listed words bit redo entry
+    entries is_partial halves tile_list count bitmaps by_tile some slots place columns chunk size_class
     q_ptr k_ptr v_ptr out_ptr HEAD VALUE_HEAD CHUNK SPLITS
 """
 SMALLEST_PART = 16

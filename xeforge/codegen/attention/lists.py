@@ -11,17 +11,20 @@ from xeforge.graph.nodes import Node
 from xeforge.graph.sizes import Scope, Size
 from xeforge.graph.terms import extent
 
-CHUNK_ELEMENTS = 8192  # of the mask, in one round of the loop
+CHUNK_ELEMENTS = 16384  # of the mask, in one round of the loop
 MOST_CHUNK_TILES = 64
 COMPARED_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
 class Lists:
-    """A tile of queries has a list of partly allowed tiles and one of full ones, each led by its length."""
+    """Each tile of queries has a list: its length, its entries, and a spare one that is read but never used.
+
+    An entry is twice the number of a tile of keys, plus one if that is only partly allowed.
+    """
 
     tiles: Node
-    bitmaps: Node  # for each partly allowed tile, in the list's order, a word for each query
+    bitmaps: Node  # for each entry, a word for each query
     is_kept: bool
     tables: tuple[Node, ...]  # the buffers that the mask is made from, if it is kept
     snapshot: Node | None  # each program's copy of those
@@ -37,7 +40,7 @@ def lay_out_lists(segment: Attend, scope: Scope, may_cache: bool) -> Lists:
     sizes = {f"t{place}": table.size for place, table in enumerate(tables)}
     total = tables and scope.derive("table_size", " + ".join(f"{{{name}}}" for name in sizes), **sizes)
     return Lists(
-        Node(shape=(strips, Size(2), scope.derive("list_size", "{n} + 1", n=key_tiles)), dtype="int32"),
+        Node(shape=(strips, scope.derive("list_size", "{n} + 2", n=key_tiles)), dtype="int32"),
         Node(shape=(strips, key_tiles, Size(m)), dtype=f"int{n}"),
         is_kept,
         tables,
@@ -46,15 +49,13 @@ def lay_out_lists(segment: Attend, scope: Scope, may_cache: bool) -> Lists:
 
 
 def find_lists(kernel: Kernel, lists: Lists, strip: str) -> None:
-    """Point at the lists of one tile of queries."""
+    """Point at the list of one tile of queries."""
     kernel.write(
         "key_tiles = tl.cdiv(keys, BLOCK_N)",
         f"place = {strip}.to(tl.int64)",
-        f"tile_list = {kernel.pointer(lists.tiles)} + place * 2 * (key_tiles + 1)",
-        "full_list = tile_list + key_tiles + 1",
+        f"tile_list = {kernel.pointer(lists.tiles)} + place * (key_tiles + 2)",
         f"bitmaps = {kernel.pointer(lists.bitmaps)} + place * key_tiles * BLOCK_M",
         "bitmaps += tl.arange(0, BLOCK_M)[:, None]",
-        f"bit = tl.full([BLOCK_N], 1, tl.{lists.bitmaps.dtype}) << tl.arange(0, BLOCK_N)",
     )
 
 
@@ -67,7 +68,7 @@ def write_lists(kernel: Kernel, segment: Attend, lists: Lists) -> None:
     kernel.constants |= {"BLOCK_M": str(m), "BLOCK_N": str(n), "CHUNK": str(chunk)}
     kernel.more_outputs, kernel.is_kept, kernel.snapshot = [lists.bitmaps], lists.is_kept, lists.snapshot
     kernel.grid = f"({kernel.scope.code(lists.tiles.shape[0])},)"
-    kernel.elsewhere = Config(num_warps=8 if m > 1 else 4, num_stages=1)
+    kernel.elsewhere = Config(num_warps=16 if m > 1 else 4, num_stages=1)
     kernel.space = (kernel.elsewhere,)
     if lists.snapshot:
         _leave_if_unchanged(kernel, lists, lists.snapshot)
@@ -80,8 +81,8 @@ def write_lists(kernel: Kernel, segment: Attend, lists: Lists) -> None:
     kernel.write(
         f"row = {kernel.widened('tl.program_id(0)')} % tiles * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]",
         "row_mask = row < queries",
-        "partial_count = 0",
-        "full_count = 0",
+        f"bit = tl.full([BLOCK_N], 1, tl.{lists.bitmaps.dtype}) << tl.arange(0, BLOCK_N)",
+        "count = 0",
     )
     with kernel.block("for first in range(0, key_tiles, CHUNK)"):
         kernel.write(
@@ -93,23 +94,15 @@ def write_lists(kernel: Kernel, segment: Attend, lists: Lists) -> None:
         kernel.write(
             "by_tile = tl.reshape(allowed, [BLOCK_M, CHUNK, BLOCK_N])",
             "words = tl.sum(tl.where(by_tile, bit[None, None, :], 0), 2)",
-            "chunk = first + tl.arange(0, CHUNK)",
             "some = tl.max((words != 0).to(tl.int32), 0)",
-        )
-        if walk.has_full_tiles:
-            kernel.write(
-                "every = tl.min(((words == -1) | ~row_mask).to(tl.int32), 0)",
-                "tl.store(full_list + full_count + tl.cumsum(every, 0), chunk, mask=every != 0)",
-                "full_count += tl.sum(every)",
-                "some -= every",
-            )
-        kernel.write(
-            "slots = partial_count + tl.cumsum(some, 0)",
-            "tl.store(tile_list + slots, chunk, mask=some != 0)",
+            "entries = 2 * (first + tl.arange(0, CHUNK))",
+            "entries += tl.max(((words != -1) & row_mask).to(tl.int32), 0)",
+            "slots = count + tl.cumsum(some, 0)",
+            "tl.store(tile_list + slots, entries, mask=some != 0)",
             "tl.store(bitmaps + (slots[None, :] - 1) * BLOCK_M, words, mask=some[None, :] != 0)",
-            "partial_count += tl.sum(some)",
+            "count += tl.sum(some)",
         )
-    kernel.write("tl.store(tile_list, partial_count)", "tl.store(full_list, full_count)")
+    kernel.write("tl.store(tile_list, count)")
     kernel.keys.clear()
 
 

@@ -40,12 +40,10 @@ def lay_out_shares(segment: Attend, scope: Scope) -> Shares:
 
 
 def take_share(kernel: Kernel, walk: Walk, shares: Shares) -> None:
-    """Define the program's sequence, tile and share. The shares of long tiles go first."""
+    """From the program's slot, its tile and share. The shares of long tiles go first."""
     kernel.values["long_tiles"] = kernel.scope.code(shares.long_tiles)
     kernel.constants["SPLITS"] = str(walk.splits)
     kernel.write(
-        "programs = tiles + long_tiles * (SPLITS - 1)",
-        "sequence, slot = tl.program_id(0) // programs, tl.program_id(0) % programs",
         "is_shared = slot < long_tiles * SPLITS",
         "shares = tl.where(is_shared, SPLITS, 1)",
         "share = slot % shares",

@@ -1,7 +1,7 @@
 """One round of the online softmax: a tile of keys, their scores, and the update of the running results."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
@@ -70,33 +70,40 @@ class Stepper:
     def value_head(self) -> str:
         return "HEAD" if self.value_parts is self.key_parts else "VALUE_HEAD"
 
-    def step(self, tests: Callable[[], Sequence[str]], is_whole: bool, logits: Term | None = None) -> None:
-        """For the keys from `start`. `is_whole` says that all exist; `logits` replaces the unmasked ones."""
+    def score(self, logits: Term | None = None) -> str | None:
+        """Begin a round, for the keys from `start`. Gives the factor that the scores still lack, if any.
+
+        `logits` replaces the unmasked ones.
+        """
         kernel, node = self.kernel, self.segment.root
         kernel.offer("col", "start + columns[None, :]")
         kernel.offer("col_mask", "col < keys")
-        self.tile.bind(self.segment.columns, "col", None if is_whole else "col_mask")
-        present = None if is_whole else "(start + columns < keys)[:, None]"
-        if self.is_by_row and not logits:
-            present = "((words & bit[:, None]) != 0)"
-        self._scores(present)
-        factor = None
+        self.tile.bind(self.segment.columns, "col", "col_mask")
+        is_sifted = self.is_by_row and not logits
+        kernel.offer("present", "tl.trans(listed)" if is_sifted else "(start + columns < keys)[:, None]")
+        self._multiply()
         if node.scale and not logits:
-            factor = kernel.parameter("log2_scale", _float(times(node.scale, literal(math.log2(math.e)))))
-        else:
-            term = logits or self.segment.unmasked
-            kernel.known.update({each: "scores" for each in term.terms if isinstance(each.node, Slot)})
-            kernel.write(f"scores = {self.tile.value(term)}")
-        if every := tests():
-            kernel.write(f'scores = tl.where({kernel.every("allowed", every)}, scores, float("-inf"))')
+            return kernel.parameter("log2_scale", _float(times(node.scale, literal(math.log2(math.e)))))
+        term = logits or self.segment.unmasked
+        kernel.known.update({each: "scores" for each in term.terms if isinstance(each.node, Slot)})
+        kernel.write(f"scores = {self.tile.value(term)}")
+        return None
+
+    def keep_only(self, tests: Sequence[str]) -> None:
+        if tests:
+            allowed = self.kernel.every("allowed", tests) if tests[1:] else tests[0]
+            self.kernel.write(f'scores = tl.where({allowed}, scores, float("-inf"))')
+
+    def update(self, factor: str | None) -> None:
+        """End a round."""
         exp, scaled = ("tl.exp2", f" * {factor}") if factor else ("tl.exp", "")
-        kernel.write(
+        self.kernel.write(
             f"new_peak = tl.maximum(peak, tl.max(scores, 1){scaled})",
             f"weights = {exp}(scores{scaled} - new_peak[:, None])",
             f"decay = {exp}(peak - new_peak)",
             "peak, total = new_peak, total * decay + tl.sum(weights, 1)",
         )
-        self._accumulate(present)
+        self._accumulate()
 
     def finish(self) -> None:
         normalise(self.kernel, self.segment.root, self.value_parts)
@@ -105,9 +112,9 @@ class Stepper:
             with self._unless_described("out", access):
                 store_part(self.kernel, part)
 
-    def _scores(self, present: str | None) -> None:
+    def _multiply(self) -> None:
         for place, part in enumerate(self.key_parts):
-            self._load("k", part, present)
+            self._load("k", part)
             q, k = f"q{part.suffix}", f"k{part.suffix}"
             self._upcast(k, 1)
             if self.is_by_row:
@@ -118,9 +125,9 @@ class Stepper:
                     f"scores = tl.dot({q}, {k}.T{', scores' * bool(place)}{self._precision(0)})"
                 )
 
-    def _accumulate(self, present: str | None) -> None:
+    def _accumulate(self) -> None:
         for part in self.value_parts:
-            self._load("v", part, present)
+            self._load("v", part)
             v, acc = f"v{part.suffix}", f"acc{part.suffix}"
             self._upcast(v, 2)
             if self.is_by_row:
@@ -130,12 +137,11 @@ class Stepper:
                 operands = f"weights.to({v}.dtype), {v}, {acc} * decay[:, None]"
                 self.kernel.write(f"{acc} = tl.dot({operands}{self._precision(2)})")
 
-    def _load(self, name: str, part: Part, present: str | None) -> None:
+    def _load(self, name: str, part: Part) -> None:
         tile = f"{name}{part.suffix}"
         with self._unless_described(name, f"{tile} = {tile}_tiles.load([start, {part.first}])"):
             address = f"{tile}_ptrs + tl.cast(start, tl.int64) * {name}_row"
-            mask = f"{present} & {part.mask}" if present else part.mask[1:-1]
-            self.kernel.call(f"{tile} = tl.load", address, f"mask={mask}", "other=0.0")
+            self.kernel.call(f"{tile} = tl.load", address, f"mask=present & {part.mask}", "other=0.0")
 
     def _describe(self, name: str, length: str, block: str, head: str, parts: list[Part]) -> None:
         for part in parts * (name in self.described):

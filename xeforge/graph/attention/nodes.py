@@ -43,7 +43,8 @@ class Walk:
 
     kind: Literal["dense", "band", "tiles", "rows"] = "dense"
     tile: tuple[int, int] | None = None  # queries by keys, where a buffer's layout depends on it
-    has_full_tiles: bool = True  # enough of them for a loop of their own
+    has_full_tiles: bool = True  # enough of them that large tiles and descriptors pay
+    longest: Literal["first", "last"] | None = None  # the tiles of queries that see the most keys
     splits: int = 1  # programs that share each long tile of queries
     long: tuple[int, int] = (0, 0)  # how many tiles of queries are long, at the start and at the end
     share: float = 1.0  # of all scores, how many are computed at benchmark size

@@ -12,11 +12,12 @@ from xeforge.graph.sizes import product
 from xeforge.graph.terms import Load, extent
 from xeforge.proposal import Context
 
-LISTED_TILES = ((64, 32), (128, 64))  # a row of a tile is one word of its bitmap
+SMALL_TILES = ((64, 32), (64, 64))  # for a narrow band, which wastes most of a large one
+LISTED_TILES = (*SMALL_TILES, (128, 64))  # a row of a tile is one word of its bitmap
 ROW_TILE = (1, 32)
-MATRIX_SHARE = 0.5  # of the matrix units' peak, which the softmax between the products leaves
-STEP_COST = 1024  # of going round the loop once, in scores
-MASK_COST = 0.15  # of applying a bitmap, relative to a score
+MATRIX_SHARE = 0.6  # of the matrix units' peak, which the softmax between the products leaves
+QUERY_COST, KEY_COST = 24, 16  # in scores: of updating a query's results in a round, and of loading a key
+BITMAP_COST, FORMULA_COST = 0.15, 0.5  # of masking a score, relative to computing it
 LEAST_SECONDS = 3e-6  # no kernel takes less
 RIVAL_WITHIN = 2.0  # the model cannot tell costs that close apart
 ENOUGH_FULL_TILES = 0.3
@@ -52,7 +53,11 @@ def walks(segment: Attend, seen: Survey | None, context: Context) -> list[Walk]:
     elif extent(segment.rows).hint <= FEW_QUERIES and (not seen or seen.density > 0.5):
         return [_split_if_few(Walk(), segment, context)]
     elif seen:
-        found = [_listed(segment, seen, _fitted(segment, tile, context), context) for tile in LISTED_TILES]
+        listed = {
+            _listed(segment, seen, _fitted(segment, tile, context), context): 0 for tile in LISTED_TILES
+        }
+        found = sorted(listed, key=lambda walk: _seconds(walk, segment, seen, context))[:2]
+        found.append(Walk(has_full_tiles=False))
     else:
         found = [Walk("tiles", _fitted(segment, LISTED_TILES[0], context))]
         found.append(_split_if_few(Walk("band" if is_banded else "dense"), segment, context))
@@ -67,10 +72,11 @@ def walks(segment: Attend, seen: Survey | None, context: Context) -> list[Walk]:
 
 
 def _band(segment: Attend, seen: Survey | None, context: Context) -> Walk:
-    walk = Walk("band", share=0.5)
+    lowest, highest = segment.band.lowest, segment.band.highest
+    walk = Walk("band", share=0.5, longest="last" if lowest is None else "first" if highest is None else None)
     if seen:
         tiling = seen.tiling(*LISTED_TILES[0])
-        is_narrow = segment.band.lowest is not None and tiling.full < ENOUGH_FULL_TILES
+        is_narrow = lowest is not None and tiling.full < ENOUGH_FULL_TILES
         # A wide band counts as its scores alone, as the library's causal attention does.
         share = tiling.visited if is_narrow else seen.density
         walk = replace(walk, has_full_tiles=not is_narrow, share=share)
@@ -79,7 +85,7 @@ def _band(segment: Attend, seen: Survey | None, context: Context) -> Walk:
 
 def _listed(segment: Attend, seen: Survey, tile: tuple[int, int], context: Context) -> Walk:
     tiling = seen.tiling(*tile)
-    walk = Walk("tiles", tile, tiling.full >= ENOUGH_FULL_TILES, share=tiling.visited)
+    walk = Walk("tiles", tile, tiling.full >= ENOUGH_FULL_TILES, seen.longest, share=tiling.visited)
     if not any(tiling.long) or segment.root.floor is not NO_FLOOR:
         return _split_if_few(walk, segment, context)
     return replace(walk, splits=min(tiling.excess, MOST_ROW_SPLITS), long=tiling.long)
@@ -102,7 +108,7 @@ def _split_if_few(walk: Walk, segment: Attend, context: Context) -> Walk:
     visited = int(keys.hint * walk.share)
     splits = min(4 * context.device.cores // programs, visited // SHORTEST_SHARE, MOST_SPLITS)
     may_redo = walk.kind != "dense" and segment.root.floor is not NO_FLOOR
-    if splits < 2 or programs >= context.device.cores or may_redo:
+    if splits < 2 or 2 * programs > context.device.cores or may_redo:
         return walk
     return replace(walk, tile=tile, splits=splits, long=(count, 0))
 
@@ -111,11 +117,18 @@ def _seconds(walk: Walk, segment: Attend, seen: Survey, context: Context) -> flo
     node, device = segment.root, context.device
     scores, dtype = node.logits.size.hint, node.args[0].dtype
     depth = node.args[0].shape[-1].hint + node.args[2].shape[-1].hint
+    # Lists delay the first load, and take a launch of their own if the mask can change.
+    listing = (walk.kind in ("tiles", "rows")) * (0.25 + bool(segment.mask_reads))
+    overhead = LEAST_SECONDS * (1 + listing + (walk.splits > 1))
     if walk.kind == "rows":  # It fetches each allowed key for one query, from the cache at best.
         fetched = scores * seen.density * depth * item_bytes(dtype) / (2 * device.bandwidth)
-        return LEAST_SECONDS + fetched + 2 * depth * scores * walk.share / device.peak_flops("vector")
-    tile = walk.tile or LISTED_TILES[0]
-    tiling = seen.tiling(*tile)
-    cost = 1 + STEP_COST / math.prod(tile) + MASK_COST * (1 - tiling.full * walk.has_full_tiles)
-    flops = 2 * depth * scores * tiling.visited
-    return LEAST_SECONDS + flops * cost / (MATRIX_SHARE * device.peak_flops(dtype))
+        return overhead + fetched + 2 * depth * scores * walk.share / device.peak_flops("vector")
+    m, n = walk.tile or SMALL_TILES[0]
+    if walk.kind == "dense":
+        visited, masking = 1.0, FORMULA_COST
+    else:
+        tiling = seen.tiling(m, n)
+        visited, masking = tiling.visited, BITMAP_COST * (1 - tiling.full)
+    cost = 1 + QUERY_COST / n + KEY_COST / m + masking
+    busy = min(scores / extent(segment.columns).hint / m / device.cores, 1.0)
+    return overhead + 2 * depth * scores * visited * cost / busy / (MATRIX_SHARE * device.peak_flops(dtype))

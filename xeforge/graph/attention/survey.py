@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from xeforge.graph.terms import Axis
 
 STRIP = 128  # rows: no tile is taller
 INNER_STRIPS = 6
-LONG = 4  # times the usual number of tiles in a row
-SHORTEST_LONG_ROW = 16  # tiles
+LONG = 2  # times the usual number of tiles in a row
+LEAST_EXCESS = 512  # keys: a long row's further ones take longer than a launch that joins shares
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Survey:
     def density(self) -> float:
         return self._mean({first: strip.mean() for first, strip in self.strips.items()})
 
+    @property
+    def longest(self) -> Literal["first", "last"]:
+        first, *_, last = [strip.sum(1).max() for strip in self.strips.values()] * 2
+        return "last" if last > first else "first"
+
     def tiling(self, rows: int, columns: int) -> Tiling:
         some = {
             first: _tiles(strip, rows, columns, False).any((1, 3)) for first, strip in self.strips.items()
@@ -44,7 +49,7 @@ class Survey:
         full = self._mean({first: tiles.mean() for first, tiles in every.items()})
         counts = np.concatenate([tiles.sum(1) for tiles in some.values()])
         usual = max(float(np.median(counts)), 1.0)
-        is_long = counts >= max(LONG * usual, SHORTEST_LONG_ROW)
+        is_long = counts >= max(LONG * usual, usual + LEAST_EXCESS / columns)
         long = int(is_long.argmin()), int(is_long[::-1].argmin())
         return Tiling(visited, full / (visited or 1), long, int(counts.max() / usual))
 
