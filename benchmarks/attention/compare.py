@@ -2,23 +2,20 @@
 
 python -m benchmarks.attention.compare OUT [PROBLEM:VARIANT ...] [--jobs N] [--small]
 
-Run again, it goes on with the cases that OUT/attention.csv lacks.
+Run again, it goes on with the cases that are not in OUT yet. The table is OUT/attention.csv.
 """
 
 import argparse
-import contextlib
-import csv
+import json
 import os
-import queue
 import statistics
 import time
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from benchmarks.attention.cases import CASES, FAMILIES, PROBLEMS, RIVALS, Contest, Figure
-from xeforge.errors import XeforgeError
+from benchmarks.harness import Cells, read_table, tabulate, write_table
 from xeforge.gate.original import draw_for
 from xeforge.pipeline.opening import load
 from xeforge.pipeline.porting import port_problem
@@ -31,7 +28,7 @@ from xeforge.runtime.messages import Program
 from xeforge.runtime.worker import Task
 
 CONTEST: Task[Contest, tuple[Figure, ...]] = Task("benchmarks.attention.timing:contest", tuple[Figure, ...])
-COLUMNS = ["case", *(field.name for field in fields(Figure))]
+LARGE_SCORES_MB = 100  # smaller ones would hide among the outputs
 
 
 def ported(problem: Problem, run: Run, lab: Lab, path: Path) -> str:
@@ -55,76 +52,55 @@ def _account(outcome: Outcome) -> list[str]:
     return lines
 
 
-def measure(case: str, run: Run, lab: Lab, out: Path) -> tuple[Figure, ...]:
+def measure(case: str, run: Run, lab: Lab, out: Path) -> list[Cells]:
     name, variant = case.split(":")
+    kept = figures_at(case, out)
     run = replace(run, settings=replace(run.settings, variant=variant))
     problem = load(discover([PROBLEMS / f"{name}.py"])[0], run)
     assert problem.reference
-    result = replace(problem.kernel, source=ported(problem, run, lab, out / f"{name}-{variant}.py"))
+    result = replace(problem.kernel, source=ported(problem, run, lab, kept.with_suffix(".py")))
     programs = Program(result), Program(problem.kernel), Program(problem.reference)
     draw = draw_for(lab, programs[1], next(call for call in problem.calls if call.timed), builds_inputs=False)
-    return lab.runner.call(CONTEST, Contest(name, *programs, draw), patience=4)
+    figures = lab.runner.call(CONTEST, Contest(name, *programs, draw), patience=4)
+    dims = dict(draw.call.dims)
+    area = dims["LENGTH"] ** 2 if "LENGTH" in dims else dims["QUERIES"] * dims["KEYS"]
+    scores_mb = round(dims["BATCH"] * dims["HEADS"] * area * 2 / 1e6, 2)
+    rows = [{"case": case, **asdict(figure), "scores_mb": scores_mb} for figure in figures]
+    kept.write_text(json.dumps(rows))
+    return rows
 
 
-def read_table(path: Path) -> dict[str, dict[str, dict[str, str]]]:
-    """The rows by case, then by contender."""
-    table: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
-    with path.open(newline="") as file:
-        for row in csv.DictReader(file):
-            table[row["case"]][row["contender"]] = row
-    return dict(table)
+def figures_at(case: str, out: Path) -> Path:
+    return out / f"{case.replace(':', '-')}.json"
 
 
 def summarise(path: Path) -> None:
     """The geometric mean over each rival, with every case that is lost to it."""
+    rows = [row for row in read_table(path) if row["ms"]]
+    times: dict[str, dict[str, float]] = defaultdict(dict)
+    for row in rows:
+        times[row["case"]][row["contender"]] = float(row["ms"])
     for family, rivals in RIVALS.items():
-        timed = {
-            case: {name: row for name, row in rows.items() if row["ms"]}
-            for case, rows in read_table(path).items()
-            if FAMILIES[case.split(":")[0]] == family and rows["ported"]["ms"]
-        }
         for title, names in {"the input": ("input",), **rivals}.items():
             ratios = {
-                case: min(float(rows[name]["ms"]) for name in names if name in rows)
-                / float(rows["ported"]["ms"])
-                for case, rows in timed.items()
-                if rows.keys() & set(names)
+                case: min(ms[name] for name in names if name in ms) / ms["ported"]
+                for case, ms in times.items()
+                if FAMILIES[case.split(":")[0]] == family and ms.keys() & set(names)
             }
             if ratios:
                 losses = ", ".join(f"{case} {ratio:.2f}x" for case, ratio in ratios.items() if ratio < 1)
                 mean = statistics.geometric_mean(ratios.values())
                 print(f"{family}: {mean:.2f}x {title} over {len(ratios)} cases; losses: {losses or 'none'}")
-
-
-def compare(cases: list[str], run: Run, jobs: int, table: Path) -> None:
-    idle: queue.SimpleQueue[Lab] = queue.SimpleQueue()
-
-    def job(case: str) -> tuple[Figure, ...]:
-        lab = idle.get()
-        try:
-            lab.start()
-            return measure(case, run, lab, table.parent)
-        finally:
-            idle.put(lab)
-
-    with ThreadPoolExecutor(jobs) as pool, contextlib.ExitStack() as stack:
-        for lab in map(run.lab, range(jobs)):
-            idle.put(lab)
-            stack.callback(lab.interrupt)
-        file = stack.enter_context(table.open("a", newline=""))
-        writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
-        started = {pool.submit(job, case): case for case in cases}
-        for done in as_completed(started):
-            case = started[done]
-            try:
-                figures = done.result()
-            except XeforgeError as error:
-                print(f"{case} was not timed: {error}", flush=True)
-                continue
-            writer.writerows({"case": case, **asdict(figure)} for figure in figures)
-            file.flush()
-            shown = (f"{each.contender} {each.ms or each.fault or 'agrees'}" for each in figures)
-            print(f"{case}: {', '.join(shown)}", flush=True)
+    shares = {
+        row["case"]: float(row["peak_mb"]) / float(row["scores_mb"])
+        for row in rows
+        if row["contender"] == "ported"
+        and FAMILIES[row["case"].split(":")[0]] != "layers"
+        and float(row["scores_mb"]) >= LARGE_SCORES_MB
+    }
+    if shares:
+        worst = max(shares, key=shares.__getitem__)
+        print(f"memory: at most {shares[worst]:.0%} of the scores' size, the output included ({worst})")
 
 
 def main() -> None:
@@ -133,23 +109,24 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=CASES, help="such as bigbird:8x512")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--small", action="store_true", help="no GPU: compare outputs at the `ci` sizes")
+    parser.add_argument("--summary", action="store_true", help="run nothing: only tabulate what is in OUT")
     parser.add_argument("--source-rules", action="store_true", help="try them too, as `xeforge port` does")
     options = parser.parse_args()
     for case in options.cases:
         if case.count(":") != 1 or case.split(":")[0] not in FAMILIES:
             parser.error(f"{case} is not PROBLEM:VARIANT for one of {', '.join(FAMILIES)}")
-    cases = [f"{case.split(':')[0]}:ci" if options.small else case for case in options.cases]
-    table = options.out.resolve() / "attention.csv"
-    table.parent.mkdir(parents=True, exist_ok=True)
-    if not table.exists():
-        table.write_text(",".join(COLUMNS) + "\n")
-    if cases := [case for case in dict.fromkeys(cases) if case not in read_table(table)]:
+    small = [f"{case.split(':')[0]}:ci" for case in options.cases]
+    cases, out = list(dict.fromkeys(small if options.small else options.cases)), options.out.resolve()
+    table, kept = out / "attention.csv", [figures_at(case, out) for case in cases]
+    missing = [case for case, path in zip(cases, kept, strict=True) if not path.exists()]
+    if missing and not options.summary:
         with open_run(Settings(device="h100" if options.small else "auto", time_peers=False)) as run:
             print(run.target.machine, flush=True)
             if not options.source_rules:
                 stages = tuple(stage.model_copy(update={"source_rules": ()}) for stage in run.stages)
                 run = replace(run, stages=stages)
-            compare(cases, run, min(options.jobs, len(cases)), table)
+            tabulate(table, missing, lambda case, lab: measure(case, run, lab, out), run, options.jobs)
+    write_table(table, [row for path in kept if path.exists() for row in json.loads(path.read_text())])
     summarise(table)
 
 
