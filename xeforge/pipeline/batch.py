@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import queue
-import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +10,7 @@ from xeforge.errors import InputError, UsageError
 from xeforge.gate import WrongInputError
 from xeforge.pipeline.opening import load
 from xeforge.pipeline.origin import origin_of
+from xeforge.pipeline.parallel import ITEMS_PER_WORKER, side_by_side
 from xeforge.pipeline.porting import port_problem
 from xeforge.pipeline.results import Outcome, Row
 from xeforge.pipeline.run import Run
@@ -20,7 +19,6 @@ from xeforge.problem import Input, Problem
 from xeforge.runtime.lab import Lab
 from xeforge.runtime.worker import LostError, StoppedError
 
-_KERNELS_PER_WORKER = 20  # Triton and torch never let go of what they have loaded
 _TRIES = 3  # for a kernel whose host goes away
 
 
@@ -42,39 +40,12 @@ def port_all(
 
     Closing this stops every worker.
     """
-    waiting: queue.SimpleQueue[Input | None] = queue.SimpleQueue()
-    finished: queue.SimpleQueue[Ported | BaseException] = queue.SimpleQueue()
-    labs = [run.lab(number) for number in range(min(jobs, len(inputs)))]
-    for item in (*inputs, *[None] * len(labs)):
-        waiting.put(item)
 
-    def work(lab: Lab) -> None:
-        try:
-            for count, item in enumerate(iter(waiting.get, None), start=1):
-                finished.put(_port_one(item, run, folder, lab, functools.partial(watch, item.name)))
-                # A model's code may have left something behind in the worker.
-                if run.proposer or count % _KERNELS_PER_WORKER == 0:
-                    lab.close()
-        except BaseException as error:
-            finished.put(error)
-        finally:
-            lab.close()
+    def port(item: Input, lab: Lab) -> Ported:
+        return _port_one(item, run, folder, lab, functools.partial(watch, item.name))
 
-    # Daemons, so that Ctrl-C need not wait for a model's reply.
-    threads = [threading.Thread(target=work, args=(lab,), daemon=True) for lab in labs]
-    try:
-        for thread in threads:
-            thread.start()
-        for _ in inputs:
-            if isinstance(result := finished.get(), BaseException):
-                raise result
-            yield result
-    finally:
-        for lab in labs:
-            lab.interrupt()
-        deadline = time.monotonic() + 3
-        for thread in threads:
-            thread.join(max(deadline - time.monotonic(), 0))
+    # A model's code may have left something behind in the worker.
+    return side_by_side(inputs, port, run, jobs, renew_after=1 if run.proposer else ITEMS_PER_WORKER)
 
 
 def _port_one(item: Input, run: Run, folder: RunFolder, lab: Lab, begin: Callable[[str], None]) -> Ported:

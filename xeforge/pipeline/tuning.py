@@ -120,7 +120,7 @@ def config_times(
     """Each kernel's milliseconds by config number, without the configs that compiler facts rule out."""
     gate = trials.gate
     trace = gate.compile(program, draw)
-    usable = {kernel: _usable(trials, trace, kernel) for kernel in spaces}
+    usable = {kernel: _usable(trials, trace, kernel, space) for kernel, space in spaces.items()}
     numbers = tuple(sorted({number for each in usable.values() for number in each}))
     with as_rejection("speed", draw):
         times = dict(
@@ -174,8 +174,7 @@ def _judged(
     for kernel, space in spaces.items():
         trace = next((each for each in traces if _configs(each, kernel)), Trace())
         configs = _configs(trace, kernel)
-        # Where the file prunes configs itself, its numbers are not those of the space.
-        for number in _usable(trials, trace, kernel) if len(configs) == len(space) else ():
+        for number in _usable(trials, trace, kernel, space):
             builds = [
                 each for each in trace.builds if (each.kernel, each.config) == (kernel, configs[number])
             ]
@@ -191,7 +190,7 @@ def _configs(trace: Trace, kernel: str) -> tuple[Config, ...]:
     return next((launch.configs for launch in trace.launches if launch.kernel == kernel), ())
 
 
-def _usable(trials: Trials, trace: Trace, kernel: str) -> list[int]:
+def _usable(trials: Trials, trace: Trace, kernel: str, space: list[Config]) -> list[int]:
     """The numbers of the kernel's configs that build, break no constraint and do not spill badly."""
     knowledge, target = trials.context().knowledge, trials.gate.lab.target
 
@@ -202,8 +201,11 @@ def _usable(trials: Trials, trace: Trace, kernel: str) -> list[int]:
             or breaches([build], knowledge, target)
         )
 
+    configs = _configs(trace, kernel)
+    if len(configs) != len(space):  # the file prunes them itself, so its numbers are not those of the space
+        return []
     bad = [build.config for build in trace.builds if build.kernel == kernel and is_bad(build)]
-    return [number for number, config in enumerate(_configs(trace, kernel)) if config not in bad]
+    return [number for number, config in enumerate(configs) if config not in bad]
 
 
 def _distinct(configs: Sequence[Config]) -> list[Config]:

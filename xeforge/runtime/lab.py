@@ -98,6 +98,7 @@ class Lab:
             shared_bytes=device.shared_bytes,
             l2_bytes=device.l2_bytes or 0,
             has_fp64=device.has_fp64,
+            trusted_cache=scratch / "judge-cache",
         )
 
         def worker(role: str, mode: Mode, trusted: bool = False) -> Worker:

@@ -30,6 +30,7 @@ class Setup:
     shared_bytes: int = 0
     l2_bytes: int = 0
     has_fp64: bool = True
+    trusted_cache: Path | None = None  # the judge's, which it may read
 
 
 @dataclass(frozen=True)

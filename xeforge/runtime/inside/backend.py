@@ -56,7 +56,11 @@ class Backend:
         triton.knobs.runtime.interpret = not self.on_gpu
         os.environ.pop("TRITON_INTERPRET", None)
         if self.on_gpu:
-            _ignore_line_numbers(triton.runtime.jit.JITCallable)
+            from xeforge.runtime.inside.caching import key_by_meaning, read_through
+
+            key_by_meaning()
+            if self.setup.trusted_cache:
+                read_through(self.setup.trusted_cache / "triton")
             self._lend_gpu_while_compiling(triton.runtime.JITFunction)
             self._load_libraries()
         else:
@@ -86,14 +90,3 @@ class Backend:
                 return kernel
 
         jit_function._do_compile = compile_unlocked
-
-
-def _ignore_line_numbers(jit_callable: Any) -> None:
-    """Triton's cache key holds a kernel's line, so an edit above the kernel would compile it again."""
-    initialise = jit_callable.__init__
-
-    def initialise_unplaced(self: Any, *args: Any, **kwargs: Any) -> None:
-        initialise(self, *args, **kwargs)
-        self.starting_line_number = 0
-
-    jit_callable.__init__ = initialise_unplaced

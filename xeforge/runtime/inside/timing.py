@@ -23,6 +23,10 @@ from xeforge.runtime.inside.storage import Shelf, as_bytes, named_outputs
 from xeforge.runtime.inside.subject import Subject
 from xeforge.runtime.messages import Profile, Race, RaceTimes, TimedOutput
 
+Clock = Callable[[], float]
+
+_FIRST_HEAT = 3  # rounds after which slow configs are dropped
+_NEAR = 1.3
 _FLUSHES = 3
 _FLUSHES_BEFORE_REPLAY = 24  # with autograd, the host needs far longer to queue a call
 
@@ -40,7 +44,7 @@ class Stopwatch:
         for _ in range(times):
             self._flush.zero_()
 
-    def time(self, work: Callable[[], Any]) -> tuple[Any, Callable[[], float]]:
+    def time(self, work: Callable[[], Any]) -> tuple[Any, Clock]:
         """The work's result, and a function that gives its milliseconds after `synchronize`."""
         if not self._backend.on_gpu:
             began, result = time.perf_counter(), work()
@@ -100,7 +104,7 @@ def _race(request: Race, subjects: list[Subject], stopwatch: Stopwatch, shelf: S
 
     chance = random.Random(draw.seed)
     watched_rounds = {chance.randrange(request.rounds), request.rounds - 1}
-    clocks: list[list[Callable[[], float]]] = [[] for _ in subjects]
+    clocks: list[list[Clock]] = [[] for _ in subjects]
     kept: list[TimedOutput] = []
     for turn in range(request.rounds):
         # A card under load throttles in cycles, so a fixed order would favour someone.
@@ -149,10 +153,15 @@ def profile(backend: Backend, request: Profile) -> tuple[tuple[float, ...], ...]
 def _profile(backend: Backend, request: Profile, subject: Subject) -> tuple[tuple[float, ...], ...]:
     stopwatch = Stopwatch(backend)
 
-    def timed_launches(config: int) -> list[Callable[[], float]]:
-        clocks = []
+    tuned: dict[int, list[int]] = {}  # the places of the launches that have a config of each number
+
+    def timed_launches(config: int) -> list[Clock]:
+        clocks: list[Clock] = []
+        tuned[config] = []
 
         def handle(launch: Intercepted) -> None:
+            if config < len(launch.configs):
+                tuned[config].append(len(clocks))
             stopwatch.flush_cache()
             clocks.append(stopwatch.time(launch.run)[1])
 
@@ -160,16 +169,38 @@ def _profile(backend: Backend, request: Profile, subject: Subject) -> tuple[tupl
             subject()
         return clocks
 
-    chance = random.Random(request.draw.seed)
-    rounds: dict[int, list[list[Callable[[], float]]]] = {config: [] for config in request.configs}
-    for _ in range(request.rounds + 1):
-        for config in chance.sample(request.configs, len(request.configs)):
+    def medians() -> dict[int, tuple[float, ...]]:
+        stopwatch.synchronize()
+        return {
+            config: tuple(
+                statistics.median(clock() for clock in each) for each in zip(*own[1:], strict=False)
+            )
+            for config, own in rounds.items()
+        }
+
+    chance, running = random.Random(request.draw.seed), list(request.configs)
+    rounds: dict[int, list[list[Clock]]] = {config: [] for config in request.configs}
+    for turn in range(request.rounds + 1):
+        for config in chance.sample(running, len(running)):
             rounds[config].append(timed_launches(config))
-    stopwatch.synchronize()
-    return tuple(
-        tuple(statistics.median(clock() for clock in launch) for launch in zip(*each[1:], strict=False))
-        for each in rounds.values()
-    )
+        if turn == _FIRST_HEAT:
+            running = in_contention(medians(), tuned)
+    return tuple(medians().values())
+
+
+def in_contention(times: dict[int, tuple[float, ...]], tuned: dict[int, list[int]]) -> list[int]:
+    """The configs that are near the best on some launch, or that tune none."""
+
+    def is_near(config: int, place: int) -> bool:
+        return times[config][place] <= _NEAR * min(
+            times[each][place] for each in times if place in tuned[each]
+        )
+
+    return [
+        config
+        for config in times
+        if not tuned[config] or any(is_near(config, each) for each in tuned[config])
+    ]
 
 
 def _wait_ms(subject: Subject, stopwatch: Stopwatch) -> float:
