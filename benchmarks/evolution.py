@@ -20,7 +20,7 @@ from benchmarks.harness import Cells, read_table, tabulate
 from xeforge.gate import duel
 from xeforge.pipeline.candidates import Candidate
 from xeforge.pipeline.confirming import open_card, reopened
-from xeforge.pipeline.evolution.evolving import ISLANDS, challengers
+from xeforge.pipeline.evolution.evolving import ISLANDS, challengers, founders
 from xeforge.pipeline.evolution.kernels import Kernels
 from xeforge.pipeline.evolution.population import Population
 from xeforge.pipeline.evolution.search import Landscape, breed, generations
@@ -59,13 +59,12 @@ def compare(
     folder: RunFolder, stored: Outcome, repeat: int, seconds: float, run: Run, lab: Lab
 ) -> Iterator[Cells]:
     opening = open_trials(*reopened(folder, stored.row, run), lab)
-    founders = _founders(opening, stored)
-    staged, gate = founders[0], opening.trials.gate
+    staged, gate = _staged(opening, stored), opening.trials.gate
     for turn in range(len(METHODS)):
         name = list(METHODS)[(repeat + turn) % len(METHODS)]
         search, islands = METHODS[name]
         kernels = Kernels(opening, run.stages, None, snapshot(staged))
-        population = Population.founded(list(map(kernels.member, founders)), islands)
+        population = Population.founded(list(map(kernels.member, founders(opening.trials, staged))), islands)
         began = time.monotonic()
         for _ in search(population, kernels, repeat):
             if (spent := time.monotonic() - began) >= seconds:
@@ -85,19 +84,18 @@ def compare(
         }
 
 
-def _founders(opening: Opening, stored: Outcome) -> list[Candidate]:
-    """The staged result, then the finalists next behind it."""
+def _staged(opening: Opening, stored: Outcome) -> Candidate:
+    """The stored result. It and the finalists next behind it are kept, as the stages would have left them."""
     trials, chosen = opening.trials, stored.chosen
     if chosen is None:
-        return [trials.baseline]
+        return trials.baseline
     staged = trials.keep(revived(trials, chosen, opening.generated))
     if chosen.plan_configs is not None and staged.draft.plan is None:
         print(f"{stored.row.kernel}: its plan cannot be made again, so it is searched as text")
-    founders = [staged, trials.baseline]
     for each in [each for each in stored.finalists if each.speedup < chosen.speedup][:RUNNERS_UP]:
         with trials.noting(EVOLVE, "resume"):
-            founders.append(revived(trials, each, opening.generated))
-    return founders
+            trials.keep(revived(trials, each, opening.generated))
+    return staged
 
 
 def _winner(opening: Opening, kernels: Kernels, staged: Candidate) -> Candidate | None:

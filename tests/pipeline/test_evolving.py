@@ -16,6 +16,8 @@ from tests.pipeline import samples
 from tests.pipeline.card import with_card
 from tests.pipeline.test_refining import FORGETS_RELU, RIGHT
 from xeforge import InputError, UsageError
+from xeforge.gate import Gate
+from xeforge.gate.verdict import reject
 from xeforge.llm import ModelSettings, Proposer
 from xeforge.pipeline import confirming, porting
 from xeforge.pipeline.batch import port_all
@@ -68,6 +70,20 @@ def test_it_gains_with_no_model_and_goes_on_from_its_stored_state(port, tmp_path
     assert (len(before), len(after), after[:2]) == (2, 3, before)
     assert (outcome.row.status, outcome.row.stages) == ("improved", ("evolve",))
     assert outcome.row.speedup == pytest.approx(max(birth["fitness"] for birth in after))
+
+
+def test_a_wrong_config_that_gains_little_is_caught_in_the_finish(port, monkeypatch):
+    verify = Gate.verify
+
+    def refuses_configs(gate, screened):
+        if "autotune" in screened.program.module.source:
+            raise reject("numerics", "wrong_values", "at the benchmark size")
+        verify(gate, screened)
+
+    monkeypatch.setattr(Gate, "verify", refuses_configs)
+    outcome = port(1, card=lambda source, trace: 0.019 if "autotune" in source else 0.02)
+    assert (outcome.source, outcome.stages[-1].name) == (SMALL, "final")
+    assert {each.kind for each in outcome.stages[-1].refusals} == {"wrong_values"}
 
 
 def test_a_lucky_candidate_does_not_replace_the_staged_result(port):

@@ -25,6 +25,7 @@ from xeforge.problem import Problem
 
 ISLANDS = 2
 _CHALLENGERS = 2
+_MOST_LAG = 2  # a slower founder would only use up a short budget
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,9 @@ def evolve(
             beam = [_kept(trials, revived(trials, state.records[0], opening.generated)), *beam]
     staged = finish(trials, list(dict.fromkeys(beam)), time_peers=False)
     kernels = Kernels(opening, run.stages, refiner, snapshot(staged.winner))
-    founders = [kernels.member(each) for each in _founders(trials, staged.winner)]
-    population = _resumed(state, kernels, refiner) if state else Population.founded(founders, ISLANDS)
-    population.admit(0, founders[0])  # after a pause, the stages may have found another
+    members = [kernels.member(each) for each in founders(trials, staged.winner)]
+    population = _resumed(state, kernels, refiner) if state else Population.founded(members, ISLANDS)
+    population.admit(0, members[0])  # after a pause, the stages may have found another
 
     def store(seconds: float) -> None:
         records = (kernels.records[0], *kernels.records[1:][-_CHALLENGERS:])
@@ -90,13 +91,11 @@ def _resumed(state: State, kernels: Kernels, refiner: Refiner | None) -> Populat
     return replace(state.population, barren=0) if state.was_cut_short else state.population
 
 
-def _founders(trials: Trials, winner: Candidate) -> list[Candidate]:
-    """One that could have won and seemed faster than the winner has failed the finish."""
-    rest = (each for each in ranked(trials.passed) if each is not winner)
-    return [
-        winner,
-        *(each for each in rest if each.speedup <= winner.speedup or not trials.is_eligible(each)),
-    ]
+def founders(trials: Trials, winner: Candidate) -> list[Candidate]:
+    """The winner first. One that could have won and seemed faster has failed the finish."""
+    near = (each for each in ranked(trials.passed) if each.speedup * _MOST_LAG >= winner.speedup)
+    rest = (each for each in near if each.speedup <= winner.speedup or not trials.is_eligible(each))
+    return list(dict.fromkeys([winner, *rest]))
 
 
 def challengers(trials: Trials, kernels: Kernels, incumbent: Candidate) -> Iterator[Candidate]:

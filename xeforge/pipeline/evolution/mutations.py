@@ -1,6 +1,8 @@
 """Variation that needs no model: a rule out of its turn, another config, or a mate's config."""
 
+import contextlib
 import functools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
@@ -13,14 +15,19 @@ from xeforge.knowledge import Stage
 from xeforge.llm.profile import describe_config
 from xeforge.pipeline.candidates import Candidate, Draft
 from xeforge.pipeline.evolution.configs import Choices, choices_for, neighbours, suits
+from xeforge.pipeline.evolution.search import by_lot
 from xeforge.pipeline.evolution.settings import EVOLVE
 from xeforge.pipeline.results import Change
 from xeforge.pipeline.tasks import REWRITE
 from xeforge.pipeline.trials import Trials
 from xeforge.pipeline.tuning import configured, tunables_of
 from xeforge.proposal import Proposal, Tunable
+from xeforge.runtime.lab import PROFILE
+from xeforge.runtime.messages import Profile
+from xeforge.runtime.worker import WorkerError
 
 SET_CONFIG = "set_config"
+_LEAST_MS = 1e-6  # a lot needs a weight
 
 
 class Mutations:
@@ -29,6 +36,7 @@ class Mutations:
         # An elite is a parent many times over.
         self._applied = functools.cache(self._apply)
         self._tunables = functools.cache(functools.partial(tunables_of, trials))
+        self._times = functools.cache(self._time_kernels)
 
     def by_rule(self, parent: Candidate, random: Random) -> Iterator[Draft]:
         """The stages try the rules in one order. Here any may follow any other."""
@@ -40,10 +48,12 @@ class Mutations:
             yield from self._applied(parent, rule)
 
     def by_config(self, parent: Candidate, exploring: bool, random: Random) -> Iterator[Draft]:
-        tunables = self._tunables(parent)
-        for tunable in random.sample(tunables, len(tunables)):
+        """A kernel's chance is its share of the time."""
+        tunables, times = {each.kernel: each for each in self._tunables(parent)}, self._times(parent)
+        for kernel in by_lot({kernel: times[kernel] + _LEAST_MS for kernel in tunables}, random):
+            tunable = tunables[kernel]
             for config in neighbours(tunable.current, self._choices(parent, tunable), exploring, random):
-                yield self._launched_with(parent, tunable.kernel, config)
+                yield self._launched_with(parent, kernel, config)
 
     def by_inheritance(self, parent: Candidate, mate: Candidate) -> Iterator[Draft]:
         donated = {each.kernel: each.current for each in self._tunables(mate)}
@@ -71,6 +81,16 @@ class Mutations:
             )
             for each in proposals
         ]
+
+    def _time_kernels(self, parent: Candidate) -> dict[str, float]:
+        gate, times = self._trials.gate, defaultdict[str, float](float)
+        if len(self._tunables(parent)) > 1:
+            for draw, trace in zip(gate.probe.timed, parent.screened.traces, strict=False):
+                with contextlib.suppress(WorkerError):
+                    (measured,) = gate.lab.runner.call(PROFILE, Profile(parent.screened.program, draw))
+                    for launch, ms in zip(trace.launches, measured, strict=False):
+                        times[launch.kernel] += max(ms, 0)
+        return times
 
     def _refitted(self, plan: Plan, parent: Candidate) -> Plan:
         """A tuned config stays only with a kernel whose choices the rule left as they were."""

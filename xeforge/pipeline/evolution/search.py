@@ -79,7 +79,7 @@ def breed(
     )
     found = (
         (operator, child)
-        for operator in _by_lot(landscape.operators(exploring), random)
+        for operator in by_lot(landscape.operators(exploring), random)
         for child in landscape.offspring(operator, step)
         if child.fingerprint not in population.seen
     )
@@ -99,6 +99,6 @@ def breed(
     return member
 
 
-def _by_lot(weights: Mapping[str, float], random: Random) -> list[str]:
-    """A weighted shuffle, so that an operator with nothing to offer yields to the next."""
+def by_lot(weights: Mapping[str, float], random: Random) -> list[str]:
+    """A weighted shuffle, so that one with nothing to offer yields to the next."""
     return sorted(weights, key=lambda name: random.expovariate(weights[name]))
