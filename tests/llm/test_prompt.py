@@ -4,8 +4,8 @@ import pytest
 
 from tests.llm.support import KNOWLEDGE, TRACE, brief
 from xeforge.facts import Trace
-from xeforge.llm import Brief, prompt_text
-from xeforge.llm.prompt import proposal_sections
+from xeforge.llm import Brief
+from xeforge.llm.prompt import plain_text, proposal_sections
 
 
 def with_context(**changes):
@@ -15,7 +15,7 @@ def with_context(**changes):
 @pytest.mark.parametrize("stage", [stage.name for stage in KNOWLEDGE.stages])
 def test_each_stage_gets_its_instruction_and_its_knowledge(stage):
     told = brief(stage)
-    text = prompt_text(told)
+    text = plain_text(told)
     assert told.stage.instruction in text
     assert told.entries
     assert all(entry.as_prompt() in text for entry in told.entries)

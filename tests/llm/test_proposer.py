@@ -15,7 +15,7 @@ from tests.llm.support import SOURCE, brief
 from tests.model_server import MODEL, NOTHING, OVERFLOW, PRICED_MODEL, ModelServer, Reply, edits, whole_file
 from tests.support import ROOT
 from xeforge.errors import UsageError
-from xeforge.llm import Attempt, ModelSettings, Proposer, Usage, pacing, prompt_text
+from xeforge.llm import Attempt, ModelSettings, Proposer, Usage, pacing
 
 pytestmark = pytest.mark.filterwarnings("ignore:Item .* `ReadOnly` qualifier")  # LiteLLM's own types
 
@@ -67,11 +67,9 @@ def test_nothing_to_do(reply):
         assert proposer(server).propose(brief()) == [Attempt(None, None, Usage(1, 1000, 100))]
 
 
-def test_prompt_text_is_what_the_server_receives():
+def test_the_server_receives_the_code_as_it_is():
     with ModelServer() as server:
         proposer(server).propose(brief())
-    system, user = (message["content"] for message in server.requests[0].body["messages"])
-    assert prompt_text(brief()) == f"===== system =====\n{system}\n\n===== user =====\n{user}"
     assert server.requests[0].section("code") == SOURCE.rstrip()
 
 

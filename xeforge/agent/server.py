@@ -63,8 +63,7 @@ def server_for(workbench: Workbench) -> MCPServer[None]:
         `driver` (a script or pytest file) says how the kernel is called. These three are remembered, and
         changing one starts the trials afresh.
         """
-        spec_path, driver_path = (Path(each).resolve() if each else None for each in (spec, driver))
-        choices = Choices(device, spec_path, driver_path)
+        choices = Choices(device, Path(spec) if spec else None, Path(driver) if driver else None).resolved()
         return await in_turn(lambda: workbench.brief(Path(kernel), stage, trial, choices))
 
     @server.tool(annotations=_READS, structured_output=False)

@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import hashlib
-import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
@@ -17,7 +16,7 @@ from xeforge.facts import Precision
 from xeforge.gate import Rejection
 from xeforge.pipeline.results import Evidence, Snapshot
 from xeforge.pipeline.settings import Settings
-from xeforge.pipeline.snapshots import read_versioned
+from xeforge.pipeline.stored_files import read_versioned
 from xeforge.runtime.lab import Limits
 
 FORMAT_VERSION = 1
@@ -39,6 +38,12 @@ class Choices:
 
     def over(self, other: Self) -> Self:
         return replace(other, **self._chosen)
+
+    def resolved(self) -> Self:
+        """With whole paths, since a later command may be given in another folder."""
+        spec, driver = (path and path.resolve() for path in (self.spec, self.driver))
+        knowledge = self.knowledge and tuple(path.resolve() for path in self.knowledge)
+        return replace(self, spec=spec, driver=driver, knowledge=knowledge)
 
     def settings(self, limits: Limits) -> Settings:
         return replace(Settings(limits=limits), **self._chosen)
@@ -130,11 +135,6 @@ class TreeFile:
         with self._writing():
             partial.write_bytes(_TREE.dump_json(tree, indent=1))
             partial.replace(self.path)
-
-    def set_aside(self) -> None:
-        if self.path.exists():
-            backups = (self.path.with_name(f"{self.path.name}.{number}.bak") for number in itertools.count(1))
-            self.path.rename(next(backup for backup in backups if not backup.exists()))
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:

@@ -23,6 +23,7 @@ from xeforge.pipeline.results import Change
 from xeforge.pipeline.run import Run, open_run
 from xeforge.pipeline.run_folder import open_folder
 from xeforge.pipeline.settings import DEFAULT_DEVICE, Settings
+from xeforge.pipeline.stored_files import set_aside
 from xeforge.problem import Input
 from xeforge.report.writing import PAGE, write_reports
 from xeforge.runtime.lab import Lab, Limits
@@ -112,10 +113,10 @@ class Workbench:
             with open_folder(self._out) as folder:
                 folder.store(outcome, None, kernel, origin_of(bench.problem, bench.run.settings, self._out))
                 write_reports(folder)
-        row, kept = outcome.row, (change for stage in outcome.stages for change in stage.changes)
+        row = outcome.row
         return Finalised(
             *(row.status, row.evidence, row.speedup, row.estimated_speedup),
-            uses_agents_change=any(change.rule == AGENT for change in kept),
+            uses_agents_change=any(change.rule == AGENT for change in outcome.changes),
             note=row.note,
             result=str(folder.kernel_path(file.name)),
             report=str(self._out / PAGE),
@@ -155,7 +156,7 @@ class Workbench:
                 if not (tree and is_current):
                     found = bench.first_trials()
                     tree = Tree(FORMAT_VERSION, kernel.resolve(), problem.digest, choices, *found)
-                    file.set_aside()
+                    set_aside(file.path)
                     file.write(tree)
                 yield file, tree, bench
 

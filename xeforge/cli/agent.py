@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from xeforge.cli.options import Device, Driver, Folders, Spec, Stages, Timeout, Variant, option
+from xeforge.cli.options import (
+    Device,
+    Driver,
+    Folders,
+    Spec,
+    Stages,
+    Timeout,
+    Variant,
+    option,
+    settings_given,
+)
 from xeforge.errors import UsageError
 
 if TYPE_CHECKING:
@@ -149,22 +159,9 @@ def _workbench(context: typer.Context) -> "Workbench":
     """From whichever of the options above the command takes."""
     from xeforge.agent.tree import Choices
     from xeforge.agent.workbench import Workbench
-    from xeforge.api import as_precision, stage_names
     from xeforge.runtime.lab import Limits
 
-    given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
-    paths = {name: Path(given[name]).resolve() for name in ("spec", "driver") if name in given}
-    choices = Choices(
-        device=given.get("device"),
-        spec=paths.get("spec"),
-        driver=paths.get("driver"),
-        variant=given.get("variant"),
-        stages=stage_names(given.get("stages")),
-        use_reference=not given["no_reference"] if "no_reference" in given else None,
-        precision=as_precision(given["precision"]) if "precision" in given else None,
-        weight_cache=not given["no_weight_cache"] if "no_weight_cache" in given else None,
-        knowledge=tuple(Path(each).resolve() for each in given.get("knowledge", ())) or None,
-    )
+    choices, given = Choices(**settings_given(context)).resolved(), context.params
     return Workbench(Path(given.get("out", _OUT)), choices, Limits(given.get("timeout", Limits.seconds)))
 
 

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from xeforge.api import as_precision
 from xeforge.cli.options import (
     Device,
     Driver,
@@ -18,6 +17,7 @@ from xeforge.cli.options import (
     Timeout,
     Variant,
     option,
+    settings_given,
 )
 
 commands = typer.Typer()
@@ -25,8 +25,9 @@ commands = typer.Typer()
 
 @commands.command()
 def check(
-    original: Path,
-    candidate: Path,
+    context: typer.Context,
+    original: Annotated[Path, typer.Argument(help="The kernel file as it was.")],
+    candidate: Annotated[Path, typer.Argument(help="Your version of it.")],
     spec: Spec = None,
     driver: Driver = None,
     variant: Variant = None,
@@ -44,16 +45,7 @@ def check(
     from xeforge.report.terminal import verdict_text
     from xeforge.runtime.lab import Limits
 
-    settings = Settings(
-        device=device,
-        spec=spec,
-        driver=driver,
-        variant=variant,
-        use_reference=not no_reference,
-        precision=as_precision(precision),
-        knowledge=tuple(knowledge or ()),
-        limits=Limits(timeout),
-    )
+    settings = Settings(**settings_given(context), limits=Limits(timeout))
     verdict = check_files(original, candidate, settings, with_speed=not no_speed)
     fields = {name: value for name, value in dataclasses.asdict(verdict).items() if value is not None}
     typer.echo(json.dumps(fields) if as_json else verdict_text(verdict))

@@ -1,11 +1,13 @@
 """Options that several commands take."""
 
+import operator
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 import typer
 
+from xeforge.api import as_precision, stage_names
 from xeforge.facts import Precision
 
 
@@ -69,3 +71,20 @@ Driver = Annotated[
 WithPatch = Annotated[
     bool, option("--patch/--no-patch", "Write changes.patch too, for `git apply` on your own files.")
 ]
+
+
+def settings_given(context: typer.Context) -> dict[str, Any]:
+    """The options that bear on a verdict, by their names in `Settings`. Those with no value are left out."""
+    readers: dict[str, tuple[str, Callable[[Any], object]]] = {
+        "device": ("device", str),
+        "spec": ("spec", Path),
+        "driver": ("driver", Path),
+        "variant": ("variant", str),
+        "stages": ("stages", stage_names),
+        "no_reference": ("use_reference", operator.not_),
+        "precision": ("precision", as_precision),
+        "no_weight_cache": ("weight_cache", operator.not_),
+        "knowledge": ("knowledge", lambda folders: tuple(map(Path, folders))),
+    }
+    given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
+    return {field: read(given[name]) for name, (field, read) in readers.items() if name in given}

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from xeforge.api import as_precision, stage_names
 from xeforge.cli.options import (
     Device,
     Driver,
@@ -19,6 +18,7 @@ from xeforge.cli.options import (
     Variant,
     WithPatch,
     option,
+    settings_given,
 )
 
 commands = typer.Typer()
@@ -77,19 +77,11 @@ def port(
     from xeforge.runtime.lab import Limits
 
     settings = Settings(
-        device=device,
-        spec=spec,
-        driver=driver,
-        variant=variant,
-        stages=stage_names(stages),
-        use_reference=not no_reference,
-        precision=as_precision(precision),
-        weight_cache=not no_weight_cache,
+        **settings_given(context),
         time_peers=not no_peers,
         model=ModelSettings.resolve(model, api_base, best_of, max_cost, record=record, replay=replay),
         search=SearchSettings.resolve(search, budget, seed),
         ray=ray,
-        knowledge=tuple(knowledge or ()),
         limits=Limits(timeout),
     )
     # Where both are set, one may be a mere default, and the flag wins.

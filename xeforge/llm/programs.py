@@ -40,9 +40,3 @@ def _field(name: str, text: str) -> str:
         if found := re.findall(rf"{start}<{name}>(.*?)(?={end})", text, re.DOTALL | re.MULTILINE):
             return str(found[-1])
     return ""
-
-
-def render(role: str, sections: Sections) -> str:
-    prompt = TolerantAdapter().format(signature(role, sections), [], sections)
-    messages = dspy.adapters.base.prompt_to_openai_messages(prompt)
-    return "\n\n".join(f"===== {message['role']} =====\n{message['content']}" for message in messages)

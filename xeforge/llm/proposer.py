@@ -103,10 +103,3 @@ class Proposer:
 
     def _over_budget(self) -> Attempt:
         return Attempt(None, f"The budget of ${self.settings.max_cost:g} for the model is spent.", Usage())
-
-
-def prompt_text(brief: Brief) -> str:
-    """The messages that `Proposer.propose` sends, each under its role."""
-    from xeforge.llm.programs import render
-
-    return render(IMPROVE, proposal_sections(brief))

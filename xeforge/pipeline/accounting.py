@@ -5,8 +5,9 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
 
-from xeforge.facts import Build, Config, Scalar
+from xeforge.facts import Build, Scalar
 from xeforge.knowledge import Knowledge
+from xeforge.llm.profile import describe_config
 from xeforge.pipeline.candidates import Candidate
 from xeforge.pipeline.estimate import traffic
 from xeforge.pipeline.results import Account, Change, Citation, Compiled, Roof, Step, Work
@@ -83,11 +84,4 @@ def _compiled(build: Build) -> Compiled:
     for field in fields(build):
         if field.name not in _NO_FACTS and isinstance(value := getattr(build, field.name), int | float | str):
             facts[field.name] = value
-    return Compiled(build.kernel, _spelt(build.config), facts)
-
-
-def _spelt(config: Config) -> str:
-    settings = (
-        config.tiles | {"num_warps": config.num_warps, "num_stages": config.num_stages} | config.options
-    )
-    return ", ".join(f"{name}={value}" for name, value in settings.items() if value is not None)
+    return Compiled(build.kernel, describe_config(build.config), facts)

@@ -3,8 +3,6 @@
 import contextlib
 import fcntl
 import hashlib
-import itertools
-import json
 import os
 import shutil
 import uuid
@@ -12,11 +10,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from xeforge.errors import UsageError
 from xeforge.pipeline.origin import Origin, Place
 from xeforge.pipeline.results import Outcome, Row
+from xeforge.pipeline.stored_files import read_versioned, set_aside
 from xeforge.problem.layouts import natural_order
 
 FORMAT_VERSION = 1
@@ -136,23 +135,14 @@ class RunFolder:
         return self.path / "records" / f"{name}.json"
 
     def _record(self, name: str) -> _Record | None:
-        path = self._record_path(name)
-        try:
-            text = path.read_bytes()
-            version = json.loads(text)["version"]
-            if version > FORMAT_VERSION:
-                raise UsageError(f"{path}: a newer xeforge wrote it. Upgrade, or choose another --out.")
-            return _RECORD.validate_json(text)
-        except (OSError, ValueError, LookupError, TypeError, ValidationError):
-            return None
+        return read_versioned(self._record_path(name), _RECORD, FORMAT_VERSION)
 
     def _set_aside(self, name: str, new_digest: str | None, uri: str) -> None:
         """Only a new result for the same input overwrites an old one, and only if nobody edited that."""
         path, record = self.kernel_path(name), self._record(name)
         replaceable = record.source_sha256 if record and new_digest and record.input_uri == uri else None
         if _digest(path) not in (None, new_digest, replaceable):
-            backups = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
-            path.rename(next(backup for backup in backups if not backup.exists()))
+            set_aside(path)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:

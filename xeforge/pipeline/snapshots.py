@@ -1,20 +1,12 @@
 """Candidates as they are stored. One that comes back from a file passes the gate's screen again."""
 
-import json
 from dataclasses import replace
-from pathlib import Path
-from typing import TypeVar
-
-from pydantic import TypeAdapter
 
 from xeforge import codegen
-from xeforge.errors import UsageError
 from xeforge.graph import GRAPH_RULES, Plan
 from xeforge.pipeline.candidates import Candidate, Draft
 from xeforge.pipeline.results import Snapshot
 from xeforge.pipeline.trials import Trials
-
-Stored = TypeVar("Stored")
 
 
 def snapshot(candidate: Candidate) -> Snapshot:
@@ -41,17 +33,6 @@ def revived(trials: Trials, stored: Snapshot, generated: Draft | None = None) ->
         draft = replace(draft, body=plan)
     idle = frozenset(stored.idle_kernels)
     return Candidate(draft, screened, stored.speedup, stored.flops, stored.is_algebraic, idle)
-
-
-def read_versioned(path: Path, adapter: TypeAdapter[Stored], newest: int) -> Stored | None:
-    """None if the file is missing or damaged."""
-    try:
-        plain = json.loads(path.read_bytes())
-        if plain["version"] > newest:
-            raise UsageError(f"{path}: a newer xeforge wrote it. Upgrade, or choose another --out.")
-        return adapter.validate_python(plain)
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
 
 
 def _plan_of(stored: Snapshot, plan: Plan, trials: Trials) -> Plan | None:

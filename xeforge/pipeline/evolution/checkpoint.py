@@ -8,7 +8,7 @@ from xeforge.llm import Usage
 from xeforge.pipeline.evolution.population import Population
 from xeforge.pipeline.results import Snapshot
 from xeforge.pipeline.run_folder import RunFolder
-from xeforge.pipeline.snapshots import read_versioned
+from xeforge.pipeline.stored_files import read_versioned
 
 FORMAT_VERSION = 1
 
