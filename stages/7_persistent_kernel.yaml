@@ -9,5 +9,5 @@ instruction: >-
   split K among programs and add the fp32 partial sums before any epilogue. Programs must never wait for
   each other. If the grid already fills the device with long-running tiles, change nothing.
 topics: [scheduling, portability]
-source_rules: [loop_over_tiles]
+source_rules: [loop_over_tiles, prefetch_loops]
 graph_rules: [loop_over_tiles, split_k]

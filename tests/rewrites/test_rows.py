@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from tests.rewrites.chains import indented, program
 from tests.rewrites.support import assert_same_results, randn, rewritten, trace_of, traced
 from xeforge.rewrites.cap_chunks import cap_chunks
+from xeforge.rewrites.prefetch_loops import prefetch_loops
 from xeforge.rewrites.scale_warps import scale_warps
 from xeforge.rewrites.stack_rows import stack_rows
 
@@ -45,6 +46,13 @@ STACKABLE = {
         "best = tl.argmax(tl.load(X + row * N + cols, cols < N, -9.0), 0)\n"
         "if N > 1:\n    tl.store(S + row, tl.load(X + best))"
     ),
+    "an unrolled loop": rows(
+        "x, s = tl.load(X + row * N + cols, cols < N, -9.0), 0.0\nfor i in tl.static_range(2):\n"
+        "    s += tl.max(x)\n    x = tl.where(cols == tl.argmax(x, 0), -9.0, x)\ntl.store(S + row, s)"
+    ),
+    "a loop that carries nothing": rows(
+        "for i in range(2):\n    tl.store(Y + row * N + cols, i + row, cols < N)"
+    ),
     "a second axis": rows(NORM.replace("S + row", "S + row + 0 * tl.program_id(1)"), grid="(M, 2)"),
 }
 
@@ -69,7 +77,8 @@ def test_stacked_rows_give_the_same(case, height, width):
         "tl.store(S + row, tl.load(X + row * N + cols, cols < N).sum(0))",
         "tl.store(Y + row * N + cols, tl.load(X + cols, cols < row), cols < N)",
         "tl.store(Y + row * N + cols, tl.num_programs(0), cols < N)",
-        "for i in range(N):\n    tl.store(Y + row * N + cols, i, cols < N)",
+        "for i in range(row):\n    tl.store(Y + row * N + cols, i, cols < N)",
+        "s = cols * 0.0\nfor i in range(N):\n    s += tl.load(X + row)\ntl.store(S + row, tl.sum(s))",
     ],
 )
 def test_what_would_not_broadcast_is_not_stacked(body):
@@ -120,6 +129,18 @@ def test_a_looped_block_is_capped_on_intel_alone(on_intel, block, monkeypatch):
     monkeypatch.setattr(torch.xpu, "is_available", lambda: on_intel)
     assert trace_of(result, randn(1, 9000)).launches[0].scalars["BLOCK"] == block
     assert_same_results(rows(LOOPED), result, randn(1, 9000), atol=1e-3, rtol=1e-5)
+
+
+def test_a_long_loop_is_prefetched_while_its_block_is_small():
+    source = rows(LOOPED).replace("triton.next_power_of_2(N)", "64")
+    result = rewritten(prefetch_loops, source, sized(source, 64, 9000, device="h100"))
+    assert "in tl.range(0, N, BLOCK, num_stages=3 if BLOCK <= 8192 else 1):" in result
+    assert_same_results(source, result, randn(2, 150))
+
+
+def test_a_loop_that_may_read_its_own_stores_is_not_prefetched():
+    body = "for i in range(N):\n    tl.store(X + i + 1 + cols, tl.load(X + i + cols))"
+    assert prefetch_loops(rows(body), sized(rows(body), 4096, 100, device="h100")) is None
 
 
 def test_a_block_that_holds_its_row_is_not_capped():

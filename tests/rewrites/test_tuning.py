@@ -140,7 +140,7 @@ def test_a_shared_grid_stays_for_the_other_launch_and_work_in_place_is_restored(
 
 
 def row_kernel(body, grid="(triton.cdiv(n, 16),)", more=""):
-    kernel = f"\n\n@triton.jit\ndef work(X, Y, n, more, B: tl.constexpr):\n{indented(body)}\n"
+    kernel = f"\n\n@triton.jit\ndef work(X, Y, n, more: tl.constexpr, B: tl.constexpr):\n{indented(body)}\n"
     run = f"n, y = a.numel(), torch.zeros_like(a)\nwork[{grid}](a, y, n, {more or 0}, B=16)\nreturn y"
     return program(kernel, run=run, parameters="a")
 
@@ -157,6 +157,16 @@ FREE = {
     "elementwise": row_kernel(INDEX + "tl.store(Y + i, x + i, mask=i < n)"),
     "a vector by remainder": row_kernel(INDEX + "tl.store(Y + i, x + tl.load(X + i // 3 % 5), mask=i < n)"),
     "atomic sum": row_kernel(INDEX + "tl.atomic_add(Y, tl.sum(x))"),
+    "an early return": row_kernel(
+        f"if tl.program_id(0) * B >= n:\n    return\n{INDEX}tl.store(Y + i, x, mask=i < n)"
+    ),
+    "a sliding window": row_kernel(
+        INDEX + "for t in range(3):\n    x += tl.load(X + i + t, i + t < n, 0.0)\ntl.store(Y + i, x, i < n)"
+    ),
+    "a flag from the host": row_kernel(
+        INDEX + "if more:\n    tl.store(Y + i, x)\nelse:\n    tl.store(Y + i, x, mask=i < n)",
+        more="n % 16 == 0",
+    ),
     "looped sum": row_kernel(LOOP.format("tl.cdiv(n, B)"), "(1,)"),
 }
 MEANINGFUL = {
@@ -170,7 +180,10 @@ MEANINGFUL = {
     "rounded down": row_kernel(INDEX + "tl.store(Y + i, x, mask=i < n)", "(n // 16,)"),
     "a fixed grid": row_kernel(INDEX + "tl.store(Y + i, x, mask=i < n)", "(3,)"),
     "rounds from the host": row_kernel(LOOP.format("more"), "(1,)", "triton.cdiv(n, 16)"),
-    "a flag from the host": row_kernel(INDEX + "tl.store(Y + i, x + more, mask=i < n)", more="n % 16 == 0"),
+    "a flag in the values": row_kernel(INDEX + "tl.store(Y + i, x + more, mask=i < n)", more="n % 16 == 0"),
+    "a return that spares a count": row_kernel(
+        f"if tl.program_id(0) * B >= n:\n    return\n{INDEX}tl.store(Y + i, x, i < n)\ntl.atomic_add(X, 1.0)"
+    ),
 }
 
 

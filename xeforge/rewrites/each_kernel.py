@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from xeforge.facts import Launch
 from xeforge.proposal import Context
 from xeforge.source import syntax
-from xeforge.source.dataflow import Dataflow
+from xeforge.source.dataflow import Access, Dataflow
 from xeforge.source.edits import Edits
 from xeforge.source.evaluation import analyse
 from xeforge.source.file import Kernel, SourceFile
@@ -32,6 +32,22 @@ class Study:
     def fresh_name(self, wanted: str) -> str:
         """A name for a new variable of the kernel."""
         return syntax.fresh_name(wanted, {name.value for name, _ in syntax.variables(self.kernel.node)})
+
+    def is_unchanged_by_its_loop(self, load: Access) -> bool:
+        """Whether nothing that its innermost loop writes can be what it loads."""
+        if load.pointer is None or not load.direct or syntax.argument(load.call, None, "volatile"):
+            return False
+        writes = [write for write in self.flow.writes if load.loops[-1] in write.loops]
+        return all(write.kind == "store" and self._are_apart(load.pointer, write.pointer) for write in writes)
+
+    def _are_apart(self, read: str, written: str | None) -> bool:
+        """They are if the module allocates the written one itself: a caller may pass one tensor twice."""
+        return bool(self.launches) and all(
+            {read, written} <= launch.tensors.keys()
+            and (target := launch.tensors[written or ""]).buffer != launch.tensors[read].buffer
+            and target.role in ("output", "temporary")
+            for launch in self.launches
+        )
 
 
 def largest_first(launches: Iterable[Launch]) -> tuple[Launch, ...]:

@@ -7,7 +7,7 @@ import libcst as cst
 from xeforge.proposal import Context, Proposal
 from xeforge.rewrites.each_kernel import Study, rewrite_kernels
 from xeforge.source import syntax
-from xeforge.source.dataflow import Access, Loop
+from xeforge.source.dataflow import Loop
 from xeforge.source.edits import Edits
 from xeforge.source.expressions import REDUCTIONS
 from xeforge.source.file import SourceFile
@@ -41,9 +41,8 @@ def _hoist_from(study: Study, loop: Loop) -> Edits | None:
     # A loop that never runs loads nothing, and its addresses need not be valid.
     # The `where` is for Triton 3.9's interpreter, which cannot broadcast a bare comparison into a mask.
     runs = None if (loop.span.evaluate(flow.constants) or 0) > 0 else f"{tl}.where({span} > 0, True, False)"
-    stable = {
-        load.call: load for load in flow.loads if load.loops[-1:] == (loop,) and _is_stable(study, load)
-    }
+    own = (load for load in flow.loads if load.loops[-1:] == (loop,))
+    stable = {load.call: load for load in own if study.is_unchanged_by_its_loop(load)}
     varying, worthwhile, taken = syntax.names_written(loop.node), False, set[str]()
     for statement in (each for each in loop.node.body.body if isinstance(each, cst.SimpleStatementLine)):
         name, value = syntax.assignment(statement) or ("", statement)
@@ -97,21 +96,3 @@ def _outermost(node: cst.CSTNode, calls: Container[cst.CSTNode]) -> Iterator[cst
     elif not isinstance(node, cst.IfExp | cst.BooleanOperation):  # these may not evaluate their parts
         for child in syntax.children(node):
             yield from _outermost(child, calls)
-
-
-def _is_stable(study: Study, load: Access) -> bool:
-    """Whether nothing that its loop writes can be what it loads."""
-    if load.pointer is None or not load.direct or syntax.argument(load.call, None, "volatile"):
-        return False
-    writes = [write for write in study.flow.writes if load.loops[-1] in write.loops]
-    return all(write.kind == "store" and _are_apart(study, load.pointer, write.pointer) for write in writes)
-
-
-def _are_apart(study: Study, read: str, written: str | None) -> bool:
-    """Two arguments are apart if the module allocates the written one itself: a caller may pass one twice."""
-    return bool(study.launches) and all(
-        {read, written} <= launch.tensors.keys()
-        and (target := launch.tensors[written or ""]).buffer != launch.tensors[read].buffer
-        and target.role in ("output", "temporary")
-        for launch in study.launches
-    )

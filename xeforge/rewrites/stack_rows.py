@@ -11,7 +11,7 @@ from xeforge.proposal import Context, Proposal
 from xeforge.rewrites import blocks
 from xeforge.rewrites.each_kernel import Study, rewrite_kernels
 from xeforge.source import syntax
-from xeforge.source.dataflow import Access
+from xeforge.source.dataflow import Access, Loop
 from xeforge.source.edits import Edits
 from xeforge.source.launch_edits import add_constexpr, add_parameter, grid_calls, insert_above, write_grid
 from xeforge.source.launch_values import Grid, grids_of
@@ -93,8 +93,10 @@ def _row_number(study: Study) -> cst.Call | None:
 
 
 def _broadcasts(study: Study) -> bool:
-    """Whether it is straight code on vectors, which does the same for a matrix of rows."""
+    """Whether it is code on vectors, which does the same for a matrix of rows."""
     file, flow = study.file, study.flow
+    if not flow.complete:
+        return False
     bodies = [each.node.body for each in (study.kernel, *file.helpers_of(study.kernel))]
     reductions = {
         call
@@ -102,13 +104,13 @@ def _broadcasts(study: Study) -> bool:
         if all(each.keyword.value == "axis" for each in call.args if each.keyword)
         and not call.args[0].keyword
     }
-    known = reductions | {access.call for access in flow.accesses if access.direct}
+    known: set[cst.CSTNode] = {*reductions, *(access.call for access in flow.accesses if access.direct)}
+    known |= {loop.node for loop in flow.loops if _is_alike_for_all_rows(study, loop)}
     tests = [
         node.test for body in bodies for node in syntax.walk(body) if isinstance(node, cst.If | cst.IfExp)
     ]
     return (
-        flow.complete
-        and not flow.loops
+        all(loop.node in known for loop in flow.loops)
         and not syntax.find(study.kernel.node, cst.Return)
         and not any(syntax.find(body, cst.Subscript) or file.tl_calls(body, *_SHAPE_BOUND) for body in bodies)
         and all(len(value.lanes) <= 1 for value in flow.values.values())
@@ -116,6 +118,16 @@ def _broadcasts(study: Study) -> bool:
         and all(test in flow.values and flow.values[test].uniform for test in tests)
         and all(_is_by_row(access) or _is_common(access) for access in flow.accesses)
     )
+
+
+def _is_alike_for_all_rows(study: Study, loop: Loop) -> bool:
+    """Only an unrolled loop lets a variable change its shape, as a sum that starts as a vector would."""
+    if not isinstance(loop.node, cst.For) or loop.node not in study.flow.scopes:
+        return False
+    bounds = (study.flow.values[each.value] for each in cst.ensure_type(loop.node.iter, cst.Call).args)
+    steps = (each.updated - each.current for each in loop.carried.values())
+    keeps_shapes = study.file.tl(loop.node.iter) == "static_range" or all(step.uniform for step in steps)
+    return keeps_shapes and ProgramId(0) not in sources(*bounds)
 
 
 def _is_by_row(access: Access) -> bool:

@@ -1,7 +1,7 @@
 """Edits that change a kernel and its launches in step: a new constexpr, another grid."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import libcst as cst
@@ -41,6 +41,25 @@ def set_keyword(edits: Edits, site: Site, name: str, value: str) -> None:
 
 def _with_keyword(call: cst.Call, name: str, value: str) -> cst.Call:
     return syntax.with_arguments(call, [*call.args, syntax.keyword(name, syntax.expression(value))])
+
+
+def drop_arguments(edits: Edits, site: Site, dropped: Collection[cst.Arg]) -> None:
+    """Positional arguments after a dropped one become keywords."""
+    parameters = {given: name for name, given in site.bound.items()}
+
+    def change(call: cst.Call) -> cst.Call:
+        kept, shifted = [], False
+        for original, given in zip(site.call.args, call.args, strict=True):
+            name = parameters.get(original)
+            if original in dropped:
+                shifted = shifted or original.keyword is None
+            elif shifted and name and original.keyword is None:
+                kept.append(syntax.keyword(name, given.value).with_changes(comma=given.comma))
+            else:
+                kept.append(given)
+        return syntax.with_arguments(call, kept)
+
+    edits.update(site.call, change)
 
 
 def insert_above(edits: Edits, statement: cst.BaseStatement, text: str) -> None:

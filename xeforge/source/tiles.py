@@ -130,17 +130,22 @@ class _Meaning:
             for value in filter(None, (access.address, access.mask, access.value)):
                 self._visit(value)
             for condition in access.conditions:
-                if not (covering and self._spares_an_empty_tile(condition)):
+                if not self._spares_an_empty_tile(condition):
                     self._note_sizes(condition)
             if access.kind == "store":
                 self._check_reductions(access)
         self._check_loops()
 
     def _spares_an_empty_tile(self, condition: Poly) -> bool:
-        """Whether it is what follows `if number * size >= extent: return`."""
-        sweeps = (sweep for each in self.sweeps.values() for sweep in each if not sweep.looped)
-        tests = (apply("positive", each.number * each.lane.size - each.extent + ONE) for each in sweeps)
-        return any(condition == apply("either", test) for test in tests)
+        """Whether it follows `if number * size >= extent: return`, which spares only masked writes."""
+        return any(
+            condition
+            == apply("either", apply("positive", sweep.number * sweep.lane.size - sweep.extent + tie))
+            and all(_is_masked_by(write, sweep) for write in self.flow.writes)
+            for sweeps in self.sweeps.values()
+            for sweep in sweeps
+            for tie in (ZERO, ONE)
+        )
 
     def _check_bounds(self, access: Access) -> None:
         bounded = {sweep.lane for sweep in sweeps_of(access) if sweep.number}
@@ -231,6 +236,11 @@ class _Meaning:
                     value = trial
                     break
         return value
+
+
+def _is_masked_by(write: Access, sweep: Sweep) -> bool:
+    wanted = sweep.number, sweep.lane.size, sweep.extent
+    return any((each.number, each.lane.size, each.extent) == wanted for each in sweeps_of(write))
 
 
 def _without_remainder(atom: Atom) -> Poly | None:

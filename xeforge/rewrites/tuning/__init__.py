@@ -17,7 +17,7 @@ def tunables(source: str, context: Context) -> tuple[Tunable, ...]:
     """One for each kernel that the traces saw launched and whose launches can be rewritten."""
     file, found = SourceFile(source), []
     for name in [kernel.name for kernel in file.launched]:
-        knobs = knobs_of(expose_tiles(file, name, context), name, context)
+        knobs = knobs_of(expose_tiles(file, name, context), context)
         if knobs and (space := search_space(knobs, context)):
             found.append(Tunable(name, knobs.current, space, without_timing(knobs, space, context)))
     return tuple(found)
@@ -28,7 +28,7 @@ def with_configs(source: str, configs: Mapping[str, Sequence[Config]], context: 
     original = SourceFile(source)
     for name, chosen in configs.items():
         file = original if source == original.source else SourceFile(source)
-        knobs = knobs_of(expose_tiles(file, name, context), name, context) if name in file.kernels else None
+        knobs = knobs_of(expose_tiles(file, name, context), context) if name in file.kernels else None
         if (
             knobs is None
             or not chosen

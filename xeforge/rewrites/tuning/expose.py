@@ -3,7 +3,8 @@
 import libcst as cst
 
 from xeforge.proposal import Context
-from xeforge.rewrites.each_kernel import study_kernel
+from xeforge.rewrites.each_kernel import Study, study_kernel
+from xeforge.rewrites.tuning.even_flags import derive_flags
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
@@ -12,19 +13,25 @@ from xeforge.source.options import spread_options
 from xeforge.source.tiles import free_tiles, group_size
 
 
-def expose_tiles(file: SourceFile, name: str, context: Context) -> SourceFile:
-    edits = Edits(file)
-    for site in file.sites_of(file.kernels[name]):
+def expose_tiles(file: SourceFile, name: str, context: Context) -> Study:
+    study = study_kernel(file, file.kernels[name], context)
+    for step in (_spread, derive_flags, _promote_constants):
+        if edits := step(study):
+            file = SourceFile(edits.apply())
+            study = study_kernel(file, file.kernels[name], context)
+    return study
+
+
+def _spread(study: Study) -> Edits:
+    edits = Edits(study.file)
+    for site in study.file.sites_of(study.kernel):
         spread_options(edits, site)
-    file = SourceFile(edits.apply()) if edits else file
-    edits = _promote_constants(file, name, context)
-    return SourceFile(edits.apply()) if edits else file
+    return edits
 
 
-def _promote_constants(file: SourceFile, name: str, context: Context) -> Edits:
+def _promote_constants(study: Study) -> Edits:
     """Tiles that are constants of the module, or of the kernel's body, become its parameters."""
-    kernel, edits = file.kernels[name], Edits(file)
-    flow = study_kernel(file, kernel, context).flow
+    file, flow, kernel, edits = study.file, study.flow, study.kernel, Edits(study.file)
     if not flow.constants or kernel.autotune or not file.only_launched(kernel):
         return edits
     tiles = free_tiles(flow)

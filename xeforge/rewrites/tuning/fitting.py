@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import libcst as cst
 
 from xeforge.facts import Build, Config, Dot, Launch, Scalar, item_bytes
-from xeforge.knowledge.priors import Kind
+from xeforge.knowledge.priors import SMALLEST_TILE, Kind
 from xeforge.proposal import Context
 from xeforge.rewrites import blocks
 from xeforge.rewrites.tuning.knobs import Knobs
@@ -18,7 +18,7 @@ from xeforge.source.tiles import name_of, sweeps_of
 
 _ROW_CHUNKS = (4096, 8192, 2048, 16384)  # elements that a program reads in one round of a row
 _TALLEST_TILE = 256
-_MOST_STAGES = 6
+_DEFAULT_STAGES, _MOST_STAGES = 3, 6
 _LARGEST_HEAD = 256
 _LARGE = 8192  # a size at which no prior has to shrink
 _PROGRAMS_A_CORE = 2
@@ -35,26 +35,42 @@ class Fitting:
     def configs(self) -> Iterator[Config]:
         if self.is_free_attention:
             yield from self.attention_configs()
-            yield from self._around_own_tiles()
+            yield self.with_room_for_dots(self.knobs.current)
         elif self.flow.dots:
             if not self.is_plain_product:
-                yield from self._around_own_tiles()
-            yield from self._products(self.flow.dots[0])
+                yield self.with_room_for_dots(self.knobs.current)
+            if self.knobs.tiles:
+                yield from self._products(self.flow.dots[0])
         elif not self.knobs.tiles:
             yield from (self._renamed(prior, {}) for prior in self._priors("row", block=self.block({})))
         elif any(sweep.grid_axes for sweeps in self.knobs.tiles.values() for sweep in sweeps):
             elements = math.prod(self.launch.grid) * self.block({})
-            for prior in self._priors("elementwise", elements=elements):
-                yield self._warps_for(self._shared_out(int(prior.tiles["block"] or 1)), prior)
+            priors = self._priors("elementwise", elements=elements)
+            choices = [self._shared_out(int(prior.tiles["block"] or 1)) for prior in priors]
+            if self.flow.loops and self.programs(choices[0]) < _PROGRAMS_A_CORE * self.context.device.cores:
+                # With a core to itself, a program needs a large block to keep enough loads in flight.
+                yield from (self._warps_for(self._shared_out(size), priors[0]) for size in _ROW_CHUNKS[:2])
+            yield from map(self._warps_for, choices, priors)
         else:
-            choices = [self._shared_out(chunk) for chunk in _ROW_CHUNKS]
-            priors = [self._priors("row", block=self.block(tiles))[:2] for tiles in choices]
-            for rank in range(2):
-                yield from (
-                    self._renamed(each[rank], tiles)
-                    for tiles, each in zip(choices, priors, strict=True)
-                    if each[rank:]
-                )
+            for tiles in map(self._shared_out, _ROW_CHUNKS):
+                yield self._renamed(self._priors("row", block=self.block(tiles))[0], tiles)
+
+    def neighbours(self) -> Iterator[Config]:
+        """One step from the present config, which the author or an earlier search has chosen."""
+        if self.is_plain_product or self.is_free_attention:
+            return  # their priors were timed, and each config takes seconds to compile
+        own, has_stages = self.knobs.current, self.flow.dots and self.flow.loops
+        stages = own.num_stages or _DEFAULT_STAGES
+        for each in (max(stages + 1, 3), stages - 1 or 2) if has_stages else ():
+            yield dataclasses.replace(own, num_stages=each)
+        for warps in filter(None, (2 * own.num_warps, own.num_warps // 2)):
+            yield dataclasses.replace(own, num_warps=warps)
+        for name, sweeps in self.knobs.tiles.items():
+            size, smallest = int(own.tiles[name] or 1), SMALLEST_TILE if self.flow.dots else 1
+            if size < self._extent(sweeps[0].lane):
+                yield dataclasses.replace(own, tiles=own.tiles | {name: 2 * size})
+            if size > smallest and sweeps[0].grid_axes:
+                yield dataclasses.replace(own, tiles=own.tiles | {name: size // 2})
 
     @property
     def is_plain_product(self) -> bool:
@@ -96,15 +112,6 @@ class Fitting:
         # One stage turns off Intel's prefetching, and more of them cost it no shared memory.
         stalls = config.num_stages == 1 and self.flow.loops and self.context.device.vendor == "xpu"
         return dataclasses.replace(config, num_stages=2) if stalls else config
-
-    def _around_own_tiles(self) -> Iterator[Config]:
-        """For attention and its like, with the author's tiles."""
-        fitted = self.with_room_for_dots(self.knobs.current)
-        yield fitted
-        for warps in (2 * fitted.num_warps, max(fitted.num_warps // 2, 1)):
-            yield dataclasses.replace(fitted, num_warps=warps)
-        for stages in (2, 3, 4) if self.flow.loops else ():
-            yield dataclasses.replace(fitted, num_stages=stages)
 
     def programs(self, tiles: Mapping[str, Scalar]) -> float:
         """How many the launch would have with these tiles."""

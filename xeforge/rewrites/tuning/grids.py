@@ -9,10 +9,14 @@ from xeforge.source.edits import Edits
 from xeforge.source.file import Site
 from xeforge.source.host import Host, grid_function
 from xeforge.source.launch_edits import insert_above
-from xeforge.source.symbolic import Poly, Symbol, apply
+from xeforge.source.symbolic import Counter, Poly, Symbol, apply
 from xeforge.source.tiles import Sweep
 
 Tiles = Mapping[str, list[Sweep]]
+
+
+def _slides(extent: Poly) -> bool:
+    return any(isinstance(atom, Counter) for atom in extent.atoms)
 
 
 class TiledGrid:
@@ -136,7 +140,10 @@ class TiledGrid:
         if size_node is None or not (exact or len(fitting) == 1):
             return None
         wanted = (exact or fitting)[0]
-        del self._wanted[wanted]
+        # A window that a loop slides over the tile ends elsewhere, but is cut by the same programs.
+        for each in fitting:
+            if each == wanted or (each[0] == wanted[0] and _slides(each[2])):
+                del self._wanted[each]
         self._counted.add(wanted[0])
         if named:
             return node

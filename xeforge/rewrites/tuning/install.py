@@ -10,7 +10,7 @@ from xeforge.rewrites.tuning.grids import TiledGrid
 from xeforge.rewrites.tuning.knobs import Knobs, is_vendor_option
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
-from xeforge.source.file import Site
+from xeforge.source.launch_edits import drop_arguments
 from xeforge.source.snippets import TUNED_FOR, TUNED_FOR_VENDOR, autotune_code
 from xeforge.source.symbolic import Symbol
 from xeforge.source.tiles import sweeps_of
@@ -38,7 +38,8 @@ def install(knobs: Knobs, configs: Sequence[Config], vendor: Vendor) -> Edits:
             name: sweeps for name, sweeps in knobs.tiles.items() if name in site.bound or not kernel.autotune
         }
         TiledGrid(host, site, passed, edits.spell("triton.cdiv")).install(edits)
-        _drop_arguments(edits, site, chosen)
+        dropped = {given for name, given in site.bound.items() if name in chosen}
+        drop_arguments(edits, site, {*dropped, *filter(is_vendor_option, site.call.args)})
     return edits
 
 
@@ -76,7 +77,7 @@ def _key(knobs: Knobs) -> list[str]:
     if kernel.autotune and isinstance(kernel.autotune.decorator, cst.Call):
         names.update(syntax.literal(syntax.argument(kernel.autotune.decorator, 1, "key"), ()))
     names -= {*knobs.current.tiles, *knobs.launches[0].tensors}
-    return [name for name in kernel.parameters if name in names]
+    return [name for name in kernel.parameters if name in names and not kernel.derives(name)]
 
 
 def _read_and_written(knobs: Knobs) -> list[str]:
@@ -98,22 +99,3 @@ def _read_and_written(knobs: Knobs) -> list[str]:
         }
     always = [name for name in flow.kernel.parameters if all(name in each.tensors for each in launches)]
     return [name for name in always if name in restored]
-
-
-def _drop_arguments(edits: Edits, site: Site, names: set[str]) -> None:
-    """Positional arguments after a dropped one become keywords."""
-    parameters = {given: name for name, given in site.bound.items()}
-
-    def change(call: cst.Call) -> cst.Call:
-        kept, shifted = [], False
-        for original, given in zip(site.call.args, call.args, strict=True):
-            name = parameters.get(original)
-            if name in names or is_vendor_option(original):
-                shifted = shifted or original.keyword is None
-            elif shifted and name and original.keyword is None:
-                kept.append(syntax.keyword(name, given.value).with_changes(comma=given.comma))
-            else:
-                kept.append(given)
-        return syntax.with_arguments(call, kept)
-
-    edits.update(site.call, change)

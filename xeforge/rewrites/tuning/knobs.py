@@ -7,8 +7,9 @@ import libcst as cst
 
 from xeforge.facts import Config, Launch, Scalar
 from xeforge.proposal import Context
-from xeforge.rewrites.each_kernel import Study, largest_first, may_change, study_kernel
+from xeforge.rewrites.each_kernel import Study, largest_first, may_change
 from xeforge.rewrites.portable.helpers import ONLY_ON
+from xeforge.rewrites.tuning.even_flags import without_even_paths
 from xeforge.rewrites.tuning.grids import TiledGrid
 from xeforge.source import syntax
 from xeforge.source.attention_tiles import attention_tiles, is_attention
@@ -35,17 +36,17 @@ class Knobs:
         return tuple(dataclasses.replace(each, tiles=self.current.tiles | each.tiles) for each in configs)
 
 
-def knobs_of(file: SourceFile, name: str, context: Context) -> Knobs | None:
-    kernel = file.kernels[name]
-    study = study_kernel(file, kernel, context)
+def knobs_of(study: Study, context: Context) -> Knobs | None:
+    file, kernel, name = study.file, study.kernel, study.kernel.name
     hosts = {site: Host(file, site.function) for site in file.sites_of(kernel)}
     if study.launch is None or not may_change(name, context) or not _can_be_wrapped(file, kernel, hosts):
         return None
     chosen = dict(study.launch.config.tiles) if kernel.autotune else {}
     # The author's configs stay for other vendors, so the new ones must set the same names.
     known = chosen if kernel.autotune else _passed_values(kernel, hosts, study.launch)
-    tiles = attention_tiles(file, study.flow) if is_attention(study.flow) else free_tiles(study.flow)
-    group = group_size(study.flow, tiles)
+    general = without_even_paths(study.flow)
+    tiles = attention_tiles(file, study.flow) if is_attention(study.flow) else free_tiles(general)
+    group = group_size(general, tiles)
     free = {tile: sweeps for tile, sweeps in tiles.items() if tile in known}
     grids = [TiledGrid(host, site, free) for site, host in hosts.items()]
     held = {tile for grid in grids for tile in grid.unfollowed | grid.feeding_other_arguments(free)}
