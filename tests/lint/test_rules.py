@@ -23,6 +23,7 @@ DESCRIBED = "tl.make_tensor_descriptor(A, {}, {}, {})"
 MATRIX = DESCRIBED.format("[n, n]", "[s, 1]", "[B, B]")
 GUARDED = "assert s * a.element_size() % 16 == 0\nk[(1,)](a, b, n, s, B=64)"
 TARGET = "triton.runtime.driver.active.get_current_target()"
+PROPERTIES = "triton.runtime.driver.active.utils.get_device_properties(0)"
 IS_CUDA = f"def is_cuda():\n    return {TARGET}.backend == 'cuda'"
 ASM = 'y = tl.inline_asm_elementwise("{}", "=f,f", [x], dtype=tl.float32, is_pure=True, pack=1)'
 
@@ -71,10 +72,20 @@ CASES = [
     Case("vendor-call", host("z = torch.cuda.FloatTensor(3)")),
     Case("vendor-call", host("z = isinstance(x, torch.cuda.FloatTensor)"), host()),
     Case("vendor-property", host("n = torch.cuda.get_device_properties(0).L2_cache_size")),
+    Case("vendor-property", host(f"n = {PROPERTIES}['max_num_regs']")),
     Case(
         "vendor-property",
-        host("n = triton.runtime.driver.active.utils.get_device_properties(0)['max_num_regs']"),
-        host("n = triton.runtime.driver.active.utils.get_device_properties(0)['multiprocessor_count']"),
+        host("n = torch.cuda.get_device_properties(0).gcnArchName"),
+        host(f"n = {PROPERTIES}['multiprocessor_count']"),
+    ),
+    Case("vendor-guard", host("assert x.device.type in ('cuda', 'hip')")),
+    Case("vendor-call", host(top="guard = torch.cuda.device\nnow = torch.cuda.current_device")),
+    Case("vendor-call", host("torch.cuda.random.manual_seed(0)\ntorch.cuda.cudart().cudaProfilerStart()")),
+    Case("vendor-call", tuned("[triton.Config({'B': 64})], use_cuda_graph=True")),
+    Case("vendor-call", host("triton.testing.do_bench_cudagraph(x)"), host("triton.testing.do_bench(x)")),
+    Case(
+        "kernel-globals-are-constexpr",
+        computing("y = x * T[0] if NEW else x", "T = 2, max(3, 4)\nNEW = V > 3"),
     ),
     Case("capability-check", host("new = torch.cuda.get_device_capability() >= (9, 0)")),
     Case("capability-check", host(f"new = {TARGET}.arch >= 90")),
@@ -102,7 +113,8 @@ CASES = [
     Case("removed-triton-api", host(options=", stream=side.handle"), host()),
     Case("removed-triton-api", host(options=intel("threads_per_warp=16"))),
     Case("removed-triton-api", host("triton.ops.matmul(x, x)"), host()),
-    Case("removed-triton-api", kernel("pass", parameters="A, **meta"), kernel("pass")),
+    Case("removed-triton-api", kernel("tl.store(A, meta['B'])", parameters="A, **meta")),
+    Case("removed-triton-api", kernel("tl.store(A, meta['A'])", parameters="A, **meta"), kernel("pass")),
     Case("kernel-globals-are-constexpr", computing("y = x * SCALE", "SCALE: tl.constexpr = 2")),
     Case("no-inline-ptx", computing(ASM.format("ex2.approx.f32 $0, $1;"))),
     Case("no-inline-ptx", computing(ASM.format("shfl.sync.bfly.b32 $0, $1, 1, 31, -1;")), computing("y = x")),
@@ -262,6 +274,7 @@ def test_every_rule_has_a_case_and_a_place_in_the_manual():
         ),
         computing("y = tl.sum(tl.where(live, x, 0.0))"),
         computing("y = x.to(tl.float64)"),
+        kernel("row = (tl.program_id(0) * n).to(tl.int64)\ntl.store(C + row * s, 1)"),
         computing("SCALE = 3\ny = x * SCALE * TWO", "SCALE = 2\nTWO = tl.constexpr(2)"),
     ],
     ids=len,

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 import torch
 
-from tests.lint.support import LAUNCH, host
+from tests.lint.support import LAUNCH, findings, host
 from tests.rewrites.chains import flat, program
 from tests.rewrites.support import HEADER, randn, rewritten
 from tests.support import load_source
@@ -155,3 +155,60 @@ def test_a_vendors_tensor_types_keep_their_dtype():
     numbers, blank, cast = ported(f"{HEADER}\n\ndef make(x):\n    return {made}\n").make(torch.ones(2, 3))
     assert (numbers.tolist(), numbers.dtype, blank.shape) == ([1, 2], torch.int32, (2, 3))
     assert cast.equal(torch.full((2, 3), 2.0)) and cast.dtype == torch.float16
+
+
+BY_OCCUPANCY = """\
+import torch
+import triton
+import triton.language as tl
+from triton.runtime import driver
+
+card = driver.active.utils.get_device_properties(torch.cuda.current_device())
+CORES, REGISTERS = card["multiprocessor_count"], card["max_num_regs"]
+SHARED, LANES = card["max_shared_mem"], card["warpSize"]
+built = {}
+
+
+@triton.jit
+def normalise(X, Y, rows, width, BLOCK: tl.constexpr):
+    column = tl.arange(0, BLOCK)
+    for row in tl.range(tl.program_id(0), rows, tl.num_programs(0)):
+        x = tl.load(X + row * width + column, mask=column < width, other=0.0)
+        tl.store(Y + row * width + column, x / tl.sum(x), mask=column < width)
+
+
+def run(x):
+    y, block = torch.empty_like(x), triton.next_power_of_2(x.shape[1])
+    kernel, programs = built.get(block, (None, 0))
+    if kernel is None:
+        kernel = normalise.warmup(x, y, *x.shape, BLOCK=block, num_warps=8, grid=(1,))
+        kernel._init_handles()
+        programs = CORES * min(REGISTERS // (kernel.n_regs * LANES * 8), SHARED // kernel.metadata.shared)
+        built[block] = kernel, programs
+    kernel[(min(programs, x.shape[0]), 1, 1)](x, y, x.shape[0], x.shape[1])
+    return y
+"""
+
+
+def test_a_grid_sized_by_registers_runs_where_nothing_counts_them():
+    assert {each.rule for each in findings(BY_OCCUPANCY)} >= {"vendor-property", "removed-triton-api"}
+    source = rewritten(make_portable, BY_OCCUPANCY)
+    assert findings(source) == ()
+    module = load_source(source)
+    for x in (randn(40, 7).abs(), randn(3, 5).abs()):
+        torch.testing.assert_close(module.run(x), x / x.sum(1, keepdim=True))
+    as_intel = mock.MagicMock(n_regs=0, metadata=SimpleNamespace(shared=0))
+    module.normalise = mock.MagicMock(arg_names=module.normalise.arg_names, warmup=lambda *_, **__: as_intel)
+    module.run(randn(99, 9))
+    assert module.normalise[0].call_args.kwargs == {"BLOCK": 16, "num_warps": 8}
+
+
+def test_inductors_old_grid_splits_the_last_size_first():
+    top = "from torch._inductor.runtime.triton_heuristics import grid"
+    module = ported(f"{HEADER}{top}\n\n\ndef make():\n    return grid(5, 100)\n")
+    assert list(module.make()({"XBLOCK": 32, "YBLOCK": 4})) == [4, 2]
+
+
+def test_marks_for_nvidias_profiler_do_not_stop_another_gpu():
+    marks = "torch.cuda.nvtx.range_push('a')\nwith torch.cuda.nvtx.range('b'):\n    x = -x"
+    assert ported(host(marks)).run(-torch.ones(3)).tolist() == [1] * 3

@@ -4,14 +4,16 @@ import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from tests.lint.support import computing, findings
+from tests.lint.support import computing, findings, kernel
 from tests.rewrites.chains import MULTIPLY, PRODUCT, program
 from tests.rewrites.support import assert_same_results, context, randn, rewritten, traced
 from tests.support import ROOT, load_source
+from xeforge.facts import Config, Launch, TensorFacts
 from xeforge.rewrites.portable import mended
 from xeforge.rewrites.rules import make_portable
 
@@ -147,3 +149,27 @@ def test_a_stale_key_and_an_unused_stream_are_dropped():
     a, b = randn(5, 20), randn(20, 7)
     assert 'key=["M", "K"]' in result and "stream" not in result
     torch.testing.assert_close(load_source(result).run(a, b), a @ b)
+
+
+def test_a_kernel_of_the_first_triton_gets_its_constexprs():
+    old = kernel(
+        "B = meta['B']\ntl.store(C + tl.arange(0, B), meta['FILL'])",
+        "k[(1,)](a, b, B=4, FILL=7)\nreturn b",
+        parameters="A, C, **meta",
+    )
+    assert load_source(rewritten(make_portable, old)).run(X, torch.zeros(4), 0, 0).tolist() == [7] * 4
+
+
+def test_a_block_of_bools_is_still_one_of_bytes():
+    body = (
+        "flags = tl.load(tl.make_block_ptr(A + s, (n,), (1,), (0,), (B,), (0,)), boundary_check=(0,))\n"
+        "tl.store(C + tl.arange(0, B), flags + flags)"
+    )
+    flags = TensorFacts((3,), (1,), "bool", 0)
+    launch = Launch("k", 1, (1,), {"A": flags}, {}, Config())
+    source = kernel(body, "k[(1,)](a, b, n, s, B=4)\nreturn b")
+    run = load_source(
+        rewritten(make_portable, source, context(traces=[SimpleNamespace(launches=[launch])]))
+    ).run
+    assert run(torch.tensor([True, False, True]), torch.ones(4), 3, 0).tolist() == [2, 0, 2, 0]
+    assert run(torch.tensor([1.5, 0, 300]), torch.ones(4), 3, 0).tolist() == [3, 0, 600, 0]

@@ -93,12 +93,22 @@ def wrapping_offsets(file: SourceFile) -> Iterator[Hazard]:
                     dtype.value
                 ) == "int64" and not isinstance(inner, cst.Call):
                     value = flow_of(file, kernel).values.get(inner)
-                    if value and _may_wrap(value, _strides(kernel)):
+                    if value and _may_wrap(value, _strides(kernel)) and not _is_scaled(file, call):
                         cause = f"{shown(call)} is widened after a product that may have wrapped by then."
                         yield Hazard("offsets-wrap-at-32-bits", call, cause)
         if largest >= _WRAP and (access := _first_narrow(file, kernel, kernel.parameters)):
             cause = f"The file makes a tensor of {largest} elements, and this offset is int32."
             yield Hazard("offsets-wrap-at-32-bits", access.call, cause)
+
+
+def _is_scaled(file: SourceFile, node: cst.CSTNode) -> bool:
+    """What is multiplied later is an index, and no offset yet."""
+    match parent := file.parent(node):
+        case cst.Subscript():
+            return _is_scaled(file, parent)
+        case cst.Assign(targets=[cst.AssignTarget(target=cst.Name() as name)]) if isinstance(node, cst.Call):
+            return any(_is_scaled(file, use) for use, written in file.uses_of(name) if not written)
+    return isinstance(parent, cst.BinaryOperation) and isinstance(parent.operator, cst.Multiply)
 
 
 def _strides(kernel: Kernel) -> set[str]:

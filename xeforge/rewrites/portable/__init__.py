@@ -22,6 +22,7 @@ from xeforge.rewrites.portable import (
     properties,
     ptx,
     removed,
+    warmups,
 )
 from xeforge.rewrites.portable.hazard import Hazard
 from xeforge.rewrites.portable.leftovers import clear_leftovers
@@ -37,12 +38,14 @@ FINDERS: dict[Finder, str] = {
     removed.removed_names: "names that Triton has dropped are replaced",
     removed.removed_imports: "modules that no longer exist are not imported",
     removed.removed_keywords: "keywords that Triton has dropped are replaced",
+    removed.open_keywords: "kernels name their constexprs",
     removed.stale_keys: "autotuners are keyed on their kernels' parameters alone",
     constants.plain_globals: "globals that kernels read are constexprs",
     blocks.block_pointers: "block pointers are masked pointers",
     guards.vendor_demands: "checks for one vendor are gone",
     guards.nvidia_or_amd: "Intel GPUs take NVIDIA's settings, not AMD's",
     guards.vendor_branches: "branches that choose the kernel accept any GPU",
+    warmups.warmed_up_kernels: "a kernel that is compiled ahead is measured and launched alike on any GPU",
     properties.device_properties: "the device's properties are read under each vendor's names",
     properties.driver_questions: "the interpreter is not asked for a driver",
     properties.architecture_checks: "other vendors' GPUs count as architecture 80",
@@ -65,7 +68,11 @@ _MOST_ROUNDS = 8  # a mend can uncover a hazard, or write over the mend of one i
 def make_portable(source: str, context: Context) -> Proposal[str] | None:
     constraints = context.knowledge.constraints
     binding = {each.id for each in constraints if each.applies(context.device, context.triton_version)}
-    finders = FINDERS | {functools.partial(narrow.narrow_tiles, context=context): "narrow dots are padded"}
+    finders = {
+        functools.partial(blocks.blocks_of_bools, context=context): "blocks of bools are still bytes",
+        **FINDERS,
+        functools.partial(narrow.narrow_tiles, context=context): "narrow dots are padded",
+    }
     result, done = mended(source, lambda _, hazard: hazard.keeps_results or hazard.rule in binding, finders)
     effects = "; ".join(dict.fromkeys(finders[finder] for finder, _ in done))
     rules = tuple(dict.fromkeys(rule for _, rule in done))

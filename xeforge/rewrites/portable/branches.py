@@ -26,9 +26,9 @@ def is_reached(file: SourceFile, node: cst.CSTNode, vendor: str, callers: tuple[
     for above in file.ancestors(node):
         if any(truth(file, test, vendor) is (not met) for test, met in conditions_on(file, above, below)):
             return False
+        if isinstance(above, cst.FunctionDef | cst.ClassDef) and above.name.value in helpers.NAMES:
+            return False
         if isinstance(above, cst.FunctionDef) and (name := above.name.value) not in callers:
-            if name in helpers.NAMES:
-                return False
             reads = file.reads(name) if not above.decorators or name in file.kernels else []
             if reads and not any(is_reached(file, read, vendor, (*callers, name)) for read in reads):
                 return False

@@ -33,6 +33,7 @@ _QUERIES = {
 }
 _INDUCTORS_ALLOCATOR = "torch._C._dynamo.guards._empty_strided_cuda"
 _TENSOR_TYPE = re.compile(r"torch\.cuda\.\w+Tensor")
+_PROFILING = ("nvtx.", "profiler.", "cudart")
 _QUEUES = {"cuda_stream": "cuda", "sycl_queue": "xpu"}
 # With no device type given, these answer for CUDA.
 _AUTOCAST_QUERIES = {
@@ -46,7 +47,13 @@ def vendor_calls(file: SourceFile) -> Iterator[Hazard]:
     for node, vendor, member in _members(file):
         call = _call_of(file, node)
         is_tensor_type = member.endswith("Tensor")
-        in_use = call or member == "default_generators" or (is_tensor_type and _is_argument(file, node))
+        is_named = isinstance(file.parent(node), cst.Assign) and member in (*_SAME_NAMES, "device")
+        in_use = (
+            call
+            or is_named
+            or member == "default_generators"
+            or (is_tensor_type and _is_argument(file, node))
+        )
         if (
             in_use
             and not member.startswith("amp.")
@@ -61,12 +68,14 @@ def vendor_calls(file: SourceFile) -> Iterator[Hazard]:
 
 
 def _handles(file: SourceFile) -> Iterator[Hazard]:
-    """A vendor's module under another name, Inductor's allocator, and a stream's raw handle."""
+    """A vendor's module under another name, what uses CUDA unnamed, and a stream's raw handle."""
     for node, origin in vendors.imported_names(file):
         is_named = isinstance(file.parent(node), cst.Assign)
         if origin in ("torch.cuda", "torch.xpu") and is_named and is_shared(file, node):
             mend = replacing(node, functools.partial(_backend_at, node=node))
             yield Hazard("vendor-call", node, f"`{origin}` serves one vendor's GPUs.", mend, [origin[6:]])
+        elif origin == "triton.testing.do_bench_cudagraph" and is_shared(file, node):
+            yield Hazard("vendor-call", node, f"{shown(node)} times with CUDA's graphs.", None, ["cuda"])
         elif origin == _INDUCTORS_ALLOCATOR and is_shared(file, node):
             mend = replacing(node, functools.partial(_allocator, node=node))
             yield Hazard("vendor-call", node, f"{shown(node)} allocates on CUDA.", mend, ["cuda"])
@@ -112,6 +121,10 @@ def _is_argument(file: SourceFile, node: cst.CSTNode) -> bool:
 def _translation(file: SourceFile, node: cst.CSTNode, call: cst.Call | None, member: str) -> Mend | None:
     if member.endswith("Tensor"):
         return _tensor_type(file, node, call, f"torch.{member}")
+    if member.startswith(_PROFILING):
+        return _profiling(file, node, member)
+    if call is None and member == "device":
+        return replacing(node, lambda edits: edits.need(helpers.ON_DEVICE))
     if call is None:
         mend = replacing(node, lambda edits: f"{_backend_at(edits, node)}.{member}")
         return mend if member in _SAME_NAMES else None
@@ -126,6 +139,21 @@ def _translation(file: SourceFile, node: cst.CSTNode, call: cst.Call | None, mem
     if member in _QUERIES and not (member.endswith("Graph") and call.args):
         return replacing(call, lambda edits: f"{edits.need(_QUERIES[member])}({device_asked(edits, call)})")
     return functools.partial(_redirect, call=call, member=member) if member in _SAME_NAMES else None
+
+
+def _profiling(file: SourceFile, node: cst.CSTNode, member: str) -> Mend | None:
+    """Marks for NVIDIA's profiler are made on its GPUs alone, and a range becomes PyTorch's own."""
+    if member == "nvtx.range" and (call := _call_of(file, node)) and len(call.args) == 1:
+        is_plain = not (call.args[0].keyword or call.args[0].star)
+        return (
+            replacing(node, lambda edits: edits.spell("torch.profiler.record_function")) if is_plain else None
+        )
+    line = file.statement_of(node)
+    match mark := syntax.simple(line):
+        case cst.Expr(value=cst.Call(func=called)) if node in syntax.walk(called):
+            text = syntax.code(mark)
+            return replacing(line, lambda edits: f"if {edits.spell('torch.version.cuda')}:\n    {text}")
+    return None
 
 
 def _tensor_type(file: SourceFile, node: cst.CSTNode, call: cst.Call | None, on_host: str) -> Mend | None:

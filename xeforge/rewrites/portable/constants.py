@@ -30,7 +30,7 @@ def plain_globals(file: SourceFile) -> Iterator[Hazard]:
 
 
 def _is_plain(file: SourceFile, node: cst.BaseExpression, depth: int = 0) -> bool:
-    """Whether it is certainly a Python number, truth value or string."""
+    """Whether it is certainly a Python number, truth value or string, or a tuple of those."""
     match node:
         case _ if depth > 8:
             return False
@@ -38,22 +38,31 @@ def _is_plain(file: SourceFile, node: cst.BaseExpression, depth: int = 0) -> boo
             return True
         case cst.UnaryOperation(expression=inner):
             return _is_plain(file, inner, depth + 1)
-        case cst.BinaryOperation(left=left, right=right):
+        case cst.Comparison():
+            return True
+        case cst.Tuple(elements=items):
+            return all(_is_plain(file, each.value, depth + 1) for each in items)
+        case cst.Call(func=cst.Name("min" | "max" | "abs"), args=given):
+            return all(_is_plain(file, each.value, depth + 1) for each in given)
+        case cst.BinaryOperation() | cst.BooleanOperation():
+            return _is_plain(file, node.left, depth + 1) and _is_plain(file, node.right, depth + 1)
+        case cst.IfExp(body=left, orelse=right):
             return _is_plain(file, left, depth + 1) and _is_plain(file, right, depth + 1)
         case cst.Name() if value := file.definition(node):
             return _is_plain(file, value, depth + 1)
-        case cst.Call(func=cst.Name("int" | "float" | "bool")):
+        case cst.Call(func=cst.Name("int" | "float" | "bool" | "len")):
             return True
         case cst.Attribute(value=cst.Call() as call):
             return file.qualified(call) in ("torch.finfo", "torch.iinfo")
-    return (file.qualified(node) or "").startswith("math.")
+    return (file.qualified(node) or "").startswith(("math.", "triton.next_power_of_2", "triton.cdiv"))
 
 
 def _make_constexpr(edits: Edits, value: cst.BaseExpression, reads: list[cst.Name], alone: bool) -> None:
     """Host code that reads it too keeps its plain number, and the kernels get a twin."""
     constexpr, name = edits.spell("triton.language.constexpr"), reads[0].value
     if alone:
-        edits.replace(value, f"{constexpr}({syntax.code(value)})")
+        bare = isinstance(value, cst.Tuple) and not value.lpar
+        edits.replace(value, f"{constexpr}({syntax.code(syntax.operand(value) if bare else value)})")
         return
     twin = syntax.fresh_name(f"{name}_CONSTEXPR", edits.file.names)
     edits.insert_after(edits.file.statement_of(value), f"{twin} = {constexpr}({name})")

@@ -111,6 +111,46 @@ def _current_target():
 ''',
 )
 
+WARMED_UP = Snippet(
+    "_WarmedUp",
+    ("torch", "types"),
+    '''\
+class _WarmedUp:
+    """A compiled kernel, for any GPU. Launches go through Triton, which checks that the arguments fit."""
+
+    def __init__(self, kernel, *args, grid, **options):
+        given = {name: value for name, value in zip(kernel.arg_names, args) if not torch.is_tensor(value)}
+        self.kernel, self.options = kernel, given | options
+        # Intel's driver counts no registers, and a lane has 64. The interpreter compiles nothing.
+        self.n_regs, self.n_spills, self.metadata = 64, 0, types.SimpleNamespace(shared=1)
+        if built := kernel.warmup(*args, grid=grid, **options):
+            built._init_handles()
+            self.n_regs = built.n_regs if torch.cuda.is_available() else self.n_regs
+            self.n_spills, self.metadata.shared = built.n_spills, max(built.metadata.shared, 1)
+
+    def _init_handles(self):
+        pass
+
+    def __getitem__(self, grid):
+        def launch(*args):
+            rest = self.options.keys() - self.kernel.arg_names[: len(args)]
+            self.kernel[grid](*args, **{name: self.options[name] for name in rest})
+
+        return launch
+''',
+)
+
+INDUCTOR_GRID = Snippet(
+    "_inductor_grid",
+    ("triton",),
+    '''\
+def _inductor_grid(*sizes):
+    """The grid that Inductor once gave: the last size is split by XBLOCK, then by YBLOCK and ZBLOCK."""
+    blocks = ("XBLOCK", "YBLOCK", "ZBLOCK")
+    return lambda meta: [triton.cdiv(size, meta.get(block) or 1) for size, block in zip(sizes[::-1], blocks)]
+''',
+)
+
 
 def _query(name: str, purpose: str, on_xpu: str, on_cuda: str, elsewhere: str) -> Snippet:
     code = f'''\
@@ -128,6 +168,15 @@ def {name}(device):
 def _property(name: str, purpose: str, on_xpu: str, on_cuda: str, elsewhere: str) -> Snippet:
     asked = "get_device_properties(device)"
     return _query(name, purpose, f"{asked}.{on_xpu}", f"{asked}.{on_cuda}", elsewhere)
+
+
+def _on_cuda(name: str, purpose: str, member: str, on_intels: int) -> Snippet:
+    code = f'''\
+def {name}(device):
+    """{purpose} Intel's driver does not say, so there the figure is that of Xe2."""
+    return torch.cuda.get_device_properties(device).{member} if device.type == "cuda" else {on_intels}
+'''
+    return Snippet(name, ("torch",), code)
 
 
 DEVICE_NAME = _property("_device_name", "The name that its driver gives.", "name", "name", "device.type")
@@ -158,6 +207,11 @@ CORE_SHARED_BYTES = _property(
     "shared_memory_per_multiprocessor",
     "2**16",
 )
+WARP_LANES = _on_cuda("_warp_lanes", "The lanes of a warp.", "warp_size", 32)
+CORE_LANES = _on_cuda("_core_lanes", "The lanes of a core.", "max_threads_per_multi_processor", 2048)
+CORE_REGISTERS = _on_cuda(
+    "_core_registers", "The 32-bit registers of a core.", "regs_per_multiprocessor", 2048 * 64
+)
 SUPPORTS_BF16 = _query(
     "_supports_bf16",
     "Whether the device computes in bfloat16.",
@@ -167,6 +221,21 @@ SUPPORTS_BF16 = _query(
 )
 
 NAMES = frozenset(each.name for each in (CORE_COUNT, *globals().values()) if isinstance(each, Snippet))
+BOOLS_AS_BYTES = "_bools_as_bytes"
+
+
+def need_bools_as_bytes(edits: Edits) -> str:
+    tl = edits.spell("triton.language")
+    code = f'''\
+@triton.jit
+def {BOOLS_AS_BYTES}(pointer):
+    """A block pointer took bools for int8, and what follows counts on that."""
+    if pointer.dtype.element_ty == {tl}.int1:
+        return pointer.to({tl}.pointer_type({tl}.int8))
+    else:
+        return pointer
+'''
+    return edits.need(Snippet(BOOLS_AS_BYTES, ("triton",), code))
 
 
 def need_tanh(edits: Edits) -> str:

@@ -17,6 +17,7 @@ LIBDEVICE = "triton.language.extra.libdevice"
 
 _MATH = "triton.language.math"
 _GONE = "triton.language.libdevice"
+_INDUCTORS = "torch._inductor.runtime.triton_helpers.libdevice"  # the same library
 _VENDOR_LIBRARIES = {
     "triton.language.extra.cuda.libdevice": "cuda",
     "triton.language.extra.intel.libdevice": "xpu",
@@ -98,13 +99,14 @@ def _reimport(edits: Edits, node: cst.Import | cst.ImportFrom, libraries: dict[c
 
 def maths_functions(file: SourceFile) -> Iterator[Hazard]:
     """Triton's own functions where it has them, as only those run on the interpreter; else its libdevice."""
-    for node, origin in vendors.imported_names(file):
+    for node, spelt in vendors.imported_names(file):
+        origin = spelt.replace(_INDUCTORS, LIBDEVICE)
         library = _outdated_library(origin) or origin.rpartition(".")[0]
         if not (library == LIBDEVICE or _outdated_library(origin)) or not is_shared(file, node):
             continue
         name = origin.removeprefix(library).lstrip(".")  # empty where the library itself gets another name
         imported = file.imports[(syntax.dotted(node) or "").partition(".")[0]]
-        by_import = imported.startswith(LIBDEVICE) or _outdated_library(imported) is not None
+        by_import = imported.startswith((LIBDEVICE, _INDUCTORS)) or _outdated_library(imported) is not None
         mend = _replacement(node, name, by_import)
         if name in (*_GAPS, *_WIDE_GAPS):
             cause = f"Intel's library has no `{name}`."

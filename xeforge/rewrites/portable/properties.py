@@ -14,7 +14,7 @@ from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
 from xeforge.source.snippets import CORE_COUNT, Snippet
 
-# Each property's helper, and what follows the call. The last two are keys of Triton's own dictionary.
+# Each property's helper, and what follows the call. The last four are keys of Triton's own dictionary.
 _ANSWERS: dict[str, tuple[Snippet, str]] = {
     "multi_processor_count": (CORE_COUNT, ""),
     "gpu_subslice_count": (CORE_COUNT, ""),
@@ -28,6 +28,11 @@ _ANSWERS: dict[str, tuple[Snippet, str]] = {
     "shared_memory_per_block": (helpers.DEFAULT_SHARED_BYTES, ""),
     "shared_memory_per_block_optin": (helpers.SHARED_BYTES, ""),
     "shared_memory_per_multiprocessor": (helpers.CORE_SHARED_BYTES, ""),
+    "warp_size": (helpers.WARP_LANES, ""),
+    "max_threads_per_multi_processor": (helpers.CORE_LANES, ""),
+    "regs_per_multiprocessor": (helpers.CORE_REGISTERS, ""),
+    "max_num_regs": (helpers.CORE_REGISTERS, ""),
+    "warpSize": (helpers.WARP_LANES, ""),
     "multiprocessor_count": (CORE_COUNT, ""),
     "max_shared_mem": (helpers.SHARED_BYTES, ""),
 }
@@ -59,7 +64,8 @@ def _properties(file: SourceFile, call: cst.Call, vendor: str | None) -> Iterato
     cause = f"{shown(call.func)} describes one vendor's GPUs."
     if readers and not unknown:
         mend = functools.partial(_answer, call=call, readers=readers, variable=variable)
-        yield Hazard("vendor-property", call, cause, mend, [vendor] if vendor else vendors.VENDORS)
+        owner = vendor or ("cuda" if set(readers.values()) & set(_CUDA_ONLY_KEYS) else None)
+        yield Hazard("vendor-property", call, cause, mend, [owner] if owner else vendors.VENDORS)
         return
     if vendor and (not readers or "" in readers.values()):  # it is handed on, so anything may be read
         yield Hazard("vendor-property", call, cause, None, [vendor])

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from xeforge.rewrites.portable import vendors
+from xeforge.rewrites.portable import helpers, vendors
 from xeforge.rewrites.portable.hazard import Hazard, Mend, replacing, shown
 from xeforge.rewrites.portable.leftovers import drop_unused
 from xeforge.rewrites.portable.libraries import origins
 from xeforge.rewrites.portable.versions import is_for_older_releases
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
-from xeforge.source.file import SourceFile
+from xeforge.source.file import Kernel, SourceFile
 from xeforge.source.purity import is_pure
 
 _RULE = "removed-triton-api"
@@ -23,6 +23,7 @@ _SUCCESSORS = {
     "triton.runtime.driver.get_current_device": f"{_DRIVER}.get_current_device",
     "triton.runtime.driver.get_current_target": f"{_DRIVER}.get_current_target",
     "triton.runtime.driver.utils.get_device_properties": f"{_DRIVER}.utils.get_device_properties",
+    "triton.compiler.OutOfResources": "triton.OutOfResources",
     "triton.language.float8e4": "triton.language.float8e4nv",
     "triton.language.printf": "triton.language.device_print",
     "triton.language.reduction": "triton.language.reduce",
@@ -38,8 +39,11 @@ _GONE = (
     "triton.language._experimental_reinterpret_tensor_descriptor",
     "triton.language.async_task",
     "torch._inductor.triton_heuristics",
-    "torch._inductor.runtime.triton_heuristics.grid",
+    "triton.testing.allclose",
+    "triton.testing.assert_almost_equal",
+    "triton._C.libtriton.triton",
 )
+_INDUCTOR_GRIDS = ("torch._inductor.triton_heuristics.grid", "torch._inductor.runtime.triton_heuristics.grid")
 _EXTENSION = "intel_extension_for_pytorch"
 _DROPPED_KEYWORDS = {
     "triton.jit": ("interpret",),
@@ -52,7 +56,7 @@ def _is_under(origin: str, *roots: str) -> bool:
 
 
 def _is_gone(origin: str) -> bool:
-    return origin in _SUCCESSORS or _is_under(origin, *_GONE, _EXTENSION, _RAW_STREAM)
+    return origin in _SUCCESSORS or _is_under(origin, *_GONE, *_INDUCTOR_GRIDS, _EXTENSION, _RAW_STREAM)
 
 
 def removed_names(file: SourceFile) -> Iterator[Hazard]:
@@ -63,6 +67,9 @@ def removed_names(file: SourceFile) -> Iterator[Hazard]:
             continue
         if successor := _SUCCESSORS.get(origin):
             yield Hazard(_RULE, node, f"`{origin}` no longer exists.", _succeeding(file, node, successor))
+        elif origin in _INDUCTOR_GRIDS:
+            mend = replacing(node, lambda edits: edits.need(helpers.INDUCTOR_GRID))
+            yield Hazard(_RULE, node, f"`{origin}` no longer exists.", mend)
         elif origin == _RAW_STREAM:
             mend = _succeeding(file, node, f"{_DRIVER}.get_current_stream")
             yield Hazard("vendor-call", node, f"`{origin}` exists in CUDA builds alone.", mend, ["cuda"])
@@ -128,12 +135,60 @@ def removed_keywords(file: SourceFile) -> Iterator[Hazard]:
         elif name == "triton.language.dot" and _is_old_dot(call):
             cause = "`tl.dot` no longer takes `trans_a`, `trans_b`, or `allow_tf32` in third place."
             yield Hazard(_RULE, call, cause, functools.partial(_renew_dot, call=call))
+        elif name == "triton.autotune" and syntax.literal(syntax.argument(call, None, "use_cuda_graph")):
+            mend = functools.partial(_drop_keywords, call=call, names=["use_cuda_graph"])
+            yield Hazard("vendor-call", call, "This autotuner times with CUDA's graphs.", mend, ["cuda"])
+
+
+def open_keywords(file: SourceFile) -> Iterator[Hazard]:
     for kernel in file.kernels.values():
-        if options := kernel.node.params.star_kwarg:
-            cause = (
-                f"A kernel can no longer take `**{options.name.value}`; it needs a constexpr for each item."
-            )
-            yield Hazard(_RULE, options, cause)
+        if meta := kernel.node.params.star_kwarg:
+            name = meta.name.value
+            items = {read: _item_read(file, read) for read in file.reads(name, kernel.node)}
+            mend = functools.partial(_declare, kernel=kernel, items=items)
+            cause = f"A kernel can no longer take `**{name}`; it needs a constexpr for each item."
+            yield Hazard(_RULE, meta, cause, mend if _can_declare(file, kernel, items) else None)
+
+
+def _item_read(file: SourceFile, read: cst.Name) -> str:
+    match file.parent(read):
+        case cst.Subscript(slice=[cst.SubscriptElement(slice=cst.Index(value=cst.SimpleString() as key))]):
+            return key.raw_value
+    return ""
+
+
+def _can_declare(file: SourceFile, kernel: Kernel, items: dict[cst.Name, str]) -> bool:
+    """Each item needs a name that is free, or that only copies it, as in `BLOCK = meta["BLOCK"]`."""
+    copies = {file.statement_of(read) for read, name in items.items() if _is_copied(file, read, name)}
+    names = [each for each, _ in syntax.variables(kernel.node) if each.value in items.values()]
+    copied = {each.value for each in names if file.statement_of(each) in copies}
+    writes = (write for name in copied for write in file.writes(name, kernel.node))
+    return (
+        all(name.isidentifier() for name in items.values())
+        and all(each.value in copied for each in names)
+        and all(file.statement_of(write) in copies for write in writes)
+        and not kernel.defaults
+    )
+
+
+def _is_copied(file: SourceFile, read: cst.Name, name: str) -> bool:
+    return syntax.assignment(file.statement_of(read)) == (name, file.parent(read))
+
+
+def _declare(edits: Edits, kernel: Kernel, items: dict[cst.Name, str]) -> None:
+    file, constexpr = edits.file, cst.Annotation(syntax.expression(edits.spell("triton.language.constexpr")))
+    for read, name in items.items():
+        if _is_copied(file, read, name):
+            edits.remove(file.statement_of(read))
+        else:
+            edits.replace(file.parent(read) or read, name)
+    added = [cst.Param(cst.Name(name), constexpr) for name in dict.fromkeys(items.values())]
+
+    def change(old: cst.Parameters) -> cst.Parameters:
+        parameters = syntax.respaced([*old.params, *filter(None, [old.star_kwarg])], [*old.params, *added])
+        return old.with_changes(params=parameters, star_kwarg=None)
+
+    edits.update(kernel.node.params, change)
 
 
 def stale_keys(file: SourceFile) -> Iterator[Hazard]:

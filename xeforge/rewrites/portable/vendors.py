@@ -1,5 +1,6 @@
 """Recognising code that names a vendor."""
 
+import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -9,6 +10,7 @@ from xeforge.source import syntax
 from xeforge.source.file import SourceFile
 
 VENDORS = ("cuda", "xpu")
+_OTHER_GPUS = ("hip", "npu", "mlu", "musa", "mps")
 
 
 def named_vendor(node: cst.CSTNode) -> str | None:
@@ -28,7 +30,7 @@ def vendor_member(file: SourceFile, node: cst.CSTNode) -> tuple[str, str] | None
     """("cuda", "amp.autocast") for `torch.cuda.amp.autocast` or a call of it."""
     match (file.qualified(node) or "").split(".", 2):
         case ["torch", vendor, member] if vendor in VENDORS:
-            return vendor, member
+            return vendor, re.sub(r"^(random|memory|streams|graphs)\.", "", member)
     return None
 
 
@@ -109,8 +111,9 @@ def vendor_test(file: SourceFile, node: cst.CSTNode) -> tuple[bool, str | None] 
         ):
             for asked, wanted in ((left, right), (right, left)):
                 choices = [each.value for each in getattr(wanted, "elements", ())] or [wanted]
+                choices = [each for each in choices if syntax.literal(each) not in _OTHER_GPUS]
                 device = _device_in(file, asked, as_text=all(map(named_vendor, choices)))
-                if device and all(is_fixed_device(file, each) for each in choices):
+                if device and choices and all(is_fixed_device(file, each) for each in choices):
                     holds = isinstance(operator, cst.Equal | cst.In)
                     return None if is_fixed_device(file, asked) else (holds, device)
     return None
