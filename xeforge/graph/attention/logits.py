@@ -119,4 +119,7 @@ def _values(node: Node) -> set[float] | None:
     if isinstance(node, Map) and node.op == "where":
         left, right = map(_values, node.args[1:])
         return left and right and left | right
+    if isinstance(node, Map) and node.op == "add":
+        left, right = map(_values, node.args)
+        return left and right and {first + second for first in left for second in right}
     return None

@@ -12,7 +12,7 @@ from xeforge.graph.terms import Axis
 
 STRIP = 128  # rows: no tile is taller
 INNER_STRIPS = 6
-LONG = 2  # times the usual number of tiles in a row
+LONG = 2.5  # times the usual number of tiles in a row
 LEAST_EXCESS = 512  # keys: a long row's further ones take longer than a launch that joins shares
 
 
