@@ -3,17 +3,17 @@
 All of a tile's rows use the same filters, so in a transposed convolution they are all of one phase.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from xeforge.codegen.packing import DEEPEST_TILE, Layout
+from xeforge.codegen.packing import Layout
+from xeforge.codegen.patch_tiles import PatchTiles, choose_tiles
 from xeforge.codegen.tile import Tile
-from xeforge.facts import Config
-from xeforge.graph.frames import Frame
+from xeforge.graph.segments import Planes
 from xeforge.graph.sizes import ONE, Size, atom, product
 from xeforge.graph.terms import Axis, Index, Slide, extent, flatten
 from xeforge.proposal import Context
 
-MATRIX_ROWS = 64  # the fewest that the largest matrix instructions take
+WARP_ROWS = 16  # of a product, that one warp holds
 
 
 @dataclass(frozen=True)
@@ -32,15 +32,11 @@ class _Walk:
 
 
 class Convolution:
-    def __init__(self, tile: Tile, frame: Frame, layout: Layout, context: Context) -> None:
+    def __init__(self, tile: Tile, segment: Planes, layout: Layout, context: Context) -> None:
+        frame = segment.frame
         assert frame.pixel
-        self.tile, self.kernel, self.frame, self.layout, self.context = (
-            tile,
-            tile.kernel,
-            frame,
-            layout,
-            context,
-        )
+        self.tile, self.kernel, self.frame = tile, tile.kernel, frame
+        self.layout, self.context = layout, context
         self.at = frame.pixel.at[2:]
         self.walks = [walk for dim in range(len(self.at)) if (walk := self._walk(dim))]
         self.cells = product(walk.count for walk in self.walks)
@@ -49,8 +45,10 @@ class Convolution:
         self.lanes = "BLOCK_M" if self.cell == ONE else f"BLOCK_M * {self.kernel.size(self.cell)}"
         self._firsts: list[str] = []  # along each walk, where every row's cell starts
         self._offsets: list[str] = []  # and where the image's first cell of this phase does
-        self._image = self._filters = ""
-        self._configure()
+        self._image = self._matrix = self._unrolled = self._held = ""
+        self.tiles: PatchTiles = choose_tiles(self.kernel, segment, layout, self.cells, self.phases, context)
+        self.stack = product(self.tiles.stacks.values())
+        self._height = self.kernel.number(["BLOCK_M", "0"], ["", self.kernel.size(self.stack)])
 
     def _walk(self, dim: int) -> _Walk | None:
         axis, step = _stepping(self.at[dim])
@@ -77,35 +75,37 @@ class Convolution:
         helps = conv.transposed and conv.args[1].shape[2 + dim].hint % stride == 0 and conv.shape[-1].hint % 2
         return conv.padding[dim].hint % stride if helps and self.layout.cell == Size(stride) else 0
 
-    def _configure(self) -> None:
-        layout, context = self.layout, self.context
-        depth = (product(layout.taps) * layout.depth).hint
-        sizes = {"m": self.cells.hint, "n": (layout.cell * layout.width).hint, "k": depth}
-        priors = context.knowledge.priors(
-            context.device, context.triton_version, "conv", sizes, layout.conv.dtype
-        )
-        if self.frame.looped:  # A running result needs as many registers again as the accumulator.
-            priors = tuple(
-                replace(
-                    prior, options={key: value for key, value in prior.options.items() if key != "maxnreg"}
-                )
-                for prior in priors
-            )
-        self.kernel.space = tuple(
-            replace(
-                prior,
-                tiles={"BLOCK_M": prior.tiles["m"], "BLOCK_K": min(int(prior.tiles["k"] or 0), DEEPEST_TILE)},
-            )
-            for prior in priors
-        )
-        self.kernel.elsewhere = Config({"BLOCK_M": 64, "BLOCK_K": 32}, 4, 2)
+    def step(self, axis: Axis) -> Size:
+        """How many of a pool's members one product takes along an axis."""
+        cell = self.layout.cell if axis is self.frame.neighbours else ONE
+        return cell * self.tiles.stacks.get(axis, ONE)
 
-    def enter(self, image: str, group: str, channel_tile: str, tile: str) -> None:
-        """Define `row` and `row_mask` for a tile, and note where its patches lie."""
+    def prepare(self, image: str, group: str, channel_tile: str) -> None:
+        """What all of a program's tiles share."""
         kernel, size, layout = self.kernel, self.kernel.size, self.layout
+        planes = kernel.number([image, group], ["", size(layout.conv.groups)])
+        plane = size(product(layout.image.shape[1:]))
+        self._image = kernel.let("image_start", f"{kernel.pointer(layout.image)} + {atom(planes)} * {plane}")
+        self._matrix = kernel.number([group, channel_tile], ["", size(layout.tiles)])
+        if not self.tiles.is_shallow:
+            return
+        self._unrolled = kernel.names.new("UNROLLED_K")
+        kernel.write(f"{self._unrolled}: tl.constexpr = min({size(layout.patch)}, UNROLL)")
+        if not layout.conv.transposed:
+            self._held = kernel.names.new("held_filters")
+            filters = self._filters(["0"] * len(self.at))
+            kernel.write(f"{self._held} = ()")
+            with kernel.block(f"for k in tl.static_range(0, {self._unrolled}, BLOCK_K)"):
+                kernel.write(f"{self._held} += (tl.load({filters} + k + tl.arange(0, BLOCK_K)[None, :]),)")
+
+    def enter(self, tile: str, phase: str) -> None:
+        """Define `row` and `inside` for a tile, and note where its patches lie."""
+        kernel, size = self.kernel, self.kernel.size
         splits = [size(walk.split) for walk in self.walks]
-        tile, *phases = kernel.digits(tile, ["", *splits], ("tile_m", *["phase"] * len(splits)))
-        slots = kernel.widened(f"({tile} * BLOCK_M + tl.arange(0, BLOCK_M))")
+        digits = kernel.digits(phase, splits, ["phase"] * len(splits))
+        phases = ["0" if split == "1" else digit for split, digit in zip(splits, digits, strict=True)]
+        slots = f"tl.arange(0, {self._height})" + " % BLOCK_M" * (self.stack != ONE)
+        slots = kernel.widened(f"({tile} * BLOCK_M + {slots})")
         slots = kernel.let("slots", f"tl.minimum({slots}, {size(self.cells)} - 1)")
         counted = kernel.digits(slots, [size(walk.count) for walk in self.walks])
         self._firsts, self._offsets = [], []
@@ -113,21 +113,15 @@ class Convolution:
             sizes = ["", size(walk.split), size(walk.cell)]
             self._firsts.append(kernel.let("first", kernel.number([at, phase, "0"], sizes) + walk.back))
             self._offsets.append(kernel.number(["0", phase, "0"], sizes) + walk.back)
-        planes = kernel.number([image, group], ["", size(layout.conv.groups)])
-        plane = size(product(layout.image.shape[1:]))
-        self._image = kernel.let("image_start", f"{kernel.pointer(layout.image)} + {atom(planes)} * {plane}")
-        self._filters = kernel.number([group, channel_tile], ["", size(layout.tiles)])
-
         self._write_rows(tile, phases)
 
     def _write_rows(self, tile: str, phases: list[str]) -> None:
         kernel, size = self.kernel, self.kernel.size
-        lane = kernel.widened(f"({tile} * {self.lanes} + tl.arange(0, {self.lanes}))")
-        lane = kernel.let("lane", f"{lane}[None, :]")
+        lane = kernel.let("lane", kernel.widened(f"({tile} * {self.lanes} + tl.arange(0, {self.lanes}))"))
         lengths = [size(walk.axis.size) for walk in self.walks]
 
         def dense() -> None:
-            kernel.write(f"row, row_mask = {lane}, {lane} < {size(extent(self.frame.rows))}")
+            kernel.write(f"row, inside = {lane}, {lane} < {size(extent(self.frame.rows))}")
 
         def with_gaps() -> None:
             places, tests = kernel.digits(lane, [size(walk.count * walk.cell) for walk in self.walks]), []
@@ -136,8 +130,10 @@ class Convolution:
                     staggered = kernel.helpers.link("_staggered({}, {}, {}, {})")
                     places[dim] = staggered.format(places[dim], phase, size(walk.split), size(walk.cell))
                 places[dim] = kernel.let("at", places[dim] + walk.back)
-                tests += [f"({places[dim]} < {lengths[dim]})"] + [f"({places[dim]} >= 0)"] * bool(walk.shift)
-            kernel.write(f"row = {kernel.number(places, lengths)}", f"row_mask = {' & '.join(tests)}")
+                if dim == 0 or walk.split * walk.cell != ONE:
+                    tests.append(f"({places[dim]} < {lengths[dim]})")
+                tests += [f"({places[dim]} >= 0)"] * bool(walk.shift)
+            kernel.write(f"row = {kernel.number(places, lengths)}", f"inside = {' & '.join(tests)}")
 
         is_dense = [f"{size(self.phases)} == 1"] * (self.phases != ONE)
         is_dense += [f"{lengths[-1]} % {size(self.cell)} == 0"] if self.cell != ONE else []
@@ -155,34 +151,80 @@ class Convolution:
         """The main loop. It gives the convolution's values as channels by positions."""
         kernel, size, layout = self.kernel, self.kernel.size, self.layout
         positions, offsets = self._positions(self._firsts), self._positions(self._offsets)
-        found = [self._patch(dim, *pair) for dim, pair in enumerate(zip(positions, offsets, strict=True))]
+        found = [
+            self._patch(dim, *pair)
+            for dim, pair in enumerate(zip(self._with_members(positions), offsets, strict=True))
+        ]
         starts, phases, taps = map(list, zip(*found, strict=True))
         corner = kernel.number(starts, [size(length) for length in layout.lengths])
         if not self.walks:
-            corner += " + tl.zeros([BLOCK_M], tl.int32)"
-        columns = size(layout.cell * layout.width)
-        matrix = kernel.number(
-            [*phases, self._filters], [*map(size, layout.phases), size(layout.filters.shape[1])]
-        )
-        columns_at = [kernel.let("matrix", matrix), kernel.widened(f"tl.arange(0, {columns})")]
-        filters = kernel.let("filters", kernel.number(columns_at, ["", columns]))
-        # Folds are cheap along the product's columns, so positions go there unless channels are folded.
-        flip = not self.frame.across and (layout.cell * layout.width).hint >= MATRIX_ROWS
+            corner += f" + tl.zeros([{self._height}], tl.int32)"
+        shape = [self._height, size(layout.cell * layout.width)][:: -1 if self.tiles.is_flipped else 1]
         kernel.write(
             f"lhs_ptrs = {self._image} + {kernel.let('corner', corner)}[:, None] * {size(layout.depth)}",
-            f"rhs_ptrs = {kernel.pointer(layout.filters)} + {atom(filters)}[:, None] * {size(layout.pitch)}",
-            f"acc = tl.zeros([{f'{columns}, BLOCK_M' if flip else f'BLOCK_M, {columns}'}], tl.float32)",
+            f"acc = tl.zeros([{', '.join(shape)}], tl.float32)",
         )
         depth = kernel.let("depth", " * ".join([*taps, size(layout.depth)]))
-        with kernel.block(f"for k in range(0, {depth}, BLOCK_K)"):
-            kernel.write("ks = k + tl.arange(0, BLOCK_K)[None, :]")
-            kernel.write(
-                f"lhs = tl.load(lhs_ptrs + {self._within_patch(taps)}, mask=ks < {depth}, other=0.0)"
-            )
-            kernel.write("rhs = tl.load(rhs_ptrs + ks)")
-            self._dot("rhs, lhs.T" if flip else "lhs, rhs.T")
-        by_channel = kernel.helpers.link("_by_channel({}, {})")
-        return kernel.let("conv", by_channel.format("acc.T" if flip else "acc", size(layout.cell)))
+        loaded = f"tl.load({self._filters(phases)} + ks)"
+        loops = {f"range(0, {depth}, BLOCK_K)": loaded}
+        if self.tiles.is_shallow:  # Bounds that the compiler knows let it drop the loop that is not needed.
+            held = f"{self._held}[k // BLOCK_K]" if self._held else loaded
+            loops = {
+                f"tl.static_range(0, {self._unrolled}, BLOCK_K)": held,
+                f"range({self._unrolled}, {size(layout.patch)}, BLOCK_K)": loaded,
+            }
+            taps = [
+                count if phases == ONE else kernel.let("divisor", f"tl.maximum({count}, 1)")
+                for count, phases in zip(taps, layout.phases, strict=True)
+            ]
+        for steps, filters in loops.items():
+            with kernel.block(f"for k in {steps}"):
+                kernel.write("ks = k + tl.arange(0, BLOCK_K)[None, :]")
+                offset = self._within_patch(taps)
+                kernel.write(f"lhs = tl.load(lhs_ptrs + {offset}, mask=ks < {depth}, other=0.0)")
+                kernel.write(f"rhs = {filters}")
+                self._dot("rhs, lhs.T" if self.tiles.is_flipped else "lhs, rhs.T")
+        by_channel = kernel.helpers.link("_by_channel({}, {}, {})")
+        acc = "acc.T" if self.tiles.is_flipped else "acc"
+        return kernel.let("conv", by_channel.format(acc, size(layout.cell), self._run))
+
+    @property
+    def _run(self) -> str:
+        """Of channels in the product, chosen so that the members of a cell stay in one warp."""
+        layout, size = self.layout, self.kernel.size
+        return f"{WARP_ROWS} // {size(layout.cell)}" if self.tiles.is_flipped else size(layout.width)
+
+    def _filters(self, phases: list[str]) -> str:
+        """Pointers to the start of each of the matrix's rows."""
+        kernel, size, layout = self.kernel, self.kernel.size, self.layout
+        matrix = kernel.number(
+            [*phases, self._matrix], [*map(size, layout.phases), size(layout.filters.shape[1])]
+        )
+        columns = size(layout.cell * layout.width)
+        rows = f"tl.arange(0, {columns})"
+        if self.tiles.is_flipped and layout.cell != ONE:
+            template = kernel.helpers.link("_filter_rows({}, {}, {})")
+            rows = template.format(size(layout.cell), size(layout.width), self._run)
+        rows = kernel.number([kernel.let("matrix", matrix), kernel.widened(rows)], ["", columns])
+        rows = kernel.let("filters", rows)
+        return kernel.let(
+            "filter_ptrs", f"{kernel.pointer(layout.filters)} + {rows}[:, None] * {size(layout.pitch)}"
+        )
+
+    def _with_members(self, positions: list[str]) -> list[str]:
+        """The product's rows are the tile's windows, over again for each member in the stack."""
+        kernel, size, stacks = self.kernel, self.kernel.size, self.tiles.stacks
+        if not stacks:
+            return positions
+        layer = kernel.let("layer", f"tl.arange(0, {self._height}) // BLOCK_M")
+        members = dict(zip(stacks, kernel.digits(layer, [*map(size, stacks.values())]), strict=True))
+        moved = []
+        for dim, position in enumerate(positions):
+            if (axis := self.frame.members(dim)) in members and axis:
+                cell = size(self.layout.cells[dim])
+                position = f"{position} + {kernel.number([members[axis], '0'], ['', cell])}"
+            moved.append(position)
+        return moved
 
     def _positions(self, places: list[str]) -> list[str]:
         """Along each of the convolution's dimensions, for these places along the walks."""

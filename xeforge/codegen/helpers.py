@@ -31,10 +31,17 @@ POINTWISE = {
     **{
         op: f"tl.{op}({{0}})" for op in ("abs", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "erf", "sigmoid")
     },
-    **{
-        op: f"_{op}({{0}})"
-        for op in ("tanh", "mish", "softplus", "tanh_softplus", "gelu", "gelu_tanh", "gelu_16bit")
-    },
+    **{op: f"_{op}({{0}})" for op in ("tanh", "mish", "softplus", "tanh_softplus", "gelu", "gelu_tanh")},
+}
+# Where only 16-bit values come of them. tl.exp and division each spend most of their time on subnormals.
+COARSE = {
+    "exp": "_exp({0})",
+    "sigmoid": "_sigmoid_16bit({0})",
+    "silu": "{0} * _sigmoid_16bit({0})",
+    "tanh": "_tanh_16bit({0})",
+    "tanh_softplus": "_tanh_softplus_16bit({0})",
+    "mish": "{0} * _tanh_softplus_16bit({0})",
+    "gelu": "_gelu_16bit({0})",
 }
 COMPARE = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 LOGIC = {"and": "&", "or": "|", "xor": "^"}
@@ -65,10 +72,13 @@ def _max(x, axis: tl.constexpr):
     """tl.max skips NaN, where PyTorch returns it."""
     return tl.max(x, axis, keep_dims=True) + tl.sum(tl.where(x != x, x, 0.0), axis, keep_dims=True)
 
+def _exp(x):
+    return tl.exp2(x * 1.4426950408889634)
+
 def _logsumexp(x, axis: tl.constexpr):
     peak = tl.max(x, axis, keep_dims=True)
     peak = tl.where(tl.abs(peak) == float("inf"), 0.0, peak)
-    return peak + tl.log(tl.sum(tl.exp(x - peak), axis, keep_dims=True))
+    return peak + tl.log(tl.sum(_exp(x - peak), axis, keep_dims=True))
 
 def _logaddexp(a, b):
     peak = tl.maximum(a, b)
@@ -104,10 +114,18 @@ def _trough(x, axis: tl.constexpr, interpreted: tl.constexpr):
     else:
         return tl.reduce(x, axis, _minimum, keep_dims=True)
 
-def _by_channel(acc, cell: tl.constexpr):
-    """From [cells, members * channels] to [channels, cells * members]."""
-    x = tl.permute(tl.reshape(acc, [acc.shape[0], cell, acc.shape[1] // cell]), (2, 0, 1))
-    return tl.reshape(x, [x.shape[0], x.shape[1] * cell])
+def _stacked(x, size: tl.constexpr):
+    return tl.reshape(x, [x.shape[0], size, x.shape[1] // size])
+
+def _filter_rows(cell: tl.constexpr, channels: tl.constexpr, run: tl.constexpr):
+    """A run of channels for each of the cell's members in turn, and then the next run."""
+    index = tl.arange(0, cell * channels)
+    return index // run % cell * channels + index // (run * cell) * run + index % run
+
+def _by_channel(acc, cell: tl.constexpr, run: tl.constexpr):
+    """From [cells, runs * members * channels of a run] to [channels, cells * members]."""
+    x = tl.permute(tl.reshape(acc, [acc.shape[0], acc.shape[1] // (cell * run), cell, run]), (1, 3, 0, 2))
+    return tl.reshape(x, [acc.shape[1] // cell, acc.shape[0] * cell])
 
 def _staggered(index, phase, split: tl.constexpr, cell: tl.constexpr):
     """From a position among the cells of one phase to one among all."""
@@ -147,6 +165,23 @@ def _gelu(x):
 
 def _gelu_tanh(x):
     return x * tl.sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x))
+
+def _sigmoid_16bit(x):
+    root = tl.rsqrt(1.0 + tl.exp2(x * -1.4426950408889634))
+    return root * root
+
+def _tanh_16bit(x):
+    """sinh / sqrt(1 + sinh^2), which damps the polynomial's error to 1.4e-5 of the result."""
+    x = _minimum(_maximum(x, -10.0), 10.0)
+    square = x * x
+    sinh = x * (1.0 + square * (0.16676992 + square * (0.008182025 + square * 0.00024314964)))
+    return sinh * tl.rsqrt(1.0 + sinh * sinh)
+
+def _tanh_softplus_16bit(x):
+    e = _exp(_minimum(x, 20.0))
+    n = e * (e + 2.0)
+    root = tl.rsqrt(n + 2.0)
+    return n * root * root
 
 def _gelu_16bit(x):
     """GELU to well within 16-bit rounding: the polynomial fits log2 of the normal tail."""

@@ -46,6 +46,11 @@ class Layout:
     def cells(self) -> Shape:
         return (*(ONE,) * (len(self.taps) - 1), self.cell)
 
+    @property
+    def patch(self) -> Size:
+        """Its elements, in the phase that has most."""
+        return product(self.taps) * self.depth
+
     def taps_in(self, kernel: Kernel, dim: int, phase: str) -> str:
         """Those of one phase."""
         if self.phases[dim] == ONE:

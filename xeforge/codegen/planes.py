@@ -1,7 +1,7 @@
 """Kernels on tiles of one image: its channels by some of its positions, loaded or convolved on the spot."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 
 from xeforge.codegen.convolution import Convolution
@@ -14,7 +14,7 @@ from xeforge.graph.frames import MOST_CHANNELS, Frame
 from xeforge.graph.nodes import Conv, Partial
 from xeforge.graph.segments import IDENTITY, Planes
 from xeforge.graph.sizes import ONE, Size, atom
-from xeforge.graph.terms import Fold, Index, Pixel, Term, axes_of, extent, flatten
+from xeforge.graph.terms import Apply, Constant, Fold, Index, Load, Pixel, Term, axes_of, extent, flatten
 from xeforge.proposal import Context
 
 FEW_PLANES, MANY_PLANES = 4, 64  # in a loaded tile, as positions or channels run along memory
@@ -67,22 +67,45 @@ class _PlaneTile(Tile):
         kernel.write(
             f"{running} = tl.full([{height}, {self.lanes}], {number(IDENTITY[fold.op])}, tl.float32)"
         )
-        cell = self.convolution.layout.cell if self.convolution else ONE
-        in_cells = cell != ONE and frame.neighbours in axes_of(fold.over)
-        with ExitStack() as loops:
-            for axis in axes_of(fold.over):
-                step, bounds = kernel.names.new("step"), kernel.size(axis.size)
-                if in_cells and axis is frame.neighbours:
-                    bounds = f"0, {bounds}, {kernel.size(cell)}"
-                loops.enter_context(kernel.block(f"for {step} in range({bounds})"))
-                self.bind([axis], step)
+        axes, convolution = axes_of(fold.over), self.convolution
+        steps = [convolution.step(axis) if convolution else ONE for axis in axes]
+        counts = [
+            kernel.size(kernel.scope.derive("steps", "{n} // {s}", n=axis.size, s=step))
+            for axis, step in zip(axes, steps, strict=True)
+        ]
+        turn = kernel.names.new("turn")
+        # One loop, since only the innermost has its loads pipelined.
+        with kernel.block(f"for {turn} in range({' * '.join(counts)})"):
+            for axis, at, step in zip(axes, kernel.digits(turn, counts), steps, strict=True):
+                self.bind([axis], kernel.let("step", kernel.number([at, "0"], ["", kernel.size(step)])))
             value = self.value(fold.args[0])
-            if in_cells:
-                grouped = kernel.helpers.link("_grouped({}, {})").format(value, kernel.size(cell))
-                folded = kernel.let("folded", self.reduced(fold.op, grouped, 2))
-                value = f"tl.reshape({folded}, [{height}, BLOCK_M])"
+            if convolution and not convolution.tiles.stacks.keys().isdisjoint(axes):
+                value = self._folded_within(fold, "_stacked({}, {})", value, convolution.stack, 1)
+            if convolution and frame.neighbours in axes and convolution.layout.cell != ONE:
+                value = self._folded_within(fold, "_grouped({}, {})", value, convolution.layout.cell, 2)
             kernel.write(f"{running} = {self.joined(fold, running, value)}")
         return running
+
+    def _folded_within(self, fold: Fold, view: str, value: str, members: Size, axis: int) -> str:
+        """Over members that lie side by side in the tile."""
+        kernel = self.kernel
+        grouped = kernel.helpers.link(view).format(value, kernel.size(members))
+        folded = kernel.let("members", self.reduced(fold.op, grouped, axis))
+        return kernel.let("folded", f"tl.reshape({folded}, [{folded}.shape[0], {folded}.shape[{3 - axis}]])")
+
+    def hoist(self) -> None:
+        """Compute what depends on the image and the channel alone, so that no tile waits for its loads."""
+        frame = self.frame
+        fixed = {*frame.batch, *frame.kept, *(axis for fold in frame.across for axis in axes_of(fold.over))}
+        steady: set[Term] = set()
+        for term in frame.term.terms:
+            is_simple = isinstance(term, Load | Constant | Apply) and fixed.issuperset(axes_of(term.index))
+            if is_simple and steady.issuperset(term.args):
+                steady.add(term)
+            else:
+                for arg in filter(steady.__contains__, term.args):
+                    if "float" in arg.node.dtype and not isinstance(arg, Constant):
+                        self.value(arg)
 
 
 def write_planes(
@@ -102,22 +125,23 @@ def write_planes(
     tile = _PlaneTile(kernel, coarse, frame, width)
     cells, phases = extent(frame.rows), ONE
     if layout:
-        tile.convolution = Convolution(tile, frame, layout, context)
+        tile.convolution = Convolution(tile, segment, layout, context)
         cells, phases, tile.lanes = tile.convolution.cells, tile.convolution.phases, tile.convolution.lanes
     else:
         _configure_loads(kernel, frame, width, context)
 
-    count = kernel.let("tiles", f"tl.cdiv({size(cells)}, BLOCK_M)" + f" * {size(phases)}" * (phases != ONE))
+    count = kernel.let("tiles", f"tl.cdiv({size(cells)}, BLOCK_M)")
     programs = scope.code(extent(frame.batch) * groups * tiles)
     if segment.partials:
         shares = segment.partials[0].shape[2]
         kernel.grid, spread = f"({programs} * {scope.code(shares)},)", size(shares)
     else:
+        each, spread = 'meta["BLOCK_M"]', count
+        if layout:
+            each, spread = f'({each} * meta["STEPS"])', f"tl.cdiv({count}, STEPS)"
+        spread = kernel.let("parts", spread + f" * {size(phases)}" * (phases != ONE))
         programs += f" * {scope.code(phases)}" * (phases != ONE)
-        kernel.grid, spread = (
-            f'lambda meta: ({programs} * -(-{scope.code(cells)} // meta["BLOCK_M"]),)',
-            count,
-        )
+        kernel.grid = f"lambda meta: ({programs} * -(-{scope.code(cells)} // {each}),)"
     kernel.write("index = tl.program_id(0)")
     image, share, group, channel_tile = kernel.digits(
         "index", ["", spread, size(groups), size(tiles)], ("image", "part", "group", "tile_n")
@@ -135,12 +159,18 @@ def write_planes(
         tile.bind(axes_of(fold.over), "col", "col_mask")
     levels = [tile.bind(frame.kept, "col", "col_mask")] if frame.kept or not frame.across else []
 
-    with _tiles(tile, segment, image, share, count) as (present, running):
+    if tile.convolution:
+        tile.convolution.prepare(image, group, channel_tile)
+    if not tile.convolution or tile.convolution.tiles.is_flipped:  # Otherwise a lane holds many channels.
+        tile.hoist()
+
+    with _tiles(tile, segment, image, share, count) as (present, phase, running):
         if tile.convolution:
-            tile.convolution.enter(image, group, channel_tile, present)
+            tile.convolution.enter(present, phase)
         else:
-            kernel.write(f"row = {kernel.widened(f'({present} * BLOCK_M + tl.arange(0, BLOCK_M))')}[None, :]")
-            kernel.write(f"row_mask = row < {size(cells)}")
+            kernel.write(f"row = {kernel.widened(f'({present} * BLOCK_M + tl.arange(0, BLOCK_M))')}")
+            kernel.write(f"inside = row < {size(cells)}")
+        kernel.write("row, row_mask = row[None, :], inside[None, :]")
         rows = tile.bind(frame.rows, "row", "row_mask")
         if running:
             _gather(tile, tile.value(frame.term), running)
@@ -151,21 +181,29 @@ def write_planes(
 @contextmanager
 def _tiles(
     tile: _PlaneTile, segment: Planes, image: str, share: str, count: str
-) -> Iterator[tuple[str, dict[str, str]]]:
-    """A program has one tile; or, where it gathers partial results, every so many of its image's tiles."""
+) -> Iterator[tuple[str, str, dict[str, str]]]:
+    """A program has one tile or a few; where it gathers partial results, every so many of its image's."""
     kernel, frame = tile.kernel, tile.frame
+    phases = kernel.size(tile.convolution.phases if tile.convolution else ONE)
+    if not (segment.partials or tile.convolution):
+        yield share, "0", {}
+        return
     if not segment.partials:
-        yield share, {}
+        first, phase = kernel.digits(share, ["", phases], ("first_tile", "phase"))
+        with kernel.block(f"for {(step := kernel.names.new('step'))} in tl.range(STEPS, flatten=True)"):
+            yield kernel.let("tile", f"{first} * STEPS + {step}"), phase, {}
         return
     _, channels, shares = map(kernel.size, segment.partials[0].shape)
     folded = bool(frame.across and not frame.kept)
     running = {partial.op: kernel.names.new(f"running_{partial.op}") for partial in segment.partials}
     for op, name in running.items():
-        height = 1 if folded or op == "count" else kernel.size(tile.width)
-        kernel.write(f"{name} = tl.full([{height}, 1], {number(IDENTITY.get(op, 0.0))}, tl.float32)")
+        shape = "[]" if op == "count" else f"[{1 if folded else kernel.size(tile.width)}, 1]"
+        kernel.write(f"{name} = tl.full({shape}, {number(IDENTITY.get(op, 0.0))}, tl.float32)")
     # Addresses that were hoisted out of this loop would crowd the accumulator out of the registers.
+    count = kernel.number([count, "0"], ["", phases])
     with kernel.block(f"for tile in tl.range({share}, {count}, {shares}, disable_licm=True)"):
-        yield "tile", running
+        present, phase = kernel.digits("tile", ["", phases], ("tile_m", "phase"))
+        yield present, phase, running
     place = kernel.let("place", f"({image} * {channels} + col) * {shares} + {share}")
     for partial in segment.partials:
         mask = "col < 1" if folded else "col_mask"
@@ -182,10 +220,10 @@ def _gather(tile: _PlaneTile, value: str, running: dict[str, str]) -> None:
 
     own = {op: folded(op, value) for op in running if op in JOIN}
     if "scatter" in running:
-        own["count"] = count = folded("sum", "1.0")
+        own["count"] = count = kernel.let("tile_count", "tl.sum(inside.to(tl.float32))")
         mean = kernel.let("tile_mean", f"{own['sum']} / tl.maximum({count}, 1.0)")
-        centred = kernel.let("centred", f"{value} - {mean}")
-        within = folded("sum", f"{centred} * {centred}")
+        centred = kernel.let("centred", f"tl.where(row_mask, {value} - {mean}, 0.0)")
+        within = kernel.let("tile_scatter", tile.reduced("sum", f"{centred} * {centred}", 1))
         before = running["count"]
         gap = kernel.let("gap", f"{mean} - {running['sum']} / tl.maximum({before}, 1.0)")
         weight = kernel.let("weight", f"{before} * {count} / tl.maximum({before} + {count}, 1.0)")

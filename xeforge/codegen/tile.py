@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from xeforge.codegen.helpers import COMPARE, FOLD, JOIN, LOGIC, POINTWISE
+from xeforge.codegen.helpers import COARSE, COMPARE, FOLD, JOIN, LOGIC, POINTWISE
 from xeforge.codegen.kernel import Kernel, number
 from xeforge.facts import item_bytes
 from xeforge.graph.nodes import Map, Scalar, Window, literal_value
@@ -121,9 +121,9 @@ class Tile:
             return kernel.let(_stem(term), self._test(node.op, term.args))
         match node.op, term.args:
             case "tanh", (Apply(node=Map(op="softplus"), args=(x,)),):
-                return kernel.let(
-                    "tanh", kernel.helpers.link(POINTWISE["tanh_softplus"]).format(self.value(x))
-                )
+                return kernel.let("tanh", self._function("tanh_softplus", node).format(self.value(x)))
+            case "div", (x, divisor) if self.coarse and not _is_whole(term) and _is_moderate(divisor):
+                return kernel.let(_stem(term), f"{self.value(x)} * (1.0 / {self.value(divisor)})")
         operand = self._whole if _is_whole(term) else self.value
         args = [
             self.truth(a) if (node.op, n) == ("where", 0) else operand(a) for n, a in enumerate(term.args)
@@ -132,8 +132,11 @@ class Tile:
             return args[0]
         if node.op == "mul" and _is_whole(term):
             args[0] = f"tl.cast({args[0]}, tl.int64)"
-        op = "gelu_16bit" if node.op == "gelu" and self.coarse and item_bytes(node.dtype) == 2 else node.op
-        return kernel.let(_stem(term), kernel.helpers.link(POINTWISE[op]).format(*args))
+        return kernel.let(_stem(term), self._function(node.op, node).format(*args))
+
+    def _function(self, op: str, node: Map) -> str:
+        is_coarse = self.coarse and op in COARSE and (item_bytes(node.dtype) == 2 or not node.label)
+        return self.kernel.helpers.link((COARSE if is_coarse else POINTWISE)[op])
 
     def _test(self, op: str, args: Sequence[Term]) -> str:
         if op in COMPARE:
@@ -246,6 +249,11 @@ class Tile:
 
 def _is_whole(term: Term) -> bool:
     return "int" in term.node.dtype
+
+
+def _is_moderate(term: Term) -> bool:
+    """Whether it is a scalar of a size whose reciprocal loses nothing."""
+    return isinstance(term.node, Scalar) and 1e-30 < abs(term.node.hint) < 1e30
 
 
 def _stem(term: Term) -> str:

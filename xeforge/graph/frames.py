@@ -63,11 +63,14 @@ class Frame:
     @property
     def neighbours(self) -> Axis | None:
         """The axis that steps along the convolution's last dimension, if a tile may take several steps."""
-        if self.pixel is None:
-            return None
-        match flatten(self.pixel.at[-1]):
+        match flatten(self.pixel.at[-1]) if self.pixel else ():
             case (Axis() as axis,) if axis in self.rows:
                 return axis
+        return self.members(-1)
+
+    def members(self, dim: int) -> Axis | None:
+        """The axis that runs through a pool's window along a dimension, if a tile may take several steps."""
+        match flatten(self.pixel.at[2:][dim]) if self.pixel else ():
             case (Slide(window=window, inner=(Axis() as axis,)),) if window.dilation == ONE:
                 body = next(fold for fold in self.looped if axis in axes_of(fold.over)).args[0].terms
                 read = {each for term in body if isinstance(term, Load) for each in axes_of(term.index)}

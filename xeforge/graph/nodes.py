@@ -259,6 +259,11 @@ def linear(x: Node, w: Node, bias: Node | None = None) -> Linear:
     return Linear(args=args, shape=(*x.shape[:-1], w.shape[0]), dtype=x.dtype, label="linear")
 
 
+def with_bias_apart(conv: Conv) -> Node:
+    bias = reshape(conv.args[2], (conv.shape[1], *(ONE,) * len(conv.stride)))
+    return replace(pointwise("add", replace(conv, args=conv.args[:2]), bias), dtype=conv.dtype, label="bias")
+
+
 def base(node: Node) -> Node:
     """What a chain of views looks at."""
     return base(node.args[0]) if isinstance(node, View) else node

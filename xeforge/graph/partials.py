@@ -23,7 +23,7 @@ from xeforge.graph.sizes import ONE, Size, product
 from xeforge.graph.terms import extent
 
 SHORTEST_SHARE = 512
-SHARES_IN_ALL = 4096  # over the whole batch: several for each core
+SHARES_IN_ALL = 1536  # over the whole batch: several for each core
 
 
 def with_partials(plan: Plan) -> Plan:

@@ -16,14 +16,12 @@ from xeforge.graph.nodes import (
     Partial,
     base,
     consumers,
-    pointwise,
-    reshape,
     upstream,
+    with_bias_apart,
 )
 from xeforge.graph.partials import with_partials
 from xeforge.graph.plan import Plan
 from xeforge.graph.segments import SMALL_TERM, CutError, Gemm, Planes, Rows, Step, by_rows, is_opaque
-from xeforge.graph.sizes import ONE
 from xeforge.graph.terms import (
     Load,
     Pixel,
@@ -148,8 +146,6 @@ def _with_biases_apart(plan: Plan) -> Plan:
     def rule(node: Node, old: Node) -> Node | None:
         if not isinstance(node, Conv) or len(node.args) < 3 or (old in stored and not plan.triton_conv):
             return None
-        bias = reshape(node.args[2], (node.shape[1], *(ONE,) * len(node.stride)))
-        total = pointwise("add", replace(node, args=node.args[:2]), bias)
-        return replace(total, dtype=node.dtype, label=node.label if plan.triton_conv else "bias")
+        return replace(with_bias_apart(node), label=node.label if plan.triton_conv else "bias")
 
     return plan.rewritten(rule)

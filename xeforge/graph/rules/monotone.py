@@ -20,6 +20,7 @@ from xeforge.graph.nodes import (
     literal_value,
     reshape,
     standing_for,
+    with_bias_apart,
 )
 from xeforge.graph.plan import Plan
 from xeforge.graph.rules.pools import as_pool
@@ -115,8 +116,8 @@ def pool_before_monotone(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     """Take a maximum or a minimum before a function that never falls, so that the function sees fewer values.
 
     Conditions: the function's other operand is a scalar, and positive where its sign matters (the fast path
-    checks that of a setting), or else a shift or a bound that has one value over the pool; every window
-    holds a real element; and nothing else needs its result.
+    checks that of a setting), or else a shift or a bound that has one value over the pool, as a
+    convolution's bias may; every window holds a real element; and nothing else needs its result.
     """
     scope = plan.scope.copy()
     moved: list[str] = []
@@ -133,10 +134,15 @@ def pool_before_monotone(plan: Plan, context: Context) -> list[Proposal[Plan]]:
             chain: list[Node] = [node]
             while (function := chain[0].args[0]) in private and _is_safe_view(function):
                 chain.insert(0, function)
-            if not (isinstance(function, Map) and function in private):
+            if function not in private:
+                continue
+            pooled = function
+            if isinstance(function, Conv) and function.args[2:]:
+                function = with_bias_apart(function)
+            if not isinstance(function, Map):
                 continue
             result, *operands = function.args
-            if not _rises(function) and not (operands := _level_operands(function, node)):
+            if not _rises(function) and not (operands := _level_operands(function, pooled, node)):
                 continue
             for step in chain:
                 result = replace(step, args=(result,), dtype=result.dtype)
@@ -168,10 +174,10 @@ def _rises(node: Node) -> bool:
     return node.op in RISING_WITH_SCALAR or (node.op in RISING_IF_POSITIVE and scalar.hint > 0)
 
 
-def _level_operands(function: Map, extreme: Reduce) -> list[Node]:
+def _level_operands(function: Map, pooled: Node, extreme: Reduce) -> list[Node]:
     """A shift or a bound by channel, shaped for the pool's result; nothing for any other function."""
     source, pool = as_pool(extreme, extreme.op) or (None, None)
-    if source is not function or not pool or function.op not in RISING_WITH_SCALAR:
+    if source is not pooled or not pool or function.op not in RISING_WITH_SCALAR:
         return []
     first, other = function.args
     if first.shape != function.shape or isinstance(other, Scalar) or not pool.ignores(other):
