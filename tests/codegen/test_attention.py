@@ -190,3 +190,20 @@ def test_a_rotation_is_one_kernel_and_the_cache_is_joined_in_another():
     subject = Attending.of(forward, [*qkv(8, 12, 1, 1, 64), (8, 12, 300, 64)], inputs="q, k, v, past")
     assert len(schedule(subject.plans[0])[1]) == 4
     subject.check([*qkv(1, 2, 3, 3, 12), (1, 2, 40, 12)])
+
+
+MULTI_HEAD = {
+    "self.attend(x, x, x)[0]": "batch_first=True",
+    "x + self.attend(x, x, x, attn_mask=later, need_weights=False)[0]": "batch_first=True, bias=False",
+    "y = x * 2; self.attend(x, y, y, key_padding_mask=x[..., 0].T > 1, need_weights=False)[0]": "dropout=0.1",
+}
+
+
+@pytest.mark.parametrize("forward", MULTI_HEAD)
+def test_multihead_attention(forward):
+    members = f"self.attend = nn.MultiheadAttention(width, heads, {MULTI_HEAD[forward]})"
+    later = "i = torch.arange(x.size(1), device=x.device); later = i > i[:, None]"
+    subject = Attending.of(f"{later}; {forward}", [(96, 512, 768)], members, {"width": 768, "heads": 12}, "x")
+    assert subject.plans[0].torch_calls == ("linear",)
+    assert subject.walk.kind == ("band" if "later" in forward else "dense")
+    subject.check([(3, 5, 32)], init_args=[32, 2])

@@ -89,10 +89,6 @@ def _remainder(a, b):
     """With the divisor's sign, as in PyTorch."""
     return (a % b + b) % b
 
-def _share(begin, end, share, shares):
-    """One of several even parts of a range."""
-    return begin + (end - begin) * share // shares, begin + (end - begin) * (share + 1) // shares
-
 def _grouped(x, size: tl.constexpr):
     return tl.reshape(x, [x.shape[0], x.shape[1] // size, size])
 

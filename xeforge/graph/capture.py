@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode, resolve_name
 
+from xeforge.graph.attention import multi_head
 from xeforge.graph.buffers import held_by, with_examples
 from xeforge.graph.records import (
     DEVICE,
@@ -226,6 +227,10 @@ class _Recorder(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if func is torch.nn.functional.multi_head_attention_forward:
+            with self:
+                if steps := multi_head.in_steps(*args, **kwargs):
+                    return steps
         result = self._run(func, _untraced(args), {key: _untraced(value) for key, value in kwargs.items()})
         is_property = func.__name__ == "__get__"
         name = func.__self__.__name__ if is_property else func.__name__
