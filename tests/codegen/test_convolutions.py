@@ -118,6 +118,35 @@ def test_an_epilogue_rides_on_the_convolution(tail, launches, transposed):
     subject.check(plan, (3, 7, 3 if transposed else 2), [(2, 3, 7, 9)])
 
 
+@pytest.mark.parametrize(
+    ("layer", "tail", "launches"),
+    [
+        ("Conv2d(a, b, 3, s, 1)", "y.softmax(3)", 2),
+        ("ConvTranspose2d(a, b, 4, s, 1)", "F.layer_norm(y + x[:, :1, :1, :1], y.shape[3:]).tanh()", 2),
+        ("ConvTranspose2d(a, b, 4, s, 1)", "F.avg_pool2d(y - y.amax(3, keepdim=True), 2)", 3),
+        ("Conv2d(a, b, 3, s, 1)", "y.softmax(2)", 3),
+    ],
+)
+def test_a_tile_holds_short_lines_whole(layer, tail, launches):
+    source = module_source(f"y = self.conv(x); {tail}", f"self.conv = nn.{layer}", "a, b, s")
+    subject = plain_subject(source, (8, 32, 2), [(128, 8, 32, 32)])
+    plan = with_triton_conv(subject.plan)
+    assert len(kernels(plan)) == launches
+    subject.check(plan, (3, 7, 2), [(1, 3, 3, 11)])
+    subject.check(plan, (3, 7, 1), [(1, 3, 2, 8)])
+
+
+@pytest.mark.parametrize("channels", [8, 64])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_pools_members_share_a_product_whatever_its_size(channels, transposed):
+    layer = f"self.conv = nn.Conv{'Transpose' * transposed}2d(a, 2 * a, 3, s); self.k = k"
+    source = module_source("F.avg_pool2d(self.conv(x).relu(), self.k)", layer, "a, s, k")
+    subject = plain_subject(source, (channels, 1, 4), [(128, channels, 64, 64)], torch.half)
+    plan = with_triton_conv(subject.plan)
+    for stride, size in ((1, 4), (1, 3), (2, 2)):
+        subject.check(plan, (2, stride, size), [(1, 2, 7, 11)])
+
+
 def test_statistics_join_over_many_tiles_far_from_zero():
     source = module_source("F.group_norm(self.conv(x) + 300, 2)", "self.conv = nn.Conv2d(2, 6, 3)")
     subject = plain_subject(source, (), [(128, 2, 128, 128)])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from xeforge.codegen.packing import Layout
 from xeforge.codegen.patch_tiles import PatchTiles, choose_tiles
 from xeforge.codegen.tile import Tile
+from xeforge.graph.frames import LONGEST_LINE
 from xeforge.graph.segments import Planes
 from xeforge.graph.sizes import ONE, Size, atom, product
 from xeforge.graph.terms import Axis, Index, Slide, extent, flatten
@@ -66,6 +67,10 @@ class Convolution:
             e=Size(shift),
             m=split * cell,
         )
+        if self.frame.along and axis is self.frame.rows[-1]:
+            count = derive("line_cells", "triton.next_power_of_2({n})", n=count)
+            self.kernel.conditions.append(f"{self.kernel.scope.code(count)} <= {LONGEST_LINE}")
+            self.kernel.conditions += [f"{self.kernel.scope.code(split)} == 1"] * (split != ONE)
         return _Walk(axis, cell, split, count, shift)
 
     def _shift(self, dim: int) -> int:
@@ -74,6 +79,11 @@ class Convolution:
         stride = conv.stride[dim].hint
         helps = conv.transposed and conv.args[1].shape[2 + dim].hint % stride == 0 and conv.shape[-1].hint % 2
         return conv.padding[dim].hint % stride if helps and self.layout.cell == Size(stride) else 0
+
+    @property
+    def line(self) -> Size:
+        """The lanes that one phase has along the last dimension."""
+        return self.walks[-1].count * self.walks[-1].cell
 
     def step(self, axis: Axis) -> Size:
         """How many of a pool's members one product takes along an axis."""
@@ -130,13 +140,14 @@ class Convolution:
                     staggered = kernel.helpers.link("_staggered({}, {}, {}, {})")
                     places[dim] = staggered.format(places[dim], phase, size(walk.split), size(walk.cell))
                 places[dim] = kernel.let("at", places[dim] + walk.back)
-                if dim == 0 or walk.split * walk.cell != ONE:
+                if dim == 0 or walk.split * walk.count * walk.cell != walk.axis.size:
                     tests.append(f"({places[dim]} < {lengths[dim]})")
                 tests += [f"({places[dim]} >= 0)"] * bool(walk.shift)
             kernel.write(f"row = {kernel.number(places, lengths)}", f"inside = {' & '.join(tests)}")
 
         is_dense = [f"{size(self.phases)} == 1"] * (self.phases != ONE)
-        is_dense += [f"{lengths[-1]} % {size(self.cell)} == 0"] if self.cell != ONE else []
+        if self.cell != ONE or self.frame.along:
+            is_dense.append(f"{size(self.line)} == {lengths[-1]}")
         if not is_dense:
             dense()
         elif self.phases.hint > 1 or any(walk.shift for walk in self.walks):

@@ -54,10 +54,20 @@ class _PlaneTile(Tile):
             return super()._compute(term)
         if term in self.frame.across:
             return kernel.let(f"channel_{term.op}", self.reduced(term.op, self.masked(term, "col_mask"), 0))
+        if term in self.frame.along:
+            return self._along(term)
         # Its uses differ only in the name of their channel axis, so one loop serves them all.
         if term.node not in kernel.known:
             kernel.known[term.node] = self._looped(term)
         return kernel.known[term.node]
+
+    def _along(self, fold: Fold) -> str:
+        assert self.convolution
+        kernel, line = self.kernel, self.kernel.size(self.convolution.line)
+        self.bind(axes_of(fold.over), f"row % {atom(kernel.size(extent(fold.over)))}", "row_mask")
+        lines = kernel.helpers.link("_grouped({}, {})").format(self.masked(fold, "row_mask"), line)
+        folded = kernel.let("lines", self.reduced(fold.op, lines, 2))
+        return kernel.let(f"line_{fold.op}", kernel.helpers.link("_spread({}, {})").format(folded, line))
 
     def _looped(self, fold: Fold) -> str:
         kernel, frame = self.kernel, self.frame

@@ -1,6 +1,7 @@
 """Whether a value can be computed on tiles of one image: its channels by some of its positions.
 
-Folds across channels happen in the tile. Pools, and folds along one spatial dimension, are loops around it.
+Folds across channels happen in the tile, and so do the statistics of short lines along the last dimension.
+Pools, and other folds along one spatial dimension, are loops around it.
 """
 
 from collections.abc import Callable, Collection
@@ -25,6 +26,7 @@ from xeforge.graph.terms import (
 )
 
 MOST_CHANNELS = 256  # that a tile folds across
+LONGEST_LINE = 64  # that a tile holds whole
 SHORT_LOOP = 16
 MANY_ROWS = 8192  # enough to occupy a device while each tile runs a long loop
 SMALL_PLANE = 128
@@ -43,10 +45,11 @@ class Frame:
     rows: Axes
     across: tuple[Fold, ...] = ()
     looped: tuple[Fold, ...] = ()
+    along: tuple[Fold, ...] = ()  # the last dimension, which the result keeps
 
     @property
     def pixel(self) -> Pixel | None:
-        return next(iter(pixels(self.term)), None)
+        return next((each for each in pixels(self.term) if not _is_within(each, self.along)), None)
 
     @property
     def channels(self) -> Size:
@@ -95,6 +98,8 @@ def fit(root: Node, is_stored: Callable[[Node], bool], images: Collection[Node])
             return None
         return fit(root, lambda node: node is foreign[-1] or is_stored(node), images)
 
+    along = _along_lines(folds, pixels(term), axes_of(position))
+    anchors = {anchor: at for anchor, at in anchors.items() if not _is_within(anchor, along)}
     first, at = next(iter(anchors.items()))
     shared = [flatten(index) for index in (at[0], *at[2:])]
     channels = {flatten(other[1]) for other in anchors.values()}
@@ -108,11 +113,11 @@ def fit(root: Node, is_stored: Callable[[Node], bool], images: Collection[Node])
     kept = next((axes_of(index) for index in channels if set(index) <= set(axes)), ())
     across = tuple(fold for fold in folds if flatten(fold.over) in channels)
     looped = tuple(fold for fold in folds if set(axes_of(fold.over)) <= set(spatial))
-    frame = Frame(term, position, first.node, batch, kept, rows, across, looped)
+    frame = Frame(term, position, first.node, batch, kept, rows, across, looped, along)
     complete = (
         len(axes) == len(batch + kept + rows)
         and set(axes) == {*batch, *kept, *rows}
-        and len(folds) == len(across + looped)
+        and len(folds) == len(across + looped + along)
         and channels <= {kept, *(flatten(fold.over) for fold in across)}
         and all(set(axes_of(fold.index)) <= {*batch, *spatial} for fold in across)
         and (frame.pixel is None or all(_is_stepwise(index) for index in shared[1:]))
@@ -162,6 +167,32 @@ def _anchors(term: Term, images: Collection[Node]) -> dict[Term, tuple[Index, ..
         else:
             anchors[load] = coordinates(load.index, image.shape)
     return anchors
+
+
+def _along_lines(folds: list[Fold], computed: list[Pixel], axes: Axes) -> tuple[Fold, ...]:
+    """All the folds, if each runs along the very line of the convolution that the result's element is in."""
+    own = [pixel for pixel in computed if set(axes_of(pixel.at[-1])) <= set(axes)]
+    if not folds or len(own) != 1 or flatten(own[0].at[-1]) != axes[-1:]:
+        return ()
+    conv, line = own[0].conv, [flatten(index) for index in own[0].at[:-1]]
+    lasts = {flatten(pixel.at[-1]) for pixel in computed} - {axes[-1:]}
+    fits = (
+        all(pixel.conv is conv and [*map(flatten, pixel.at[:-1])] == line for pixel in computed)
+        and lasts == {axes_of(fold.over) for fold in folds}
+        and all([each.size for each in last] == [conv.shape[-1]] for last in lasts)
+        and all(set(axes_of(fold.index)) <= set(axes[:-1]) for fold in folds)
+        and axes[-1].size == conv.shape[-1]
+    )
+    length = conv.shape[-1].hint
+    padded = 1 << (length - 1).bit_length()  # The tile computes that many.
+    is_one_phase = not conv.transposed or conv.stride[-1].hint <= 2
+    return (
+        tuple(folds) if fits and is_one_phase and padded <= min(LONGEST_LINE, MOST_OVERLAP * length) else ()
+    )
+
+
+def _is_within(term: Term, along: tuple[Fold, ...]) -> bool:
+    return isinstance(term, Pixel) and any(flatten(term.at[-1]) == flatten(fold.over) for fold in along)
 
 
 def _is_stepwise(index: Index) -> bool:
