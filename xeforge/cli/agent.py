@@ -27,20 +27,18 @@ if TYPE_CHECKING:
     from xeforge.agent.workbench import Workbench
 
 commands = typer.Typer()
-agent = typer.Typer(
-    help="Let a coding agent propose changes: what `xeforge mcp` offers.", no_args_is_help=True
-)
+agent = typer.Typer(help="The tools of `xeforge mcp`, as commands.", no_args_is_help=True)
 commands.add_typer(agent, name="agent")
 
 _OUT, _STAGE = Path("xeforge_out"), "discovery"
 
 Kernel = Annotated[Path, typer.Argument(help="The original kernel file.")]
-Out = Annotated[Path, option("--out", "Where trials and results go.")]
-StageName = Annotated[str, option("--stage", "The stage whose task this is.")]
-TrialNumber = Annotated[int | None, option("--trial", "A trial's number. Default: the best so far.", min=0)]
+Out = Annotated[Path, option("--out DIR", "Where trials and results go.")]
+StageName = Annotated[str, option("--stage NAME", "The stage whose task this is.")]
+TrialNumber = Annotated[int | None, option("--trial N", "A trial's number. Default: the best so far.", min=0)]
 AsJson = Annotated[bool, option("--json", "Print JSON.")]
 # With no value given, a kernel's earlier brief decides.
-Precision = Annotated[str | None, option("--precision", "How far products may be narrowed. Default: keep.")]
+Precision = Annotated[str | None, option("--precision P", "How far products may be narrowed. Default: keep.")]
 NoReference = Annotated[bool | None, option("--no-reference/--reference", "Ignore PyTorch references.")]
 NoCache = Annotated[
     bool | None, option("--no-weight-cache/--weight-cache", "Keep nothing derived from weights.")
@@ -59,7 +57,7 @@ def mcp(
     knowledge: Folders = None,
     timeout: Timeout = 120,
 ) -> None:
-    """Serve the gate to a coding agent, over MCP on standard input and output."""
+    """Serve the gate to a coding agent, over MCP on stdio."""
     if find_spec("mcp") is None:
         raise UsageError("The MCP SDK is not installed. Run: pip install 'xeforge[mcp]'")
     from xeforge.agent.server import server_for
@@ -106,10 +104,10 @@ def submit(
     context: typer.Context,
     kernel: Kernel,
     change: Annotated[Path, typer.Argument(help="The new file, or SEARCH/REPLACE edits; - reads stdin.")],
-    reason: Annotated[str, option("--reason", "One sentence: what changed, and why that helps.")] = "",
+    reason: Annotated[str, option("--reason TEXT", "One sentence: what changed, and why that helps.")] = "",
     parent: Annotated[
         int | None,
-        option("--parent", "The trial it changes. Default: the best, or for a file the nearest.", min=0),
+        option("--parent N", "The trial it changes. Default: the best, or for a file the nearest.", min=0),
     ] = None,
     stage: StageName = _STAGE,
     out: Out = _OUT,
@@ -147,7 +145,7 @@ def source(context: typer.Context, kernel: Kernel, trial: TrialNumber = None, ou
 def finalise(
     context: typer.Context, kernel: Kernel, out: Out = _OUT, as_json: AsJson = False, timeout: Timeout = 120
 ) -> None:
-    """Check the best trials again, and write the winner and the reports as `xeforge port` does."""
+    """Check the best trials again, and write the winner. The reports are those of `xeforge port`."""
     done = _workbench(context).finalise(kernel)
     origin = "with" if done.uses_agents_change else "without"
     paths = f"Result: {done.result}\nReport: {done.report}"

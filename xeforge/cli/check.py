@@ -39,7 +39,7 @@ def check(
     knowledge: Folders = None,
     timeout: Timeout = 120,
 ) -> None:
-    """Put CANDIDATE through the gate as a replacement for ORIGINAL."""
+    """Put your own edit of a kernel through the gate."""
     from xeforge.pipeline.checking import check_files
     from xeforge.pipeline.settings import Settings
     from xeforge.report.terminal import verdict_text

@@ -17,7 +17,7 @@ def confirm(
     timeout: Timeout = 120,
     jobs: Jobs = None,
 ) -> None:
-    """On the real card, check and time an estimated run's finalists, and keep the fastest."""
+    """Time an estimated run on the real card, and keep the fastest."""
     import contextlib
 
     from xeforge.pipeline.confirming import confirm_all, open_card, waiting

@@ -18,7 +18,7 @@ def doctor(
         bool, option("--self-test", f"Also run a short battery on the card, and write {_BUG_REPORT}.")
     ] = False,
 ) -> None:
-    """Say what is installed, run a small kernel, and say how to mend what is missing."""
+    """Check the installation, and say how to mend it."""
     from xeforge.doctor import examine, write_bug_report
 
     findings = []
@@ -37,7 +37,7 @@ def setup_intel(
         Path | None, typer.Argument(metavar="[DIR]", help="Default: ~/.local/share/xeforge/intel.")
     ] = None,
 ) -> None:
-    """On Debian, put Intel's compiler in a folder, so that kernels are compiled without the card."""
+    """On Debian, install Intel's compiler, which needs no card."""
     import shlex
     from dataclasses import replace
 

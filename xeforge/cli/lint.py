@@ -18,11 +18,15 @@ _USUAL_DEVICE = "arc-b70"
 
 @commands.command()
 def lint(
-    paths: Annotated[list[Path], typer.Argument(help="Python files, or folders of them.")],
-    device: Annotated[str, completing(option("--device", "The target."), options.devices)] = _USUAL_DEVICE,
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Python files, or folders of them.")],
+    device: Annotated[
+        str, completing(option("--device NAME", "The target."), options.devices)
+    ] = _USUAL_DEVICE,
     fix: Annotated[bool, option("--fix/--no-fix", "Apply the safe fixes to the files.")] = False,
     notes: Annotated[bool, option("--notes/--no-notes", "Add what is a hazard only at some sizes.")] = False,
-    form: Annotated[str, completing(option("--format", "text, json or sarif."), lambda: _FORMATS)] = "text",
+    form: Annotated[
+        str, completing(option("--format KIND", "text, json or sarif."), lambda: _FORMATS)
+    ] = "text",
     as_json: Annotated[bool, option("--json/--no-json", "Short for --format json.")] = False,
     knowledge: options.Folders = None,
 ) -> None:

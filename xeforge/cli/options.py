@@ -11,9 +11,12 @@ from xeforge.api import as_precision, stage_names
 from xeforge.facts import Precision
 
 
-def option(name: str, text: str, min: float | None = None) -> typer.models.OptionInfo:
-    """A name such as `--no-peers/--peers` lets a flag undo a setting from the environment or a file."""
-    option: typer.models.OptionInfo = typer.Option(name, help=text, min=min, show_default="/" not in name)
+def option(spelling: str, text: str, min: float | None = None) -> typer.models.OptionInfo:
+    """`--out DIR` names its value. `--no-peers/--peers` lets a flag undo a setting from elsewhere."""
+    name, _, value = spelling.partition(" ")
+    option: typer.models.OptionInfo = typer.Option(
+        name, help=text, min=min, metavar=value or None, show_default="/" not in name
+    )
     return option
 
 
@@ -45,28 +48,31 @@ def stages() -> list[str]:
 Device = Annotated[
     str | None,
     completing(
-        option("--device", "The target, such as arc-b70, or auto. Default: the GPU here, else arc-b70."),
+        option("--device NAME", "The target, such as arc-b70, or auto. Default: the GPU here, else arc-b70."),
         devices,
     ),
 ]
 Stages = Annotated[
-    str | None, completing(option("--stages", "Only these stages, with commas between."), stages)
+    str | None, completing(option("--stages A,B", "Only these stages, with commas between."), stages)
 ]
-Spec = Annotated[Path | None, option("--spec", "A YAML spec, in place of the one beside the kernel.")]
-Variant = Annotated[str | None, option("--variant", "The spec's group to judge speed on.")]
+Spec = Annotated[Path | None, option("--spec FILE", "A YAML spec, in place of the one beside the kernel.")]
+Variant = Annotated[str | None, option("--variant GROUP", "The spec's group to judge speed on.")]
 NoReference = Annotated[bool, option("--no-reference/--reference", "Ignore PyTorch references.")]
 PrecisionName = Annotated[
     str,
     completing(
-        option("--precision", "How far products may be narrowed: keep, tf32, fp16 or bf16."),
+        option("--precision P", "How far products may be narrowed: keep, tf32, fp16 or bf16."),
         lambda: get_args(Precision),
     ),
 ]
-Folders = Annotated[list[Path] | None, option("--knowledge", "A folder that adds to the knowledge base.")]
-Jobs = Annotated[int | None, option("--jobs", "Kernels to work on at once.", min=1)]
-Timeout = Annotated[float, option("--timeout", "Seconds that one run of a candidate may take.", min=1)]
+Folders = Annotated[list[Path] | None, option("--knowledge DIR", "A folder that adds to the knowledge base.")]
+Jobs = Annotated[int | None, option("--jobs N", "Kernels to work on at once.", min=1)]
+Timeout = Annotated[
+    float, option("--timeout SECONDS", "Seconds that one run of a candidate may take.", min=1)
+]
 Driver = Annotated[
-    Path | None, option("--driver", "A script or pytest file whose calls into the kernels are the cases.")
+    Path | None,
+    option("--driver FILE", "A script or pytest file whose calls into the kernels are the cases."),
 ]
 WithPatch = Annotated[
     bool, option("--patch/--no-patch", "Write changes.patch too, for `git apply` on your own files.")

@@ -27,9 +27,11 @@ commands = typer.Typer()
 @commands.command()
 def port(
     context: typer.Context,
-    paths: Annotated[list[Path], typer.Argument(help="Kernel files, or folders of them.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Kernel files, or folders of them.")],
     device: Device = None,
-    out: Annotated[Path, option("--out", "Where results go. Run again, it resumes.")] = Path("xeforge_out"),
+    out: Annotated[Path, option("--out DIR", "Where results go. Run again, it resumes.")] = Path(
+        "xeforge_out"
+    ),
     patch: WithPatch = False,
     spec: Spec = None,
     driver: Driver = None,
@@ -43,24 +45,35 @@ def port(
     no_peers: Annotated[
         bool, option("--no-peers/--peers", "Do not time eager PyTorch and torch.compile.")
     ] = False,
-    model: Annotated[str | None, option("--model", "A LiteLLM model name.")] = None,
-    api_base: Annotated[str | None, option("--api-base", "Its server.")] = None,
-    best_of: Annotated[int, option("--best-of", "Proposals to ask for in each stage.", min=1)] = 1,
+    model: Annotated[str | None, option("--model NAME", "A LiteLLM model name.")] = None,
+    api_base: Annotated[str | None, option("--api-base URL", "The model's server.")] = None,
+    best_of: Annotated[int, option("--best-of N", "Proposals to ask for in each stage.", min=1)] = 1,
     max_cost: Annotated[
-        float | None, option("--max-cost", "Dollars after which no model is called.", min=0)
+        float | None, option("--max-cost USD", "Dollars after which no model is called.", min=0)
     ] = None,
-    record: Annotated[Path | None, option("--record", "Write the model's exchanges to this file.")] = None,
-    replay: Annotated[Path | None, option("--replay", "Take the model's replies from such a file.")] = None,
-    search: Annotated[str, option("--search", "stages, or evolve to go on from their result.")] = "stages",
-    budget: Annotated[str | None, option("--budget", "Time to evolve each kernel for, such as 10m.")] = None,
-    seed: Annotated[int, option("--seed", "Makes an evolution repeatable.")] = 0,
-    ray: Annotated[str | None, option("--ray", "Run the workers on the Ray cluster at this address.")] = None,
+    record: Annotated[
+        Path | None, option("--record FILE", "Write the model's exchanges to this file.")
+    ] = None,
+    replay: Annotated[
+        Path | None, option("--replay FILE", "Take the model's replies from such a file.")
+    ] = None,
+    search: Annotated[
+        str, option("--search KIND", "`stages`, or `evolve` to go on from their result.")
+    ] = "stages",
+    budget: Annotated[
+        str | None, option("--budget TIME", "Time to evolve each kernel for, such as 10m.")
+    ] = None,
+    seed: Annotated[int, option("--seed N", "Makes an evolution repeatable.")] = 0,
+    ray: Annotated[
+        str | None, option("--ray ADDRESS", "Run the workers on the Ray cluster at this address.")
+    ] = None,
     jobs: Jobs = None,
     shard: Annotated[
-        str | None, option("--shard", "I/N: only the Ith of N equal parts of the inputs.")
+        str | None, option("--shard I/N", "Only the Ith of N equal parts of the inputs.")
     ] = None,
     fail_under: Annotated[
-        float | None, option("--fail-under", "Exit 1 if the measured geometric mean speedup is less.", min=0)
+        float | None,
+        option("--fail-under X", "Exit 1 if the measured geometric mean speedup is less.", min=0),
     ] = None,
     knowledge: Folders = None,
     timeout: Timeout = 120,

@@ -15,11 +15,12 @@ commands = typer.Typer()
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The output folder of a run.")],
     against: Annotated[
-        Path | None, option("--against", "An earlier run's folder or CSV. Exit 1 if a kernel has regressed.")
+        Path | None,
+        option("--against OLD", "An earlier run's folder or CSV. Exit 1 if a kernel has regressed."),
     ] = None,
     patch: WithPatch = False,
 ) -> None:
-    """Write a run's reports again, and compare it with an earlier run."""
+    """Write a run's reports again, and show regressions."""
     from xeforge.pipeline.run_folder import RunFolder, open_folder
     from xeforge.report import terminal, writing
     from xeforge.report.comparing import compare
