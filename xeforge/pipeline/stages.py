@@ -12,7 +12,7 @@ from xeforge.pipeline.refining import Refiner
 from xeforge.pipeline.results import Change
 from xeforge.pipeline.tasks import REWRITE
 from xeforge.pipeline.trials import Trials
-from xeforge.pipeline.tuning import retuned, with_priors, with_search
+from xeforge.pipeline.tuning import for_device, retuned, with_search
 from xeforge.proposal import Proposal
 
 # Until it is fused, a plan is too slow and rounds too often to be judged by.
@@ -20,7 +20,7 @@ _FUSION = 4
 _CLEAR_LOSS = 0.9
 
 _TUNERS: dict[str, tuple[str, Callable[[Trials, Candidate, str], Draft | None]]] = {
-    "xpu_tuning": ("apply_priors", with_priors),
+    "xpu_tuning": ("apply_priors", for_device),
     "autotune": ("search_configs", with_search),
 }
 

@@ -28,7 +28,7 @@ from xeforge.runtime.messages import Draw, Profile, Program
 Judged = list[tuple[Config, Flaws]]
 
 _SHIPPED_UNMEASURED = 3
-_NEAR = 1.03  # a runner-up this close is shipped too, and the user's autotuner decides
+_NEAR = 1.015  # the present config stays if it is this close to the best
 
 
 def with_priors(trials: Trials, candidate: Candidate, stage: str) -> Draft | None:
@@ -39,6 +39,12 @@ def with_priors(trials: Trials, candidate: Candidate, stage: str) -> Draft | Non
     }
     reason = f"Launch with the tiles and warps that suit the {trials.context().device.title}."
     return configured(trials, candidate, configs, Change(stage, "apply_priors", reason)) if configs else None
+
+
+def for_device(trials: Trials, candidate: Candidate, stage: str) -> Draft | None:
+    """Priors would replace all of an author's configs at once, so on the card each is timed against them."""
+    is_timed = trials.is_measured and candidate.draft.plan is None
+    return (with_search if is_timed else with_priors)(trials, candidate, stage)
 
 
 def retuned(trials: Trials, candidate: Candidate, stage: str) -> Candidate | None:
@@ -54,10 +60,7 @@ def retuned(trials: Trials, candidate: Candidate, stage: str) -> Candidate | Non
 def with_search(trials: Trials, candidate: Candidate, stage: str) -> Draft | None:
     tunables = tunables_of(trials, candidate)
     if trials.is_measured:
-        spaces = {each.kernel: _distinct([*each.space, each.current]) for each in tunables}
-        configs = (
-            _fastest(trials, candidate, spaces) if any(len(space) > 1 for space in spaces.values()) else {}
-        )
+        configs = _fastest(trials, candidate, tunables)
         reason = "Ship the configs that timed fastest on this card."
     else:
         configs = _likeliest(trials, candidate, tunables, _SHIPPED_UNMEASURED)
@@ -99,19 +102,18 @@ def configured(trials: Trials, candidate: Candidate, configs: Configs, *changes:
     return replace(draft, body=codegen.with_configs(draft.body, configs))
 
 
-def _fastest(
-    trials: Trials, candidate: Candidate, spaces: dict[str, list[Config]]
-) -> dict[str, list[Config]]:
+def _fastest(trials: Trials, candidate: Candidate, tunables: list[Tunable]) -> dict[str, list[Config]]:
+    """The best config for each benchmark size, for the kernels where that is not the present one."""
+    spaces = {each.kernel: _distinct([each.current, *each.space]) for each in tunables}
+    if all(len(space) == 1 for space in spaces.values()):
+        return {}
     program = trials.gate.program(trials.source_of(configured(trials, candidate, spaces)))
     shipped: dict[str, list[Config]] = {}
     for draw in trials.gate.probe.timed:
         for kernel, total in config_times(trials, program, spaces, draw).items():
-            order = sorted(total, key=total.__getitem__)
-            best = [
-                spaces[kernel][number] for number in order[:2] if total[number] <= _NEAR * total[order[0]]
-            ]
-            shipped[kernel] = _distinct([*shipped.get(kernel, []), *best])
-    return shipped
+            best = min(total, key=lambda number: total[number] * (_NEAR if number else 1))
+            shipped[kernel] = _distinct([*shipped.get(kernel, []), spaces[kernel][best]])
+    return {kernel: configs for kernel, configs in shipped.items() if configs != spaces[kernel][:1]}
 
 
 def config_times(
