@@ -97,6 +97,14 @@ CASES = [
     Case("no-ipex", host("ipex.optimize(x)", top="import intel_extension_for_pytorch as ipex"), host()),
     Case("no-cuda-libdevice", computing("y = tl.extra.cuda.libdevice.pow(x, x)")),
     Case("no-cuda-libdevice", computing("y = d.erfc(x)", "import triton.language.extra.cuda.libdevice as d")),
+    Case(
+        "moved-maths",
+        computing(
+            "y = erfc(x)",
+            "try:\n    from triton.language.math import erfc\n"
+            "except ImportError:\n    from triton.language.libdevice import erfc",
+        ),
+    ),
     Case("libdevice-gaps", computing("y = tl.extra.cuda.libdevice.fma_rn(x, x, x)")),
     Case("libdevice-gaps", computing("y = tl.extra.cuda.libdevice.fma_rd(x, x, x)"), computing("y = x")),
     Case(

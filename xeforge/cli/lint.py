@@ -32,10 +32,11 @@ def lint(
 ) -> None:
     """Find what would fail on the target, without running anything. Exits with 1 on an error."""
     gc.disable()  # start-up is most of a run, and collecting among the imports' objects a fifth of that
-    from xeforge.knowledge import load_knowledge
+    from xeforge.knowledge.loader import load_constraints
     from xeforge.lint import files, formats
 
     gc.freeze()
+    gc.set_threshold(100_000)  # a syntax tree is many objects, and little garbage
     gc.enable()
 
     if form not in _FORMATS:
@@ -44,7 +45,7 @@ def lint(
         raise UsageError("--json and --format sarif ask for different output. Give one.")
     if device == "auto":
         typer.echo(f"xeforge: lint looks for no GPU, so auto stands for {_USUAL_DEVICE}.", err=True)
-    known = load_knowledge(knowledge or ())
+    known = load_constraints(knowledge or ())
     target = known.device(_USUAL_DEVICE if device == "auto" else device)
     reports = [files.lint_file(path, target, known, fix, notes) for path in files.python_files(paths)]
     if form == "sarif":

@@ -15,6 +15,17 @@ from xeforge.knowledge.record import fold
 SECTIONS = ("stages", "devices", "constraints", "patterns", "priors")
 
 
+def load_constraints(extra: Sequence[Path] = ()) -> Knowledge:
+    """The devices and constraints alone, for a quick start. A user's folders are still checked whole."""
+    if extra:
+        return load_knowledge(extra)
+    devices = _gather([_shipped_root()], "devices", Device, lambda device: device.name, listed=False)
+    constraints = _gather([_shipped_root()], "constraints", Constraint, lambda entry: entry.id, listed=True)
+    return Knowledge(
+        "", (), tuple(each for _, each in devices), tuple(each for _, each in constraints), (), ()
+    )
+
+
 def load_knowledge(extra: Sequence[Path] = ()) -> Knowledge:
     """The shipped knowledge. Each extra folder adds records, or replaces those of the same name or id."""
     roots = [_shipped_root(), *map(Path, extra)]

@@ -56,9 +56,7 @@ def uncapped_blocks(file: SourceFile) -> Iterator[Hazard]:
 
 def _is_limited(site: Site, block: cst.BaseExpression) -> bool:
     """Whether an assertion, or a test that raises, mentions the block or the size that it is made from."""
-    names = syntax.names_read(block, *(each for each in site.arguments.values() if each is block)) - {
-        "triton"
-    }
+    names = syntax.names_read(block) - {"triton"}
     names |= {
         each.value
         for name, each in site.arguments.items()

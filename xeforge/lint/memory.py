@@ -21,13 +21,20 @@ _WRAP = 2**31
 def unmasked_stores(file: SourceFile) -> Iterator[Hazard]:
     for kernel in outermost(file):
         stores = file.tl_calls(kernel.node.body, "store")
-        if all(syntax.argument(call, 2, "mask") for call in stores):
+        if all(_is_held_back(file, kernel, call) for call in stores):
             continue
         flow = flow_of(file, kernel)
         for store in flow.writes:
             bare = store.kind == "store" and store.direct and store.mask is None and not store.conditions
             if bare and store.pointer and (sign := _may_be_partial(file, flow, store)):
                 yield Hazard("mask-every-store", store.call, f"This store has no mask, though {sign}.")
+
+
+def _is_held_back(file: SourceFile, kernel: Kernel, store: cst.Call) -> bool:
+    """By what its text shows, which spares following the kernel."""
+    branch = file.enclosing(store, cst.If)
+    is_masked = syntax.argument(store, 2, "mask") or syntax.argument(store, 3, "boundary_check")
+    return bool(is_masked or (branch and file.place(branch) in file.span(kernel.node)))
 
 
 def _may_be_partial(file: SourceFile, flow: Dataflow, store: Access) -> str | None:

@@ -1,6 +1,7 @@
 """A syntax tree, indexed so that what lies above and below a node is found without a walk."""
 
 import bisect
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,11 +18,13 @@ class Tree:
         self.nodes: list[cst.CSTNode] = []  # as `syntax.walk` gives them
         self._parents: dict[int, cst.CSTNode] = {}
         self._places: dict[int, int] = {}  # in `nodes`
-        self._by_kind: dict[object, list[int]] = {}
+        self._by_type: dict[type, list[int]] = defaultdict(list)
+        self._by_kind: dict[object, list[int]] = {}  # with subclasses
         pending: list[cst.CSTNode] = [module]
         while pending:
             node = pending.pop()
             self._places[id(node)] = len(self.nodes)
+            self._by_type[type(node)].append(len(self.nodes))
             self.nodes.append(node)
             for child in reversed(syntax.children(node)):
                 self._parents[id(child)] = node
@@ -51,7 +54,7 @@ class Tree:
         found: list[Any] = [self.nodes[place] for place in places]
         return found
 
-    def find_any(self, *kinds: type[cst.CSTNode]) -> list[Any]:
+    def find_any(self, *kinds: type) -> list[Any]:
         return [self.nodes[place] for place in self._places_of(kinds)]
 
     def place(self, node: cst.CSTNode) -> int:
@@ -68,6 +71,6 @@ class Tree:
 
     def _places_of(self, kinds: type | tuple[type, ...]) -> list[int]:
         if kinds not in self._by_kind:
-            wanted = {each for each in set(map(type, self.nodes)) if issubclass(each, kinds)}
-            self._by_kind[kinds] = [place for place, node in enumerate(self.nodes) if type(node) in wanted]
+            wanted = (places for each, places in self._by_type.items() if issubclass(each, kinds))
+            self._by_kind[kinds] = sorted(place for places in wanted for place in places)
         return self._by_kind[kinds]

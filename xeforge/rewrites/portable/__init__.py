@@ -17,6 +17,7 @@ from xeforge.rewrites.portable import (
     fills,
     guards,
     libraries,
+    meta,
     narrow,
     options,
     properties,
@@ -38,7 +39,7 @@ FINDERS: dict[Finder, str] = {
     removed.removed_names: "names that Triton has dropped are replaced",
     removed.removed_imports: "modules that no longer exist are not imported",
     removed.removed_keywords: "keywords that Triton has dropped are replaced",
-    removed.open_keywords: "kernels name their constexprs",
+    meta.open_keywords: "kernels name their constexprs",
     removed.stale_keys: "autotuners are keyed on their kernels' parameters alone",
     constants.plain_globals: "globals that kernels read are constexprs",
     blocks.block_pointers: "block pointers are masked pointers",
@@ -68,7 +69,7 @@ _MOST_ROUNDS = 8  # a mend can uncover a hazard, or write over the mend of one i
 def make_portable(source: str, context: Context) -> Proposal[str] | None:
     constraints = context.knowledge.constraints
     binding = {each.id for each in constraints if each.applies(context.device, context.triton_version)}
-    finders = {
+    finders: dict[Finder, str] = {
         functools.partial(blocks.blocks_of_bools, context=context): "blocks of bools are still bytes",
         **FINDERS,
         functools.partial(narrow.narrow_tiles, context=context): "narrow dots are padded",

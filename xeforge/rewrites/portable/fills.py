@@ -14,9 +14,8 @@ from xeforge.source.expressions import REDUCTIONS
 from xeforge.source.file import SourceFile
 from xeforge.source.symbolic import ZERO, Apply, Atom, Operation, Poly, Result, conjuncts
 
-Sizes = frozenset[
-    Poly
-]  # of the axes along which lanes are undefined; unlike places, sizes survive a transpose
+# Of the axes along which lanes are undefined. Unlike places, sizes survive a transpose.
+Sizes = frozenset[Poly]
 
 _WHOLE = ZERO  # stands for a mask that is one truth value
 _MIXING = (*REDUCTIONS, "reduce", "cumsum", "cumprod", "associative_scan", "softmax", "sort", "histogram")
@@ -32,8 +31,8 @@ def unfilled_loads(file: SourceFile) -> Iterator[Hazard]:
         and not any(each.star for each in call.args)
     }
     for kernel in outermost(file) if suspects else ():
-        own = {kernel.node, *(helper.node for helper in file.helpers_of(kernel))}
-        if all(own.isdisjoint(file.ancestors(call)) for call in suspects):
+        own = (call for each in (kernel, *file.helpers_of(kernel)) for call in file.find(cst.Call, each.node))
+        if suspects.isdisjoint(own):
             continue
         flow = flow_of(file, kernel)
         for load in flow.loads:

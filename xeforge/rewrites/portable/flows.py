@@ -15,9 +15,9 @@ def flow_of(file: SourceFile, kernel: Kernel) -> Dataflow:
 def outermost(file: SourceFile) -> list[Kernel]:
     """The jit functions that no other calls. Their dataflow goes through the rest."""
     bodies = {kernel.node.body for kernel in file.kernels.values()}
-    launched = file.launched
     return [
         kernel
         for name, kernel in file.kernels.items()
-        if kernel in launched or all(bodies.isdisjoint(file.ancestors(read)) for read in file.reads(name))
+        if kernel in file.launched
+        or all(bodies.isdisjoint(file.ancestors(read)) for read in file.reads(name))
     ]

@@ -17,9 +17,7 @@ class Hazard:
     cause: str  # a sentence about this place; the constraint says why it matters
     mend: Mend | None = None  # hazards may share one, which then runs once
     works_on: Collection[str] = ()  # the vendors on whose GPUs the code is right as it stands
-    keeps_results: bool = (
-        True  # False for a mend that only a verified port may make, on a device that needs it
-    )
+    keeps_results: bool = True  # else only a verified port may mend it, for a device that needs that
 
 
 def shown(node: cst.CSTNode) -> str:

@@ -43,7 +43,7 @@ def maths_imports(file: SourceFile) -> Iterator[Hazard]:
         mend = functools.partial(_reimport, node=node, libraries=libraries)
         for library in dict.fromkeys(libraries.values()):
             if library not in _VENDOR_LIBRARIES:
-                if not is_for_older_releases(file, node):
+                if not is_for_older_releases(file, node) or _every_attempt_fails(file, node):
                     yield Hazard("moved-maths", node, f"{shown(node)} imports what has moved.", mend)
             elif is_shared(file, node) and not _is_last_resort(file, node):
                 cause = f"`{library}` is one vendor's library."
@@ -65,6 +65,27 @@ def origins(node: cst.Import | cst.ImportFrom) -> list[tuple[cst.ImportAlias, st
     if isinstance(node.names, cst.ImportStar) or node.module is None or node.relative:
         return []
     return [(alias, f"{syntax.dotted(node.module)}.{alias.evaluated_name}") for alias in node.names]
+
+
+def _every_attempt_fails(file: SourceFile, node: cst.CSTNode) -> bool:
+    """Whether it opens a `try` whose handlers too only import what has moved."""
+    attempts = [each for each in file.ancestors(node) if isinstance(each, cst.Try)]
+    steps = [
+        each
+        for each in syntax.walk(attempts[-1] if attempts else node)
+        if isinstance(each, cst.BaseSmallStatement)
+    ]
+    return (
+        bool(attempts)
+        and steps[0] is node
+        and all(
+            isinstance(step, cst.Import | cst.ImportFrom)
+            and any(
+                _outdated_library(origin) in (_MATH, _GONE, "triton.language") for _, origin in origins(step)
+            )
+            for step in steps
+        )
+    )
 
 
 def _is_last_resort(file: SourceFile, node: cst.CSTNode) -> bool:

@@ -227,13 +227,9 @@ def _dictionaries(file: SourceFile, node: cst.BaseExpression, depth: int = 0) ->
 
 def items(holder: Holder) -> dict[str, Any]:
     """By name: each has the option's `value`."""
-    parts: Sequence[Any] = (
-        [holder]
-        if isinstance(holder, cst.Assign)
-        else holder.args
-        if isinstance(holder, cst.Call)
-        else holder.elements
-    )
+    parts: Sequence[Any] = [holder]
+    if not isinstance(holder, cst.Assign):
+        parts = holder.args if isinstance(holder, cst.Call) else holder.elements
     return {name: part for part in parts if (name := _name(part))}
 
 

@@ -1,7 +1,8 @@
 """Recognising code that names a vendor."""
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import libcst as cst
 
@@ -34,13 +35,16 @@ def vendor_member(file: SourceFile, node: cst.CSTNode) -> tuple[str, str] | None
     return None
 
 
-def imported_names(file: SourceFile) -> Iterator[tuple[cst.Name | cst.Attribute, str]]:
+@functools.lru_cache(maxsize=2)
+def imported_names(file: SourceFile) -> Sequence[tuple[cst.Name | cst.Attribute, str]]:
     """Each use of something imported, taken whole, with its full name: `tl.math.exp`, but not `tl.math`."""
+    found = []
     for root in (read for local in file.imports for read in reads_of_import(file, local)):
         node: cst.Name | cst.Attribute = root
         while isinstance(above := file.parent(node), cst.Attribute):
             node = above
-        yield node, file.qualified(node) or ""
+        found.append((node, file.qualified(node) or ""))
+    return found
 
 
 def reads_of_import(file: SourceFile, local: str) -> list[cst.Name]:
