@@ -94,14 +94,19 @@ MASKS = {
 @pytest.mark.parametrize("name", MASKS)
 def test_masks_from_positions(name):
     mask, kind = MASKS[name]
-    subject = Attending.of(written_out(mask), qkv(8, 12, 2048, 2048, 64), "self.w = w", {"w": 32})
+    device = "h100" if name in ("causal", "blocks, with global tokens last") else "arc-b70"
+    subject = Attending.of(
+        written_out(mask), qkv(8, 12, 2048, 2048, 64), "self.w = w", {"w": 32}, device=device
+    )
     assert subject.walk.kind == kind
     calls = [qkv(1, 1, 9, 300, 16)] if kind == "rows" else [qkv(1, 1, 60, 33, 9), SQUARE]
     subject.check(*calls, init_args=[5])
 
 
-def test_a_band_with_full_tiles_between_its_edges():
-    subject = Attending.of(written_out("(i - j < self.w) & (j <= i + 40)"), LARGE, "self.w = w", {"w": 500})
+@pytest.mark.parametrize("device", ["arc-b70", "h100"])
+def test_a_band_with_full_tiles_between_its_edges(device):
+    forward = written_out("(i - j < self.w) & (j <= i + 40)")
+    subject = Attending.of(forward, LARGE, "self.w = w", {"w": 500}, device=device)
     assert subject.walk.has_full_tiles
     subject.check(qkv(1, 1, 260, 260, 16), init_args=[100])
     subject.check(qkv(1, 1, 130, 70, 16), init_args=[-20])

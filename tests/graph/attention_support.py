@@ -67,6 +67,7 @@ class Attending:
     source: str
     plans: list
     dtype: torch.dtype
+    device: str
 
     @classmethod
     def of(
@@ -75,7 +76,9 @@ class Attending:
         """`init` holds the constructor's arguments by name."""
         source, given = module_source(forward, members, ", ".join(init or {}), inputs), context(device)
         found = proposals(started(source, list((init or {}).values()), shapes, dtype), given)
-        return cls(source, [after(each.result, "use_descriptors", given=given) for each in found], dtype)
+        return cls(
+            source, [after(each.result, "use_descriptors", given=given) for each in found], dtype, device
+        )
 
     @property
     def walk(self):
@@ -86,7 +89,7 @@ class Attending:
         torch.manual_seed(0)
         reference = load_source(self.source).Model(*init_args).to(self.dtype).eval()
         torch.manual_seed(0)
-        result = load_source(render(plan or self.plans[0], given or context("arc-b70"))).Model(*init_args)
+        result = load_source(render(plan or self.plans[0], given or context(self.device))).Model(*init_args)
         result._original_forward = None
         return reference.float(), result.to(self.dtype).eval()
 

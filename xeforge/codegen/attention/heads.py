@@ -11,9 +11,9 @@ from xeforge.graph.sizes import ONE, Size, atom, product
 
 LOCALS = """
     queries keys sequence first slot programs long_tiles is_shared shares tiles key_tiles step steps start
-    begin since until scores weights decay peak new_peak total allowed present listed words bit redo entry
-    entries is_partial halves tile_list count bitmaps by_tile some slots place columns chunk size_class
-    q_ptr k_ptr v_ptr out_ptr HEAD VALUE_HEAD CHUNK SPLITS
+    begin leading inner since until scores weights decay peak new_peak total allowed present listed words
+    bit redo entry entries is_partial halves tile_list count bitmaps by_tile some slots place columns
+    size_class q_ptr k_ptr v_ptr out_ptr HEAD VALUE_HEAD CHUNK SPLITS
 """
 SMALLEST_PART = 16
 

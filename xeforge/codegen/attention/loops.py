@@ -1,7 +1,7 @@
 """The loops over the keys.
 
-Each walk has one, with a branch for the tiles that need masking: a second loop would have to fill its
-pipeline of loads again.
+On NVIDIA GPUs a walk has one, with a branch for the tiles that need masking, since a second loop would have
+to fill its pipeline of loads again. Intel's compiler spills registers around such a branch.
 """
 
 from contextlib import nullcontext
@@ -18,7 +18,7 @@ LN_2 = 0.6931471805599453
 ALIGNMENT = 16  # of a band's first key, so that a bias still loads in vectors
 
 
-def walk_band(stepper: Stepper) -> None:
+def walk_band(stepper: Stepper, may_branch: bool) -> None:
     """With no bounds, a band has all keys."""
     kernel, segment, node = stepper.kernel, stepper.segment, stepper.segment.root
     is_dense = node.walk.kind == "dense"
@@ -31,29 +31,51 @@ def walk_band(stepper: Stepper) -> None:
     def keys_before(position: str) -> str:
         return "keys" if highest is None else f"tl.minimum({position}{highest}, keys)"
 
-    length, start = keys_before("first + BLOCK_M"), "step * BLOCK_N"
-    at_edge = [f"start + BLOCK_N > {keys_before('first + 1')}"]
-    within = [f"(col < {kernel.let('row_end', keys_before('row + 1'))})"]
+    # A tile needs no test of the band if it starts at `opening` or later, and ends by `closing`.
+    opening, closing = f"first + BLOCK_M - 1{lowest}", keys_before("first + 1")
+    within, from_begin = [f"(col < {kernel.let('row_end', keys_before('row + 1'))})"], ""
     if lowest is not None:
         kernel.write(f"begin = tl.maximum(first{lowest}, 0) // {ALIGNMENT} * {ALIGNMENT}")
-        length, start = f"{length} - begin", f"begin + {start}"
-        at_edge.append(f"start < first + BLOCK_M - 1{lowest}")
-        within.append(f"(col >= row{lowest})")
-    steps = _share(stepper, f"tl.cdiv({length}, BLOCK_N)")
-    with kernel.block(f"for step in range({steps})"):
-        kernel.write(f"start = {start}")
-        factor = stepper.score(as_written)
-        stepper.keep_only(all_of(stepper.tile, rest))
-        with kernel.block(f"if {' or '.join(at_edge)}") if node.walk.has_full_tiles else nullcontext():
-            stepper.keep_only(within)
-        stepper.update(factor)
+        within, from_begin = [*within, f"(col >= row{lowest})"], " - begin"
+    kernel.write(f"steps = tl.cdiv({keys_before('first + BLOCK_M')}{from_begin}, BLOCK_N)")
+
+    def loop(steps: str, step: str, tests: list[str], condition: str = "") -> None:
+        with kernel.block(f"for step in range({_share(stepper, steps)})"):
+            kernel.write(f"start = {'begin + ' * bool(from_begin)}{step} * BLOCK_N")
+            factor = stepper.score(as_written, is_whole=not tests)
+            stepper.keep_only(all_of(stepper.tile, rest))
+            with kernel.block(f"if {condition}") if condition else nullcontext():
+                stepper.keep_only(tests)
+            stepper.update(factor, is_whole=not tests)
+
+    if not node.walk.has_full_tiles:
+        loop("steps", "step", within)
+    elif may_branch:
+        loop(
+            "steps",
+            "step",
+            within,
+            f"start + BLOCK_N > {closing}{f' or start < {opening}' * bool(from_begin)}",
+        )
+    elif from_begin:
+        kernel.write(
+            f"leading = tl.cdiv(tl.maximum({opening} - begin, 0), BLOCK_N)",
+            f"inner = tl.maximum(tl.maximum({closing} - begin, 0) // BLOCK_N - leading, 0)",
+        )
+        loop("inner", "(leading + step)", [])
+        loop("steps - inner", "tl.where(step < leading, step, inner + step)", within)
+    else:
+        kernel.write(f"inner = tl.maximum({closing}, 0) // BLOCK_N")
+        loop("inner", "step", [])
+        loop("steps - inner", "(inner + step)", within)
 
 
-def walk_lists(stepper: Stepper, lists: Lists) -> None:
+def walk_lists(stepper: Stepper, lists: Lists, may_branch: bool) -> None:
     kernel, segment, walk = stepper.kernel, stepper.segment, stepper.segment.root.walk
     mask_number = stepper.tile.offset(segment.mask_batch)
     find_lists(kernel, lists, f"({atom(mask_number)} * tiles + tile)" if mask_number else "tile")
-    steps = _share(stepper, "tl.load(tile_list)")
+    kernel.write("steps = tl.load(tile_list)")
+    steps = _share(stepper, "steps")
     kernel.write(
         "bit = 1 << columns[None, :] % 32",
         "# Each entry is read a round ahead, so that the loads of keys never wait for one.",
@@ -65,7 +87,7 @@ def walk_lists(stepper: Stepper, lists: Lists) -> None:
         kernel.write("entry = tl.load(tile_list + 2 + step)", "words = tl.load(bitmaps + step * BLOCK_M)")
         kernel.offer("listed", "(words & bit) != 0")
         factor = stepper.score()
-        with nullcontext() if stepper.is_by_row else kernel.block("if is_partial"):
+        with kernel.block("if is_partial") if may_branch and not stepper.is_by_row else nullcontext():
             if lists.bitmaps.dtype == "int64":  # Tested whole, it would take twice the registers.
                 kernel.write("halves = tl.where(columns[None, :] < 32, words, words >> 32).to(tl.int32)")
                 stepper.keep_only(["(halves & bit) != 0"])
@@ -96,9 +118,8 @@ def _share(stepper: Stepper, count: str) -> str:
     """The program's share of so many steps, as the arguments of a range."""
     if stepper.segment.root.walk.splits == 1:
         return count
-    stepper.kernel.write(
-        f"steps = {count}", "since, until = steps * share // shares, steps * (share + 1) // shares"
-    )
+    count = atom(count)
+    stepper.kernel.write(f"since, until = {count} * share // shares, {count} * (share + 1) // shares")
     return "since, until"
 
 

@@ -70,18 +70,20 @@ class Stepper:
     def value_head(self) -> str:
         return "HEAD" if self.value_parts is self.key_parts else "VALUE_HEAD"
 
-    def score(self, logits: Term | None = None) -> str | None:
+    def score(self, logits: Term | None = None, is_whole: bool = False) -> str | None:
         """Begin a round, for the keys from `start`. Gives the factor that the scores still lack, if any.
 
-        `logits` replaces the unmasked ones.
+        `logits` replaces the unmasked ones. `is_whole` says that all of these keys exist.
         """
         kernel, node = self.kernel, self.segment.root
         kernel.offer("col", "start + columns[None, :]")
         kernel.offer("col_mask", "col < keys")
-        self.tile.bind(self.segment.columns, "col", "col_mask")
+        self.tile.bind(self.segment.columns, "col", None if is_whole else "col_mask")
         is_sifted = self.is_by_row and not logits
         kernel.offer("present", "tl.trans(listed)" if is_sifted else "(start + columns < keys)[:, None]")
-        self._multiply()
+        for place, part in enumerate(self.key_parts):
+            self._load("k", part, is_whole)
+            self._multiply(part, adds=place > 0)
         if node.scale and not logits:
             return kernel.parameter("log2_scale", _float(times(node.scale, literal(math.log2(math.e)))))
         term = logits or self.segment.unmasked
@@ -94,7 +96,7 @@ class Stepper:
             allowed = self.kernel.every("allowed", tests) if tests[1:] else tests[0]
             self.kernel.write(f'scores = tl.where({allowed}, scores, float("-inf"))')
 
-    def update(self, factor: str | None) -> None:
+    def update(self, factor: str | None, is_whole: bool = False) -> None:
         """End a round."""
         exp, scaled = ("tl.exp2", f" * {factor}") if factor else ("tl.exp", "")
         self.kernel.write(
@@ -103,7 +105,9 @@ class Stepper:
             f"decay = {exp}(peak - new_peak)",
             "peak, total = new_peak, total * decay + tl.sum(weights, 1)",
         )
-        self._accumulate()
+        for part in self.value_parts:
+            self._load("v", part, is_whole)
+            self._accumulate(part)
 
     def finish(self) -> None:
         normalise(self.kernel, self.segment.root, self.value_parts)
@@ -112,36 +116,30 @@ class Stepper:
             with self._unless_described("out", access):
                 store_part(self.kernel, part)
 
-    def _multiply(self) -> None:
-        for place, part in enumerate(self.key_parts):
-            self._load("k", part)
-            q, k = f"q{part.suffix}", f"k{part.suffix}"
-            self._upcast(k, 1)
-            if self.is_by_row:
-                product = f"tl.sum({q}.to(tl.float32) * {k}.to(tl.float32), 1)[None, :]"
-                self.kernel.write(f"scores {'+=' if place else '='} {product}")
-            else:
-                self.kernel.write(
-                    f"scores = tl.dot({q}, {k}.T{', scores' * bool(place)}{self._precision(0)})"
-                )
+    def _multiply(self, part: Part, adds: bool) -> None:
+        q, k = f"q{part.suffix}", f"k{part.suffix}"
+        if self.is_by_row:
+            product = f"tl.sum({q}.to(tl.float32) * {k}.to(tl.float32), 1)[None, :]"
+            self.kernel.write(f"scores {'+=' if adds else '='} {product}")
+        else:
+            self.kernel.write(f"scores = tl.dot({q}, {k}.T{', scores' * adds}{self._precision(0)})")
 
-    def _accumulate(self) -> None:
-        for part in self.value_parts:
-            self._load("v", part)
-            v, acc = f"v{part.suffix}", f"acc{part.suffix}"
-            self._upcast(v, 2)
-            if self.is_by_row:
-                product = f"tl.sum(tl.reshape(weights, [BLOCK_N, 1]) * {v}.to(tl.float32), 0)[None, :]"
-                self.kernel.write(f"{acc} = {acc} * decay[:, None] + {product}")
-            else:
-                operands = f"weights.to({v}.dtype), {v}, {acc} * decay[:, None]"
-                self.kernel.write(f"{acc} = tl.dot({operands}{self._precision(2)})")
+    def _accumulate(self, part: Part) -> None:
+        v, acc = f"v{part.suffix}", f"acc{part.suffix}"
+        if self.is_by_row:
+            product = f"tl.sum(tl.reshape(weights, [BLOCK_N, 1]) * {v}.to(tl.float32), 0)[None, :]"
+            self.kernel.write(f"{acc} = {acc} * decay[:, None] + {product}")
+        else:
+            operands = f"weights.to({v}.dtype), {v}, {acc} * decay[:, None]"
+            self.kernel.write(f"{acc} = tl.dot({operands}{self._precision(2)})")
 
-    def _load(self, name: str, part: Part) -> None:
+    def _load(self, name: str, part: Part, is_whole: bool) -> None:
         tile = f"{name}{part.suffix}"
         with self._unless_described(name, f"{tile} = {tile}_tiles.load([start, {part.first}])"):
             address = f"{tile}_ptrs + tl.cast(start, tl.int64) * {name}_row"
-            self.kernel.call(f"{tile} = tl.load", address, f"mask=present & {part.mask}", "other=0.0")
+            mask = part.mask[1:-1] if is_whole else f"present & {part.mask}"
+            self.kernel.call(f"{tile} = tl.load", address, f"mask={mask}", "other=0.0")
+        self._upcast(tile, "qkv".index(name))
 
     def _describe(self, name: str, length: str, block: str, head: str, parts: list[Part]) -> None:
         for part in parts * (name in self.described):

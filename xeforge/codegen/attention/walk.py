@@ -53,7 +53,8 @@ def write_walk(
     elif (value_head := kernel.scope.code(v.shape[-1])) != kernel.constants["HEAD"]:
         kernel.conditions.append(f"{value_head} == {kernel.constants['HEAD']}")
     # On NVIDIA GPUs a descriptor takes time to make, which a single tile does not earn back.
-    described = list(tensors) if context.device.vendor == "xpu" else ["k", "v"]
+    is_intel = context.device.vendor == "xpu"
+    described = list(tensors) if is_intel else ["k", "v"]
     described *= descriptors and node.walk.kind != "rows"
     if described:
         fits = kernel.helpers.link("_heads_fit_descriptors({})")
@@ -64,9 +65,9 @@ def write_walk(
     stepper.begin()
     kernel.write("")
     if lists:
-        walk_lists(stepper, lists)
+        walk_lists(stepper, lists, may_branch=not is_intel)
     else:
-        walk_band(stepper)
+        walk_band(stepper, may_branch=not is_intel)
     if node.walk.kind != "dense" and node.floor is not NO_FLOOR:
         redo_empty_rows(stepper)
     kernel.write("")
