@@ -183,12 +183,13 @@ def test_a_fold_treats_nan_and_infinity_as_pytorch_does(forward):
     assert_agree(*subject.models(subject.plan, ()), [x])
 
 
-def test_the_cheap_gelu_is_within_one_rounding_of_every_float16():
-    subject = Case("F.gelu(x)").subject(torch.half)
-    assert "_gelu_16bit" in render(subject.plan, context())
-    x = torch.arange(2**16).to(torch.int16).view(torch.half).reshape(16, -1).nan_to_num()
-    actual = subject.models(subject.plan, ())[1](x).double()
-    torch.testing.assert_close(actual, torch.nn.functional.gelu(x.double()), rtol=0.6 * 2**-10, atol=2**-24)
+@pytest.mark.parametrize("name", ["gelu", "tanh", "sigmoid", "silu", "mish"])
+def test_a_cheap_activation_is_within_one_rounding_of_every_float16(name):
+    subject = Case(f"F.{name}(x)").subject(torch.half)
+    assert "_16bit(" in render(subject.plan, context())
+    x = torch.arange(2**16).to(torch.int16).view(torch.half).reshape(16, -1).nan_to_num(torch.nan)
+    actual, expected = subject.models(subject.plan, ())[1](x), getattr(torch.nn.functional, name)(x.double())
+    torch.testing.assert_close(actual.double(), expected, rtol=0.6 * 2**-10, atol=2**-24, equal_nan=True)
 
 
 def test_bfloat16_products_are_right_on_the_interpreter():

@@ -188,13 +188,14 @@ class Convolution:
                 count if phases == ONE else kernel.let("divisor", f"tl.maximum({count}, 1)")
                 for count, phases in zip(taps, layout.phases, strict=True)
             ]
+        operands = "rhs, lhs.T" if self.tiles.is_flipped else "lhs, rhs.T"
         for steps, filters in loops.items():
             with kernel.block(f"for k in {steps}"):
                 kernel.write("ks = k + tl.arange(0, BLOCK_K)[None, :]")
                 offset = self._within_patch(taps)
                 kernel.write(f"lhs = tl.load(lhs_ptrs + {offset}, mask=ks < {depth}, other=0.0)")
                 kernel.write(f"rhs = {filters}")
-                self._dot("rhs, lhs.T" if self.tiles.is_flipped else "lhs, rhs.T")
+                kernel.accumulate(operands, layout.conv.dtype, self.context.precision)
         by_channel = kernel.helpers.link("_by_channel({}, {}, {})")
         acc = "acc.T" if self.tiles.is_flipped else "acc"
         return kernel.let("conv", by_channel.format(acc, size(layout.cell), self._run))
@@ -285,16 +286,6 @@ class Convolution:
             *places, run = kernel.digits("ks", [*taps, depth], [*stems, "channel"])
         spaced = [kernel.number([at, "0"], ["", size(gap)]) for at, gap in zip(places, gaps, strict=True)]
         return kernel.let("offset", kernel.number([*spaced, run], [*lengths, depth]))
-
-    def _dot(self, operands: str) -> None:
-        kernel, dtype = self.kernel, self.layout.conv.dtype
-        if dtype == "bfloat16":
-            kernel.constants["INTERPRETED"] = 'os.environ.get("TRITON_INTERPRET") == "1"'
-            with kernel.block("if INTERPRETED"):
-                kernel.write("lhs, rhs = lhs.to(tl.float32), rhs.to(tl.float32)  # It has no bfloat16.")
-        precision = "ieee" if self.context.precision == "keep" else "tf32"
-        option = f', input_precision="{precision}"' * (dtype == "float32")
-        kernel.write(f"acc = tl.dot({operands}, acc{option})")
 
 
 def _stepping(index: Index) -> tuple[Axis | None, Size]:

@@ -60,8 +60,6 @@ def _declare(kernel: Kernel, gemm: Gemm, plan: Plan, context: Context) -> None:
         shipped = (*plan.configs.get(kernel.name, kernel.space[:1]), kernel.elsewhere)
         narrowest = min(int(config.tiles["BLOCK_N"] or 0) for config in shipped)
         kernel.conditions.append(f"{code(gemm.group)} <= {narrowest}")
-    if x.dtype == "bfloat16":
-        kernel.constants["UPCAST"] = 'os.environ.get("TRITON_INTERPRET") == "1"'
     if plan.descriptors:
         fits = kernel.helpers.link("_fits_descriptor({0}, *{0}.stride()")
         tests: list[Operand | str] = [
@@ -125,17 +123,6 @@ def _main_loop(kernel: Kernel, gemm: Gemm, plan: Plan, context: Context) -> None
     x, w = gemm.linear.args[:2]
     first, last = ("first", "last") if gemm.linear.splits > 1 else ("0", "K")
     loop = f"for k in range({first}, {last}, BLOCK_K)"
-    precision = f', input_precision="{"ieee" if context.precision == "keep" else "tf32"}"' * (
-        x.dtype == "float32"
-    )
-
-    def dot() -> None:
-        if x.dtype == "bfloat16":
-            with kernel.block("if UPCAST"):
-                kernel.write(
-                    "lhs, rhs = lhs.to(tl.float32), rhs.to(tl.float32)  # The interpreter has no bfloat16."
-                )
-        kernel.write(f"acc = tl.dot(lhs, rhs, acc{precision})")
 
     def through_pointers() -> None:
         kernel.write(
@@ -149,7 +136,7 @@ def _main_loop(kernel: Kernel, gemm: Gemm, plan: Plan, context: Context) -> None
                 ("rhs", "ks.to(tl.int64)[:, None] * stride_rk", "(ks < K)[:, None] & (ns < N)[None, :]"),
             ):
                 kernel.call(f"{side} = tl.load", f"{side}_ptrs + {place}", f"mask={mask}", "other=0.0")
-            dot()
+            kernel.accumulate("lhs, rhs", x.dtype, context.precision)
 
     kernel.write("acc = tl.zeros([BLOCK_M, BLOCK_N], tl.float32)")
     if not plan.descriptors:
@@ -162,7 +149,7 @@ def _main_loop(kernel: Kernel, gemm: Gemm, plan: Plan, context: Context) -> None
             "rhs = rhs_tiles.load"
             + ("([k, tile_n * BLOCK_N])" if _is_transposed(w) else "([tile_n * BLOCK_N, k]).T"),
         )
-        dot()
+        kernel.accumulate("lhs, rhs", x.dtype, context.precision)
     with kernel.block("else"):
         through_pointers()
 

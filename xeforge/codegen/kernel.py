@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from xeforge.codegen.helpers import Helpers
-from xeforge.facts import Config
+from xeforge.facts import Config, Precision
 from xeforge.graph.nodes import Node, Scalar
 from xeforge.graph.sizes import Names, Scope, Size, atom, words
 
@@ -71,18 +71,14 @@ class Kernel:
     elsewhere: Config = field(default_factory=Config)
     sampled: Sequence[Node] = ()  # the weights behind a term that is kept between calls
     is_kept: bool = False  # its outputs are kept between calls, for as long as its sizes stay the same
-    snapshot: Node | None = (
-        None  # one of those: the buffers it was built from, which it compares at each call
-    )
+    snapshot: Node | None = None  # one of those: what it was built from, to compare at each call
     needs_scratch: bool = False
     allocates: bool = True  # False when it completes an earlier kernel's output
     more_outputs: Sequence[Node] = ()
     varying: Collection[str] | None = None  # when given, all other sizes are compiled in
 
     names: Names = field(default_factory=lambda: Names(set(RESERVED.split())))
-    known: ChainMap[object, str] = field(
-        default_factory=ChainMap
-    )  # the variables in scope, by what they hold
+    known: ChainMap[object, str] = field(default_factory=ChainMap)  # variables in scope, by what they hold
     _parameters: dict[object, str] = field(default_factory=dict)
     _lines: list[str] = field(default_factory=list)
     _definitions: dict[int, str] = field(default_factory=dict)  # the variable that a line of `let` defines
@@ -206,6 +202,19 @@ class Kernel:
         self._depth, self.known = self._depth + 1, self.known.new_child()
         yield
         self._depth, self.known = self._depth - 1, self.known.parents
+
+    def interpreted(self) -> str:
+        """A constant that says whether the interpreter runs the kernel."""
+        self.constants["INTERPRETED"] = 'os.environ.get("TRITON_INTERPRET") == "1"'
+        return "INTERPRETED"
+
+    def accumulate(self, operands: str, dtype: str, precision: Precision) -> None:
+        """Add a product of `lhs` and `rhs` to `acc`."""
+        if dtype == "bfloat16":
+            with self.block(f"if {self.interpreted()}"):
+                self.write("lhs, rhs = lhs.to(tl.float32), rhs.to(tl.float32)  # It has no bfloat16.")
+        option = f', input_precision="{"ieee" if precision == "keep" else "tf32"}"' * (dtype == "float32")
+        self.write(f"acc = tl.dot({operands}, acc{option})")
 
     def definition(self) -> str:
         constants = [f"{name}: tl.constexpr" for name in (*self.constants, *self.elsewhere.tiles)]

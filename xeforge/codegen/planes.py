@@ -29,9 +29,8 @@ class _PlaneTile(Tile):
 
     def reduced(self, op: str, value: str, axis: int) -> str:
         if op in ("max", "min"):
-            self.kernel.constants["INTERPRETED"] = 'os.environ.get("TRITON_INTERPRET") == "1"'
-            template = "_peak({0}, {1}, INTERPRETED)" if op == "max" else "_trough({0}, {1}, INTERPRETED)"
-            return self.kernel.helpers.link(template).format(value, axis)
+            template = "_peak({}, {}, {})" if op == "max" else "_trough({}, {}, {})"
+            return self.kernel.helpers.link(template).format(value, axis, self.kernel.interpreted())
         return self.kernel.helpers.link(FOLD[op]).format(value, axis)
 
     def offset(self, index: Index) -> str:
