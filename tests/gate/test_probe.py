@@ -49,6 +49,17 @@ def test_weights_that_happen_to_flatten_the_output_are_drawn_again(variant, gate
     assert not gate_at(variant("linear", flat, reference=False)).probe.ignores_input
 
 
+@pytest.mark.parametrize(("axis", "fits"), [(-1, True), (0, False)])
+def test_a_reference_that_does_not_fit_the_card_runs_in_chunks(variant, gate_at, axis, fits):
+    short = "if len(x) > 4:\n            raise torch.OutOfMemoryError\n        "
+    path = variant("softmax", reference={"return x.softmax(-1)": f"{short}return x.softmax({axis})"})
+    if fits:
+        assert all(draw.call_shapes[0][0] > 4 for draw in gate_at(path).probe.screens)
+    else:
+        with pytest.raises(InputError, match="cannot be split"):
+            gate_at(path)
+
+
 def test_an_input_that_always_raises_is_broken_and_not_too_large(variant, gate_at):
     with pytest.raises(InputError, match="NameError") as raised:
         gate_at(variant("matmul", {"return c": "return d"}))

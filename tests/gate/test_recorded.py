@@ -61,6 +61,12 @@ def recorded(found):
         ("gather", {"tl.program_id(0) *": "(tl.program_id(0) + 7) % tl.num_programs(0) *"}, None),
         ("gather", {"index * stride": "index"}, "numerics/wrong_values"),
         ("gather", {"index * stride": "index * stride * (places < 30_000)"}, "numerics/wrong_values"),
+        ("gather", {"stride), places": "stride) * (places < 30_000), places"}, "numerics/wrong_values"),
+        (
+            "gather",
+            {"stride), places": "stride) + 0.0 / (places < 30_000).to(tl.float32), places"},
+            "numerics/wrong_values",
+        ),
         ("gather", {"block=4):\n": "block=4):\n    table.zero_()\n"}, "numerics/mutation"),
     ],
 )
@@ -391,3 +397,90 @@ if __name__ == "__main__":
     gate.adopt(portable)
     assert "_can_launch(table.device)" in portable
     assert gate.screen(gate.program(portable)).traces[0].launches
+
+
+def test_a_port_leaves_alone_what_a_function_that_no_call_runs_depends_on(probed, lab, gate_run):
+    spare = "def spare(x):\n    gather_kernel[(1,)](x, x, x, 1, 1, 4)\n"
+    gate = Gate(probed(GATHER + spare + CALL), lab, gate_run.knowledge)
+    source = gate.probe.problem.kernel.source
+    for edits in ({"1, 1, 4": "1, 1, 8"}, {"index * stride": "stride * index"}):
+        with pytest.raises(RejectedError, match="no call runs"):
+            gate.screen(gate.program(edited(source, edits)))
+    gate.verify(gate.screen(program := gate.program(edited(source, {"1, 1, 4": "1, 1, 8"}), any_vendor=True)))
+    assert gate.caveats(program) == ("no call runs `spare`, so the changes there are unchecked",)
+
+
+def test_a_switch_that_only_a_large_call_sets_is_checked_or_noted(probed, lab, gate_run, on_interpreter):
+    switched = {
+        "BLOCK: tl.constexpr": "BLOCK: tl.constexpr, MANY: tl.constexpr",
+        "len(index), block)\n": "len(index), block, len(index) > 30_000)\n",
+    }
+    script = """
+def twice(table, index):
+    gather(table, index, out=(out := torch.empty(len(index), device=table.device)))
+    return out * 2
+
+twice(torch.randn(5).cuda(), torch.randint(0, 5, (40_000,)).cuda())
+"""
+    gate = Gate(probed(edited(GATHER, switched) + script), lab, gate_run.knowledge)
+    assert gate.probe.large_only == {("gather_kernel", "MANY", True)}
+    # With another grid, its sample cannot be held against the input's.
+    wrong = edited(gate.probe.problem.kernel.source, {"block=4": "block=64", "* stride": "* (stride - MANY)"})
+    with pytest.raises(RejectedError, match="MANY=True"):
+        gate.verify(gate.screen(gate.program(wrong)))
+    gate.verify(gate.screen(program := gate.program(wrong, any_vendor=True)))
+    assert "MANY=True runs at the benchmark size, but in no case" in gate.caveats(program)[-1]
+
+
+def test_what_the_driver_has_set_is_replayed(probed, lab, gate_run):
+    script = """
+import os
+from torch.cuda.amp import custom_fwd
+from triton.runtime._allocation import _allocator
+
+SHIFT, OPTIONS, calls = 0, {}, 0
+
+class Picked(torch.autograd.Function):
+    @staticmethod
+    @custom_fwd(cast_inputs=torch.float16)
+    def forward(ctx, index):
+        global calls
+        calls += 1
+        _allocator.get()(16, 16, 0)
+        out = torch.empty(len(index) * OPTIONS["times"], dtype=torch.get_autocast_gpu_dtype(), device="cuda")
+        gather(TABLE, index.long().repeat(OPTIONS["times"]), out=out)
+        return out + SHIFT * int(os.environ["SCALE"]), index * 1
+
+if __name__ == "__main__":
+    TABLE, SHIFT, OPTIONS["times"], os.environ["SCALE"] = torch.randn(5).cuda(), 3, 2, "2"
+    triton.set_allocator(lambda *_: None)
+    with torch.autocast("cuda", torch.bfloat16):
+        for _ in range(2):
+            Picked.apply(torch.tensor([1.0, 1.0]).cuda())
+"""
+    gate = Gate(probed(GATHER + script), lab, gate_run.knowledge)
+    assert (recorded(gate.probe), gate.probe.notes) == ([("Picked.apply", [(2,), (5,)])], ())
+    assert gate.probe.plain.output_dtypes == ("bfloat16", "float16")
+    assert outcome(verdict_on(gate, {"out + SHIFT": "out + 0"})) == "numerics/wrong_values"
+    portable = make_portable(GATHER + script, context()).result
+    gate.adopt(portable)
+    gate.screen(gate.program(portable))
+
+
+def test_an_input_that_does_not_repeat_a_result_passes_and_no_other_does(probed, lab, gate_run):
+    script = """
+import secrets
+
+def claimed(table, index):
+    gather(table, index, out=(out := torch.empty(len(index), device="cuda")))
+    return out, torch.tensor([secrets.randbits(2) for _ in range(400)], device="cuda")
+
+claimed(torch.randn(5).cuda(), torch.tensor([0, 4, 2]).cuda())
+"""
+    gate = Gate(probed(GATHER + script), lab, gate_run.knowledge)
+    gate.screen(program := gate.program(source := GATHER + script, any_vendor=True))
+    assert "does not repeat output[1]" in gate.caveats(program)[0]
+    assert outcome(verdict_on(gate, {"block=4": "block=8"})) == "numerics/wrong_values"
+    gate.adopt(wrong := edited(source, {"index * stride": "index * 0"}))
+    with pytest.raises(RejectedError, match=r"output\[0\]"):
+        gate.screen(gate.program(wrong, any_vendor=True))

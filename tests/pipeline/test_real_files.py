@@ -16,7 +16,7 @@ def test_every_file_of_a_package_comes_back(tmp_path, run, lab):
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    outcomes = {item.name: port_problem(load(item, run), run, lab) for item in discover([tmp_path])}
+    outcomes = {item.path.stem: port_problem(load(item, run), run, lab) for item in discover([tmp_path])}
     statuses = {name: each.row.status for name, each in outcomes.items()}
     assert statuses == {
         "__init__": "unchanged",

@@ -1,6 +1,7 @@
 """What is read from a real file's text: its own tests, its siblings, and what drives it."""
 
 import ast
+from pathlib import Path
 
 import pytest
 
@@ -50,9 +51,24 @@ def test_a_packages_helpers_are_inputs_and_its_tests_are_not(tmp_path):
     )
     write(tmp_path, files | {"ops.py": LIBRARY, "test_kernel_inside.py": LIBRARY})
     found = discover([tmp_path], driver=tmp_path / "bench.py")
-    assert {item.name for item in found} == {"__init__", "ops", "test_kernel_inside", "util"}
-    drivers = {item.name: [each.script.path.name for each in load_problem(item).drivers] for item in found}
+    assert {item.name for item in found} == {
+        f"{tmp_path.name}/{name}" for name in ("__init__", "ops", "test_kernel_inside", "util")
+    }
+    drivers = {
+        item.path.stem: [each.script.path.name for each in load_problem(item).drivers] for item in found
+    }
     assert drivers["ops"] == ["ops.py", "test_ops.py"]
+
+
+def test_a_package_keeps_its_folder_unless_its_results_began_without(tmp_path, monkeypatch):
+    write(tmp_path, {"pkg/__init__.py": "", "pkg/ops.py": "", "old/kernels/ops.py": ""})
+    monkeypatch.chdir(tmp_path / "pkg")
+
+    def names(out):
+        return [item.name for item in discover([Path()], tmp_path / out)]
+
+    assert names("new") == ["pkg/__init__", "pkg/ops"]
+    assert names("old") == ["__init__", "ops"]
 
 
 def test_siblings_are_found_however_they_are_imported(tmp_path):

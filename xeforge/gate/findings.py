@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from xeforge.errors import InputError
 from xeforge.gate.questions import Oracle, Vetting
+from xeforge.gate.structure import Branch
 from xeforge.problem import Problem
 from xeforge.runtime.messages import Draw
 
@@ -43,3 +44,6 @@ class Probe:
     unreached: frozenset[str] = frozenset()  # Triton functions that no recorded call checks
     rebuilt: tuple[Draw, ...] = ()  # recorded calls that compile to other code than the timed ones
     faults: tuple[str, ...] = ()  # why recorded calls or scripts failed
+    unrun: frozenset[str] = frozenset()  # host functions that no recorded call runs
+    launched_unrun: frozenset[str] = frozenset()  # kernels that one of those launches too
+    large_only: frozenset[Branch] = frozenset()  # taken only in recorded calls too large to run whole

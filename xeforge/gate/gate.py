@@ -13,7 +13,8 @@ from xeforge.gate.imports import check_text
 from xeforge.gate.original import needs_values
 from xeforge.gate.questions import RULE, Submission
 from xeforge.gate.rehearsing import behaves_as
-from xeforge.gate.verdict import Check, RejectedError, Rejection, reject
+from xeforge.gate.structure import Branch
+from xeforge.gate.verdict import Check, RejectedError, Rejection, listed, reject
 from xeforge.knowledge import Knowledge
 from xeforge.problem import Module, is_small
 from xeforge.runtime.lab import DRY_RUN, RUN, Lab
@@ -78,10 +79,7 @@ class Gate:
 
     def screen(self, program: Program, needs_kernel: bool = True) -> Screened:
         check_text(program.module.source, *self._forms)
-        reach.require_untouched(program.module.source, self.probe.unreached, self._forms)
-        reach.require_all_imported(program.module.source, self._forms)
-        if self._is_recorded and not program.any_vendor:  # a port, and not somebody's own version
-            reach.require_tests_kept(program.module.source, self._forms)
+        self._check_reach(program)
         traces = [self.compile(program, draw) for draw in self.probe.timed]
         inherited = self._check_builds(traces)
         if needs_kernel and not traces[0].launches:
@@ -119,7 +117,12 @@ class Gate:
             passed = self._run(program, sequence)
             trace, *later = passed.traces
             ran.append((sequence[0].draw, trace))
-            reached |= structure.branches(trace) if passed.is_conclusive else set()
+            if passed.is_conclusive:
+                reached |= structure.branches(trace)
+            else:
+                self._note(
+                    program, "its sample of a large call did other work than the input's, so was not compared"
+                )
             if len(later) > 1 and structure.keeps_state(trace, later[0]):
                 for calls in self._battery.for_caches:
                     self._run(program, calls)
@@ -133,6 +136,7 @@ class Gate:
                 self._run(replace(program, elsewhere=True), (Case(draw),))
         if self._is_recorded:
             self._check_new_configs(program, ran, (trace for _, trace in lasts.values()))
+            self._note_unreached(program, [trace for _, trace in ran])
         self._check_branches(screened, reached)
 
     def compile(self, program: Program, draw: Draw, build: bool = True) -> Trace:
@@ -148,13 +152,19 @@ class Gate:
                 DRY_RUN, DryRun(program, real, build, real_tensors=True), patience=3
             )
 
-    def judge(self, case: Case, results: tuple[Stored, ...]) -> float | None:
+    def judge(self, case: Case, results: tuple[Stored, ...], program: Program | None = None) -> float | None:
         """The worst element's error, or None if the results cannot be compared."""
-        submission = Submission(self.probe.oracle, case.draw, self.lab.runner.setup.scratch, results)
+        is_input = self._is_recorded and program is not None and self.is_input(program)
+        submission = Submission(
+            self.probe.oracle, case.draw, self.lab.runner.setup.scratch, results, is_input
+        )
         with as_rejection("numerics", case):
             ruling = self.lab.judge.call(RULE, submission)
         if ruling.rejection:
             raise RejectedError(replace(ruling.rejection, case=str(case)))
+        if program and ruling.unsteady:
+            names = f"{', '.join(ruling.unsteady)} of `{case.draw.call.entry}`"
+            self._note(program, f"the input itself does not repeat {names}, so that was not compared")
         return ruling.error if ruling.is_conclusive else None
 
     def judge_timed(self, draw: Draw, results: tuple[Stored, ...]) -> None:
@@ -164,6 +174,32 @@ class Gate:
         except RejectedError:
             if self._battery.handles((Case(draw),)):
                 raise
+
+    def _note(self, program: Program, caveat: str) -> None:
+        self._caveats[program.module.source][caveat] = None
+
+    def _is_port(self, program: Program) -> bool:
+        """Of a recorded input. Somebody's own version may change what no call runs, and is told so."""
+        return self._is_recorded and not program.any_vendor
+
+    def _check_reach(self, program: Program) -> None:
+        source, probe, forms = program.module.source, self.probe, self._forms
+        reach.require_untouched(source, probe.unreached, forms, "which no call checks")
+        reach.require_all_imported(source, forms)
+        if self._is_port(program):
+            reach.require_tests_kept(source, forms)
+            reach.require_untouched(source, probe.unrun, forms, "which no call runs")
+            reach.require_untouched(source, probe.launched_unrun, forms, "whose other launcher no call runs")
+
+    def _note_unreached(self, program: Program, traces: Sequence[Trace]) -> None:
+        source = program.module.source
+        if names := reach.unrun_changes(source, self.probe.problem.kernel.source, self.probe.unrun):
+            self._note(program, f"no call runs {listed(names)}, so the changes there are unchecked")
+        lines = {launch.line for trace in traces for launch in trace.launches}
+        changed = reach.changed_kernels(source, self._forms)
+        for host, kernel in sorted(reach.idle_launches(source, lines)):
+            if kernel in changed:
+                self._note(program, f"no case reaches a launch of the changed `{kernel}` in `{host}`")
 
     def _trace_of_original(self, draw: Draw) -> Trace:
         with contextlib.suppress(RejectedError):
@@ -252,7 +288,7 @@ class Gate:
                 structure.check_fills_stay(outcome.trace, original.trace, case)
             if case.draw.sample and not structure.samples_compare(outcome.trace, original.trace, case):
                 continue
-            if (error := self.judge(case, outcome.results)) is not None:
+            if (error := self.judge(case, outcome.results, program)) is not None:
                 errors.append(error)
                 self._passed[program.module.source][str(case)] = None
         return _Passed(tuple(outcome.trace for outcome in outcomes), max(errors, default=0.0), bool(errors))
@@ -270,19 +306,21 @@ class Gate:
         ):
             raise reject("structure", "no_kernel", "the result is the same with every Triton launch left out")
 
-    def _check_branches(self, screened: Screened, reached: set[tuple[str, str, bool]]) -> None:
-        """What runs at the benchmark size must have run in some case, unless the input shares the gap."""
-        missed = {branch for trace in screened.traces for branch in structure.branches(trace)} - reached
+    def _check_branches(self, screened: Screened, reached: set[Branch]) -> None:
+        """What runs at the benchmark size must have run in some case. The input's own gaps are noted."""
+        program, source = screened.program, screened.program.module.source
+        missed = self.probe.large_only.union(*map(structure.branches, screened.traces)) - reached
         if missed and not self._is_recorded:
             for draw in self._battery.draws([cases.rounded(self.probe.timed[0].call)]):
-                missed -= structure.branches(self._run(screened.program, (Case(draw),)).traces[0])
-        for kernel, switch, value in sorted(
-            missed.difference(*map(structure.branches, self.original_traces))
-        ):
+                missed -= structure.branches(self._run(program, (Case(draw),)).traces[0])
+        shared = self.probe.large_only.union(*map(structure.branches, self.original_traces))
+        for kernel, switch, value in sorted(missed):
             branch = f"`{kernel}`{f' with {switch}={value}' if switch else ''}"
-            raise reject(
-                "structure", "unreached", f"{branch} runs at the benchmark size, but in no case checked here"
-            )
+            gap = f"{branch} runs at the benchmark size, but in no case checked here"
+            is_rewritten = self._is_port(program) and kernel in reach.changed_kernels(source, self._forms)
+            if is_rewritten or (kernel, switch, value) not in shared:
+                raise reject("structure", "unreached", gap)
+            self._note(program, gap)
 
     def _is_full_size(self, draw: Draw) -> bool:
         """Of a driver's many calls and their redrawn versions, only those that are timed count."""

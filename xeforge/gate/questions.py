@@ -66,6 +66,7 @@ class Submission:
     draw: Draw
     folder: Path
     results: tuple[Stored, ...]
+    is_input: bool = False  # from a recorded input or its portable form, which may be as unsteady as it is
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Ruling:
     rejection: Rejection | None = None
     error: float = 0.0
     is_conclusive: bool = True
+    unsteady: tuple[str, ...] = ()  # results that were left out, since the original does not repeat them
 
 
 _JUDGE = "xeforge.gate.judge"

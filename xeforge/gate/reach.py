@@ -1,45 +1,71 @@
-"""Code that no case reaches. A change there cannot be checked, so it is refused."""
+"""Code that no case reaches. A change there cannot be checked, so it is refused or named in the note."""
 
 import ast
 import functools
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 
 from xeforge.gate.verdict import reject
-from xeforge.problem.harness import demonstrations, harness, is_main_block, is_test, is_triton, names_used
+from xeforge.problem.harness import (
+    closure,
+    demonstrations,
+    harness,
+    host_functions,
+    is_launch,
+    is_main_block,
+    is_test,
+    is_triton,
+    names_used,
+)
 
 
 def unreached(source: str, launched: Collection[str]) -> set[str]:
     """The Triton functions that neither were launched nor serve one that was."""
-    functions = _triton_functions(source)
-    aliases = {
-        target.id: names_used(statement.value)
-        for statement in ast.parse(source).body
-        if isinstance(statement, ast.Assign)
-        for target in statement.targets
-        if isinstance(target, ast.Name)
-    }
-    uses = aliases | {name: names_used(function) for name, function in functions.items()}
-    reached = set(launched)
-    while more := {used for name in reached for used in uses.get(name, ())} - reached:
-        reached |= more
-    return functions.keys() - reached
+    return _kernels(source).keys() - closure(launched, _uses(source))
 
 
-def require_untouched(source: str, names: Iterable[str], forms: Collection[str]) -> None:
-    """Each of those functions must be as it is in one of the known forms of the file."""
-    found = _triton_functions(source)
-    for name in sorted(names):
-        if _text(found.get(name)) not in {_text(_triton_functions(form).get(name)) for form in forms}:
-            detail = f"it changes `{name}`, which no call checks; give a driver that calls it"
-            raise reject("structure", "unreached", detail, found[name].lineno if name in found else None)
+def unrun(source: str, run: Collection[str]) -> set[str]:
+    """The host functions that are not among those."""
+    return _hosts(source).keys() - set(run)
+
+
+def launched_in(source: str, functions: Collection[str]) -> set[str]:
+    return {kernel for host, kernel, _ in _launches(source) if host in functions}
+
+
+def changed(source: str, forms: Collection[str]) -> set[str]:
+    """The functions of either kind that it holds, or lacks, unlike each of the forms."""
+    texts, known = _texts(source), [_texts(form) for form in forms]
+    names = set(texts).union(*known)
+    return {name for name in names if all(texts.get(name) != each.get(name) for each in known)}
 
 
 def changed_kernels(source: str, forms: Collection[str]) -> set[str]:
-    """The Triton functions that are as in none of the forms."""
+    """Those that changed, or whose helpers did."""
+    edited = changed(source, forms) - _hosts(source).keys()
+    return {name for name in _kernels(source) if closure({name}, _uses(source)) & edited}
+
+
+def require_untouched(source: str, names: Iterable[str], forms: Collection[str], why: str) -> None:
+    """Each of those functions must be as it is in one of the known forms of the file."""
+    for name in sorted(changed(source, forms).intersection(names)):
+        found = (_kernels(source) | _hosts(source)).get(name)
+        detail = f"it changes `{name}`, {why}; give a driver that calls it"
+        raise reject("structure", "unreached", detail, found[0].lineno if found else None)
+
+
+def unrun_changes(source: str, original: str, functions: Collection[str]) -> list[str]:
+    """Those of the functions that changed. What the file's own tests call counts as a part of them."""
+    for_tests = {name for each in harness(ast.parse(original)) for name in names_used(each)}
+    return sorted(changed(source, [original]).intersection(functions) - for_tests)
+
+
+def idle_launches(source: str, lines: Collection[int]) -> set[tuple[str, str]]:
+    """The host function and the kernel of each launch that is on none of those lines."""
     return {
-        name
-        for name, function in _triton_functions(source).items()
-        if _text(function) not in {_text(_triton_functions(form).get(name)) for form in forms}
+        (host, kernel)
+        for host, kernel, call in _launches(source)
+        if not any(call.lineno <= line <= (call.end_lineno or 0) for line in lines)
     }
 
 
@@ -76,11 +102,44 @@ def _tests(source: str) -> set[str]:
     return set(map(ast.dump, harness(ast.parse(source))))
 
 
-def _text(function: ast.FunctionDef | None) -> str | None:
-    return ast.dump(function) if function else None
+def _launches(source: str) -> Iterator[tuple[str, str, ast.Call]]:
+    for host, definitions in _hosts(source).items():
+        for call in filter(is_launch, (node for each in definitions for node in ast.walk(each))):
+            for kernel in names_used(call.func) & _kernels(source).keys():
+                yield host, kernel, call
 
 
 @functools.lru_cache(maxsize=16)
-def _triton_functions(source: str) -> dict[str, ast.FunctionDef]:
-    functions = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
-    return {function.name: function for function in functions if is_triton(function)}
+def _texts(source: str) -> dict[str, list[str]]:
+    return {name: list(map(ast.dump, each)) for name, each in (_hosts(source) | _kernels(source)).items()}
+
+
+@functools.lru_cache(maxsize=16)
+def _uses(source: str) -> dict[str, set[str]]:
+    """What each Triton function names, and each alias."""
+    aliases = {
+        target.id: names_used(statement.value)
+        for statement in ast.parse(source).body
+        if isinstance(statement, ast.Assign)
+        for target in statement.targets
+        if isinstance(target, ast.Name)
+    }
+    return aliases | {name: set().union(*map(names_used, each)) for name, each in _kernels(source).items()}
+
+
+@functools.lru_cache(maxsize=16)
+def _kernels(source: str) -> dict[str, list[ast.FunctionDef]]:
+    return _by_name((node.name, node) for node in ast.walk(ast.parse(source)) if is_triton(node))
+
+
+@functools.lru_cache(maxsize=16)
+def _hosts(source: str) -> dict[str, list[ast.FunctionDef]]:
+    return _by_name(host_functions(ast.parse(source)))
+
+
+def _by_name(functions: Iterable[tuple[str, ast.FunctionDef]]) -> dict[str, list[ast.FunctionDef]]:
+    """A name may be defined more than once, as under `if` and `else`."""
+    found = defaultdict(list)
+    for name, function in functions:
+        found[name].append(function)
+    return dict(found)

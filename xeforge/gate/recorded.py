@@ -7,8 +7,10 @@ from dataclasses import replace
 from xeforge.facts import Precision
 from xeforge.gate.findings import CannotRunError, NoCallsError, Probe
 from xeforge.gate.questions import DRIVE, Oracle
-from xeforge.gate.reach import unreached
+from xeforge.gate.reach import launched_in, unreached, unrun
 from xeforge.gate.rehearsing import LIGHT_WORK, WHOLE_WORK, Rehearsed, Rehearser, Settled
+from xeforge.gate.structure import Branch, branches
+from xeforge.gate.verdict import listed
 from xeforge.problem import Call, Problem
 from xeforge.runtime.lab import Lab
 from xeforge.runtime.messages import Draw, Drive, Program
@@ -54,10 +56,16 @@ def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
     idle = unreached(problem.kernel.source, reached)
     notes = plan.notes()
     if idle:
-        notes.append(f"no call checks {_listed(idle)}, so only portability changes were made there")
+        notes.append(f"no call checks {listed(idle)}, so only portability changes were made there")
     launched_directly = {call.entry for call in recording.calls}
     if shared := problem.shared_kernels - launched_directly - idle:
-        notes.append(f"other files launch {_listed(shared)} too, so only portability changes were made there")
+        notes.append(f"other files launch {listed(shared)} too, so only portability changes were made there")
+    # A function that is made a kernel by a call, and not by a decorator, reads like host code.
+    hosts = unrun(problem.kernel.source, plan.functions_run() | reached)
+    if half_seen := launched_in(problem.kernel.source, hosts) - launched_directly - idle - shared:
+        notes.append(
+            f"code that no call runs launches {listed(half_seen)} too, so a port leaves that as it is"
+        )
     if faults:
         more = f" (and {len(faults) - 1} more)" if faults[1:] else ""
         notes.append(f"left out of the checks: {faults[0]}{more}")
@@ -77,6 +85,9 @@ def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
         frozenset(idle | shared),
         plan.rebuilt(),
         tuple(faults),
+        frozenset(hosts),
+        frozenset(half_seen),
+        frozenset(plan.large_only()),
     )
 
 
@@ -113,6 +124,14 @@ class _Plan:
         timed = _largest(calls)
         others = _covering([*timed, *calls], lambda each: each.branches)[len(timed) :]
         return tuple(self._like(each).draw_of(each.call) for each in others[:_MOST_NAMED])
+
+    def functions_run(self) -> set[str]:
+        calls = (*self._usable, *(each.rehearsed for each in self.settled))
+        return {name for each in calls for name in each.seen.functions}
+
+    def large_only(self) -> set[Branch]:
+        taken = {branch for each in self.settled for branch in branches(each.vetting.trace)}
+        return {branch for each in self._large for branch in branches(each.seen.trace)} - taken
 
     def notes(self) -> list[str]:
         notes = []
@@ -184,13 +203,22 @@ class _Plan:
         self._usable.append(recorded)
         if not any(each.rehearsed is recorded and not each.draw.sample for each in self.settled):
             self._large.append(recorded)
+            self._add_for_switches(recorded)
         return True
+
+    def _add_for_switches(self, large: Rehearsed) -> None:
+        """Cutting a call down may flip a switch, such as one for sizes that are multiples of a tile."""
+        if lost := self.large_only() & branches(large.seen.trace):
+            smaller = self.rehearser.shrunk(large, keeping=lost)
+            if smaller.work <= 2 * WHOLE_WORK and (settled := self._settled(smaller)):
+                self.declared.append(settled.draw)
 
     def _add_samples(self) -> None:
         """For calls that have so far been checked only through others."""
         waiting = [each for each in self._large if all(seen.rehearsed is not each for seen in self.settled)]
         affordable = [each for each in waiting if each.elements <= _PATCHY_ELEMENTS]
-        for large in _covering(affordable, lambda each: each.route)[:_MOST_PATCHY]:
+        lost = self.large_only()
+        for large in _covering(affordable, lambda each: each.route | (each.branches & lost))[:_MOST_PATCHY]:
             if draw := self.rehearser.patchy(large, self._like(large)):
                 self.declared.append(draw)
 
@@ -233,7 +261,3 @@ def _covering(calls: list[Rehearsed], features: Callable[[Rehearsed], set[object
             kept.append(call)
             seen |= features(call)
     return kept
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in sorted(names))

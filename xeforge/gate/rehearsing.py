@@ -2,12 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 
 from xeforge.gate.original import vet
 from xeforge.gate.questions import REHEARSE, Oracle, Vetting
-from xeforge.gate.structure import branches
+from xeforge.gate.structure import Branch, branches
 from xeforge.problem import Call, TensorSpec
 from xeforge.runtime.lab import DRY_RUN, Lab
 from xeforge.runtime.messages import Allowance, Case, Draw, DryRun, Rehearsal, Values
@@ -132,7 +132,7 @@ class Rehearser:
         )
         return None if vet(self._lab, self._oracle, Case(draw)).fault else draw
 
-    def shrunk(self, large: Rehearsed) -> Rehearsed:
+    def shrunk(self, large: Rehearsed, keeping: Set[Branch] = frozenset()) -> Rehearsed:
         """As near to light as the original allows. Batches and heads go first, and tiles stay several."""
         best, trials = large, 0
         for sizes, floor in _cuts(large.call):
@@ -145,7 +145,7 @@ class Rehearser:
                 current = {size: math.ceil(now / factor) for size, now in current.items()}
                 trials += 1
                 smaller = self._resized(best, current)
-                if smaller is None or smaller.work > 0.9 * best.work:
+                if smaller is None or smaller.work > 0.9 * best.work or keeping - smaller.branches:
                     break
                 best = smaller
         return best

@@ -9,6 +9,8 @@ from xeforge.knowledge import Knowledge
 from xeforge.runtime.lab import Target
 from xeforge.runtime.messages import Case
 
+Branch = tuple[str, str, bool]  # a kernel, one of its switches or "", and how that is set
+
 _FILLS = ("zero", "full", "fill")
 
 
@@ -49,7 +51,7 @@ def check_fills_stay(trace: Trace, original: Trace, case: object) -> None:
         raise reject("structure", "unreached", detail, case=case)
 
 
-def branches(trace: Trace) -> set[tuple[str, str, bool]]:
+def branches(trace: Trace) -> set[Branch]:
     """Each kernel, and each setting of its boolean switches."""
     return {
         (launch.kernel, name, value)

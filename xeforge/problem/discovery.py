@@ -10,6 +10,7 @@ from xeforge.errors import InputError, UsageError, did_you_mean
 from xeforge.problem.layouts import REFERENCE_SUFFIX, SPEC_EXTENSIONS, find_spec, fold, natural_order, stems
 from xeforge.problem.modules import has_examples, holds_triton, load_module
 from xeforge.problem.records import Input
+from xeforge.problem.siblings import PACKAGE_FILE
 
 
 def discover(paths: Sequence[Path], exclude: Path | None = None, driver: Path | None = None) -> list[Input]:
@@ -19,7 +20,7 @@ def discover(paths: Sequence[Path], exclude: Path | None = None, driver: Path | 
     found: dict[Path, Input] = {}
     try:
         for path in paths:
-            for item in _inputs_at(path, outputs):
+            for item in _inputs_at(path, outputs, exclude):
                 if item.path == path or not driver or item.path.resolve() != driver.resolve():
                     found.setdefault(_location(item), item)
     except OSError as error:
@@ -36,16 +37,29 @@ def _as_text(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def _inputs_at(path: Path, outputs: set[Path]) -> Iterator[Input]:
+def _inputs_at(path: Path, outputs: set[Path], out: Path | None) -> Iterator[Input]:
     if path.is_dir():
-        for file in _walk(path, outputs | {path.resolve()}):
-            yield Input(file.relative_to(path).with_suffix("").as_posix(), file)
+        files = [file.relative_to(path) for file in _walk(path, outputs | {path.resolve()})]
+        package = _package_folder(path, files, out)
+        yield from (Input((package / file).with_suffix("").as_posix(), path / file) for file in files)
     elif not path.exists():
         raise UsageError(f"{path} does not exist. {_nearest_name(path)}")
     elif fold(path.suffix) == ".py":
         yield Input(path.stem, path)
     elif fold(path.suffix) not in SPEC_EXTENSIONS:  # a shell pattern sweeps up the specs too
         raise UsageError(f"{path} is not a Python file. Give a .py file, or a folder that holds some.")
+
+
+def _package_folder(path: Path, files: list[Path], out: Path | None) -> Path:
+    """A package is imported by its folder's name, so that is kept, unless the results began without it."""
+    if not (path / PACKAGE_FILE).is_file():
+        return Path()
+    folder = Path(Path(os.path.normpath(path.absolute())).name)
+
+    def has_results(below: Path) -> bool:
+        return out is not None and any((out / "kernels" / below / file).is_file() for file in files)
+
+    return Path() if has_results(Path()) and not has_results(folder) else folder
 
 
 def _nearest_name(path: Path) -> str:

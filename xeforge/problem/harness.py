@@ -1,7 +1,7 @@
 """Tells a file's own tests and demonstrations from the code that it offers, by parsing alone."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeGuard
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -79,6 +79,31 @@ def demonstrations(tree: ast.Module) -> list[ast.stmt]:
     return found
 
 
+def globals_behind(tree: ast.Module) -> dict[str, set[str]]:
+    """For each name that the file offers, the globals that its use may read."""
+    shown = harness(tree)
+    offered = (each for each in _statements(tree) if each not in shown)
+    reads = {name: _globals_read(each) for each in offered for name in names_bound(each)}
+    return {name: closure({name}, reads) for name in reads}
+
+
+def closure(names: Iterable[str], uses: Mapping[str, set[str]]) -> set[str]:
+    """The names, and all that they lead to."""
+    reached = set(names)
+    while more := {used for name in reached for used in uses.get(name, ())} - reached:
+        reached |= more
+    return reached
+
+
+def host_functions(tree: ast.Module | ast.ClassDef) -> Iterator[tuple[str, ast.FunctionDef]]:
+    """The functions and methods that are neither Triton nor tests, by their dotted names."""
+    for each in _statements(tree):
+        if isinstance(each, ast.ClassDef) and not is_test(each.name):
+            yield from ((f"{each.name}.{name}", method) for name, method in host_functions(each))
+        elif isinstance(each, ast.FunctionDef):
+            yield from () if is_test(each.name) or is_triton(each) else [(each.name, each)]
+
+
 def _statements(node: ast.AST) -> Iterator[ast.stmt]:
     """A block that defines or imports something counts as its statements, any other as one."""
     for child in ast.iter_child_nodes(node):
@@ -150,6 +175,8 @@ def _globals_read(statement: ast.AST) -> set[str]:
     if isinstance(statement, ast.Name):
         return {statement.id} if isinstance(statement.ctx, ast.Load) else set()
     read = {name for child in ast.iter_child_nodes(statement) for name in _globals_read(child)}
+    if loops := getattr(statement, "generators", None):
+        return read.difference(*(names_bound(each.target) for each in loops))
     if not isinstance(statement, ast.FunctionDef | ast.Lambda):
         return read
     own = {part.arg for part in ast.walk(statement.args) if isinstance(part, ast.arg)}

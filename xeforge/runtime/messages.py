@@ -155,6 +155,7 @@ class Rehearsal:
     trace: Trace
     sightings: tuple[Sighting, ...]
     effort: Effort
+    functions: frozenset[str]  # the host functions that ran, at import or in the call
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,7 @@ def _expect_thoroughly(backend: Backend, oracle: Oracle, draw: Draw) -> Expectat
     for found in neighbours(backend, oracle, draw, list(plain.results), nudges):
         for name, moved in found.items():
             truth = plain.results[name].truth
-            moved = plain.results[name].picked(moved).to(truth.dtype).reshape(truth.shape)
+            moved = plain.results[name].picked(moved).to(truth).reshape(truth.shape)
             if truth.is_floating_point():
                 squares[name] += (moved - truth).div_(rounding(draw)).nan_to_num_(0, 0, 0).square_()
             else:

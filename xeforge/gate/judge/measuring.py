@@ -17,9 +17,12 @@ _POISON_FROM = 6e4
 
 def magnitude(truths: Sequence[torch.Tensor]) -> float:
     """The root mean square of the finite values."""
-    pieces = [piece.nan_to_num(0, 0, 0) for truth in truths for piece in _pieces(truth, truth.dtype)]
-    peak = max((float(piece.abs().max()) for piece in pieces), default=0.0) or 1.0
-    squares = sum(float((piece / peak).square().sum()) for piece in pieces)
+
+    def pieces() -> Iterator[torch.Tensor]:
+        return (piece.nan_to_num(0, 0, 0) for truth in truths for piece in _pieces(truth, truth.dtype))
+
+    peak = max((float(piece.abs().max()) for piece in pieces()), default=0.0) or 1.0
+    squares = sum(float((piece / peak).square().sum()) for piece in pieces())
     return peak * math.sqrt(squares / max(sum(truth.numel() for truth in truths), 1))
 
 
@@ -32,12 +35,13 @@ def error(
     scale = max(scale, 1e-30)
     squares, worst, place = 0.0, 0.0, 0
     pairs = zip(_pieces(values, truth.dtype), _pieces(truth, truth.dtype), strict=True)
-    for number, (got, wanted) in enumerate(pairs):
+    for number, (got, piece) in enumerate(pairs):
+        wanted = piece.to(got.device)  # a large truth is kept on the host
         distance = torch.where(got == wanted, 0, ((got - wanted).abs() - grain).clamp_min(0))
         distance = distance.nan_to_num(math.inf, math.inf)
         overall, alone = distance / scale, distance / (wanted.abs().nan_to_num(0, 0) + scale)
         if reach is not None:
-            by_reach = distance / reach.reshape(-1)[number * _CHUNK :][:_CHUNK]
+            by_reach = distance / reach.reshape(-1)[number * _CHUNK :][:_CHUNK].to(got.device)
             overall, alone = overall.fmin(by_reach), alone.fmin(by_reach)
         squares += float(overall.square().sum())
         peak, index = alone.max(dim=0)
@@ -58,6 +62,13 @@ def is_written(values: torch.Tensor) -> torch.Tensor:
         return ~(values if values.element_size() > 1 else values.float()).isnan().reshape(-1)
     rows = as_bytes(values).reshape(-1, values.element_size())
     return ~((rows == POISONS[0]).all(dim=1) | (rows == POISONS[1]).all(dim=1))
+
+
+def is_stored(values: torch.Tensor) -> torch.Tensor:
+    """The same, but a NaN counts unless it has the poison's own bits."""
+    if not values.is_floating_point():
+        return is_written(values)
+    return (as_bytes(values).reshape(-1, values.element_size()) != POISONS[0]).any(dim=1)
 
 
 def definite(

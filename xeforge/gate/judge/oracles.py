@@ -1,5 +1,6 @@
 """Runs the oracle: the reference, else the original in wider types."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -8,18 +9,22 @@ from typing import Any
 import torch
 
 from xeforge.facts import item_bytes
+from xeforge.gate.judge.chunks import in_chunks
 from xeforge.gate.questions import Oracle
 from xeforge.problem import TensorSpec
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.draws import dtype_named, name_of
 from xeforge.runtime.inside.faults import explain
 from xeforge.runtime.inside.loading import load
-from xeforge.runtime.inside.running import Observation, observe
+from xeforge.runtime.inside.running import Observation, card_bytes, observe
 from xeforge.runtime.inside.storage import named_outputs
 from xeforge.runtime.inside.subject import Subject
 from xeforge.runtime.messages import Case, Draw
 
 Prepare = Callable[[Subject], None] | None
+
+_CHUNKS = (1, 8, 64)  # tried in turn while the card runs out of memory
+_TRUTH_SHARE = 1 / 8  # of the card's memory; a larger truth waits on the host
 
 
 class UndefinedError(Exception):
@@ -120,6 +125,16 @@ def _has_poison(values: torch.Tensor) -> bool:
 def _by_reference(
     backend: Backend, oracle: Oracle, draw: Draw, prepare: Prepare = None
 ) -> dict[str, torch.Tensor]:
+    for chunks in _CHUNKS[:-1]:
+        with contextlib.suppress(torch.OutOfMemoryError):
+            return _run_reference(backend, oracle, draw, prepare, chunks)
+        backend.release_memory()
+    return _run_reference(backend, oracle, draw, prepare, _CHUNKS[-1])
+
+
+def _run_reference(
+    backend: Backend, oracle: Oracle, draw: Draw, prepare: Prepare, chunks: int
+) -> dict[str, torch.Tensor]:
     assert oracle.reference
     wide = "float64" if not backend.on_gpu else _wider(backend, draw)
     torch.backends.cudnn.allow_tf32 = False
@@ -132,7 +147,7 @@ def _by_reference(
         arguments = {name: held for name, held in subject.tensors.items() if name.startswith("argument")}
         before = {name: held.clone() for name, held in arguments.items()}
         torch.manual_seed(draw.seed)
-        outputs = named_outputs(subject())
+        outputs = named_outputs(subject()) if chunks == 1 else in_chunks(subject, chunks)
     except (MemoryError, torch.OutOfMemoryError):
         raise
     except Exception as failure:
@@ -144,7 +159,11 @@ def _by_reference(
         for name, held in arguments.items()
         if held.element_size() > 1 and not held.equal(before[name])
     }
-    return canonical(backend, oracle, outputs) | mutated
+    found = canonical(backend, oracle, outputs) | mutated
+    is_bulky = backend.on_gpu and sum(each.nbytes for each in found.values()) > _TRUTH_SHARE * card_bytes(
+        backend
+    )
+    return {name: each.cpu() for name, each in found.items()} if is_bulky else found
 
 
 def _by_original(

@@ -8,19 +8,21 @@ from dataclasses import replace
 import torch
 
 from xeforge.gate.judge.expecting import Expectation, Expected, expect, forget_if_overwritten
-from xeforge.gate.judge.measuring import error, holds_poison, is_written, magnitude, position
+from xeforge.gate.judge.measuring import error, holds_poison, magnitude, position
 from xeforge.gate.judge.oracles import UndefinedError, canonical
+from xeforge.gate.judge.samples import completed
 from xeforge.gate.questions import Oracle, Ruling, Submission, Vetting
 from xeforge.gate.verdict import RejectedError, reject
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.draws import name_of
 from xeforge.runtime.inside.running import observe, turn_on_card
 from xeforge.runtime.inside.storage import read
+from xeforge.runtime.inside.subject import imported
 from xeforge.runtime.messages import Case, Draw, Program, Rehearsal, Stored
 
 # Rounding can tip an integer that is computed from floats, such as an index or a quantised value.
 _TIPPED_SHARE = 0.02
-_SAME_WORK = 0.99  # two samples that share so much of what they write ran the same programs
+_REPEATS_ON_GPU = 16
 _ORDINARY_VALUES = ("normal", "uniform")
 
 
@@ -73,9 +75,11 @@ def _differ(first: Expected, second: Expected) -> bool:
 
 
 def _rehearse(backend: Backend, program: Program, draw: Draw) -> Rehearsal:
+    importer = imported(backend, program, backend.device)
+    importer.functions_run.clear()
     (seen,) = observe(backend, program, [Case(draw)])
     forget_if_overwritten(backend, seen)
-    return Rehearsal(seen.trace, seen.sightings, seen.effort)
+    return Rehearsal(seen.trace, seen.sightings, seen.effort, importer.run_at_import | importer.functions_run)
 
 
 def _vet(backend: Backend, oracle: Oracle, cases: tuple[Case, ...]) -> Vetting:
@@ -121,36 +125,33 @@ def _rule(backend: Backend, submission: Submission, results: dict[str, torch.Ten
     on_device = {name: values.to(homes.get(name, backend.device)) for name, values in results.items()}
     ordered = canonical(backend, submission.oracle, on_device)
     if submission.draw.is_patchy:
-        if not _overlaps(ordered, expectation):
+        if (whole := completed(ordered, expectation)) is None:
             return Ruling(is_conclusive=False)
-        ordered = _completed(ordered, expectation)
-    worst = _compare(backend, submission.oracle, submission.draw, ordered, expectation, is_original=False)
-    return Ruling(error=worst)
+        ordered = whole
+    compare = functools.partial(_compare, backend, submission.oracle, submission.draw, ordered)
+    try:
+        return Ruling(error=compare(expectation, is_original=False))
+    except RejectedError:
+        if not (submission.is_input and (unsteady := _unsteady(backend, submission, expectation))):
+            raise
+    steady = {name: each for name, each in expectation.results.items() if name not in unsteady}
+    return Ruling(error=compare(replace(expectation, results=steady), is_original=False), unsteady=unsteady)
 
 
-def _overlaps(results: dict[str, torch.Tensor], expectation: Expectation) -> bool:
-    """Other tiles, or another numbering of programs, make a sample do other work.
+def _unsteady(backend: Backend, submission: Submission, expectation: Expectation) -> tuple[str, ...]:
+    """The results that the original itself does not repeat, since its programs race or claim slots."""
 
-    That is harmless where one launch only stores its tiles, but not where a later step reads them.
-    """
-    written = {name: is_written(values) for name, values in results.items() if name in expectation.results}
-    shared = sum(int(expectation.results[name].picked(each).sum()) for name, each in written.items())
-    trace = expectation.original.trace
-    if len(trace.launches) == 1 and not any(each.kind in ("compute", "library") for each in trace.operators):
-        if not any(each.any() for each in written.values()):
-            raise reject("numerics", "unwritten", "the sampled programs write nothing")
-        return shared > 0
-    ours = sum(int(each.sum()) for each in written.values())
-    return shared >= _SAME_WORK * max(ours, sum(each.truth.numel() for each in expectation.results.values()))
+    def repeats(name: str, again: torch.Tensor) -> bool:
+        first, expected = expectation.original.results[name], expectation.results[name]
+        if again.shape != first.shape or not first.is_floating_point():
+            return torch.equal(again, first)
+        values, truth = (each.to(expected.truth.dtype).nan_to_num() for each in (again, first))
+        return not error(values, truth, expected.scale)[0].exceeds(expected.limit)
 
-
-def _completed(results: dict[str, torch.Tensor], expectation: Expectation) -> dict[str, torch.Tensor]:
-    """With the original's elements wherever the sample wrote none."""
-    completed = dict(expectation.original.results)
-    for name in results.keys() & completed.keys():
-        written = is_written(results[name]).reshape(results[name].shape)
-        completed[name] = torch.where(written, results[name], completed[name])
-    return completed
+    cases = [Case(submission.draw)] * (_REPEATS_ON_GPU if backend.on_gpu else 1)
+    runs = (seen.results for seen in observe(backend, submission.oracle.original, cases))
+    pairs = ((name, run[name]) for run in runs for name in run.keys() & expectation.results.keys())
+    return tuple(sorted({name for name, again in pairs if not repeats(name, again)}))
 
 
 def _check_interface(results: tuple[Stored, ...], expectation: Expectation, draw: Draw) -> None:
@@ -237,10 +238,10 @@ def _compare_exactly(
     is_original: bool,
     from_floats: bool,
 ) -> None:
-    wrong = values != expected.truth.to(values.dtype)
+    wrong = values != expected.truth.to(values)
     if from_floats and not is_original:
         for answer in (expected.original, *expected.neighbours):
-            wrong &= values != answer.to(values.dtype)
+            wrong &= values != answer.to(values)
     count = int(wrong.sum())
     if count > (_TIPPED_SHARE * wrong.numel() if from_floats and is_original else 0):
         place = int(wrong.reshape(-1).to(torch.uint8).argmax())

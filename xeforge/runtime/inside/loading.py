@@ -20,15 +20,19 @@ from typing import get_args
 from unittest import mock
 
 import torch
+from triton.runtime import _allocation
 
 from xeforge.facts import Vendor
-from xeforge.problem.harness import demonstrations, is_main_block
+from xeforge.problem.harness import demonstrations, host_functions, is_main_block
 from xeforge.problem.records import Sibling
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.block_pointers import with_block_pointers
+from xeforge.runtime.inside.draws import seed_everything
 from xeforge.runtime.inside.localising import Localise, Widen
-from xeforge.runtime.inside.stand_in import StandIn, driver_stand_in
+from xeforge.runtime.inside.stand_in import StandIn, cuda_amp_for, driver_stand_in
 from xeforge.runtime.messages import Program
+
+_ANNOUNCE = "_announce_function"
 
 
 def load(backend: Backend, program: Program, device: torch.device) -> types.ModuleType:
@@ -42,6 +46,7 @@ def loaded(backend: Backend, program: Program, device: torch.device) -> "Importe
 @functools.lru_cache(maxsize=24)
 def _loaded(backend: Backend, program: Program, local: str) -> "Importer":
     importer = Importer(backend, program, local)
+    seed_everything(0)  # a table that is drawn at import must be the same in every process
     with (
         importer.active(),
         mock.patch.dict(os.environ, {"TRITON_INTERPRET": "1"} if program.elsewhere else {}),
@@ -49,6 +54,7 @@ def _loaded(backend: Backend, program: Program, local: str) -> "Importer":
         mock.patch.object(torch, "set_default_device", lambda _: setattr(importer, "sets_device", True)),
     ):
         importer.load()
+    importer.run_at_import = frozenset(importer.functions_run)
     return importer
 
 
@@ -61,9 +67,12 @@ class Importer(MetaPathFinder, Loader):
         self._own = Sibling(file.name or file.path.stem, file.path, file.source)
         self._known = {each.name: each for each in (*more, *file.siblings, self._own)}
         self._imported: dict[str, types.ModuleType] = {}
+        self._allocator = _allocation.NullAllocator()  # one that another program set must not serve this one
         self._has_begun = False
         self._failure: Exception | None = None
         self.sets_device = False
+        self.functions_run: set[str] = set()  # of an input's host functions
+        self.run_at_import: frozenset[str] = frozenset()
         self.module = types.ModuleType(f"m{_digest(repr(program))}_{local}")
         sys.modules[self.module.__name__] = self.module  # dataclasses and torch.compile look it up
 
@@ -74,11 +83,19 @@ class Importer(MetaPathFinder, Loader):
         names = [name for name in self._known if name.partition(".")[0] not in sys.modules]
         sys.modules.update({name: self._imported[name] for name in names if name in self._imported})
         sys.meta_path.insert(0, self)
+        allocator_before = _allocation._allocator.set(self._allocator)
+        device = self._backend.device.type
+        means_local = device != "cuda" and (self._program.any_vendor or self._backend.setup.vendor == "cuda")
         try:
-            with with_block_pointers() if self._program.is_input else contextlib.nullcontext():
+            with (
+                with_block_pointers() if self._program.is_input else contextlib.nullcontext(),
+                cuda_amp_for(device) if means_local else contextlib.nullcontext(),
+            ):
                 yield
         finally:
             sys.meta_path.remove(self)
+            self._allocator = _allocation._allocator.get()
+            _allocation._allocator.reset(allocator_before)
             self._imported |= {name: sys.modules.pop(name) for name in names if name in sys.modules}
 
     def load(self) -> None:
@@ -120,6 +137,9 @@ class Importer(MetaPathFinder, Loader):
     def execute(self, module: types.ModuleType, tree: ast.Module, file: str) -> None:
         if skipped := [each for each in demonstrations(tree) if not is_main_block(each)]:
             _Without(skipped).visit(tree)
+        if module is self.module and self._program.is_input:
+            vars(module)[_ANNOUNCE] = self.functions_run.add
+            _announce_functions(tree)
         exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
 
     def parsed(self, module: types.ModuleType, text: Sibling) -> tuple[ast.Module, str]:
@@ -164,6 +184,13 @@ class _Without(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> ast.AST:
         return ast.copy_location(ast.Pass(), node) if node in self._statements else self.generic_visit(node)
+
+
+def _announce_functions(tree: ast.Module) -> None:
+    for name, function in host_functions(tree):
+        call = ast.Expr(ast.Call(ast.Name(_ANNOUNCE, ast.Load()), [ast.Constant(name)], []))
+        function.body.insert(ast.get_docstring(function) is not None, ast.copy_location(call, function))
+    ast.fix_missing_locations(tree)
 
 
 def _digest(text: str) -> str:

@@ -6,6 +6,10 @@ from typing import Any, get_args
 from xeforge.facts import Vendor, item_bytes
 
 _FLOAT_NAMES = {"half": 2, "float16": 2, "bfloat16": 2, "float": 4, "float32": 4}
+_AUTOCAST_QUERIES = {
+    "is_autocast_enabled": "is_autocast_enabled",
+    "get_autocast_gpu_dtype": "get_autocast_dtype",
+}
 
 
 class Localise(ast.NodeTransformer):
@@ -27,6 +31,10 @@ class Localise(ast.NodeTransformer):
             method.attr, node.args, node.keywords = "to", [ast.Constant(self.local)], []
         elif ast.unparse(method) == "torch.device" and self.local not in get_args(Vendor):
             del node.args[1:]  # tensors here have no index, and would not compare equal
+        elif isinstance(method, ast.Attribute) and method.attr in _AUTOCAST_QUERIES:
+            answers_for_cuda = "cuda" in self.vendors and not (node.args or node.keywords)
+            if answers_for_cuda and self.local != "meta":
+                method.attr, node.args = _AUTOCAST_QUERIES[method.attr], [ast.Constant(self.local)]
         return self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from xeforge.facts import Build, Trace, item_bytes
+from xeforge.facts import Build, Launch, Trace, item_bytes
 from xeforge.problem import Call, TensorSpec, is_small
 from xeforge.runtime.inside.arena import POISONS, Arena
 from xeforge.runtime.inside.backend import Backend
@@ -148,7 +148,7 @@ class _Call:
         trace = Trace(self._recorder.events(list(outputs.values())), tuple(self._builds))
         results = outputs | mutated
         if self._case.draw.is_patchy:
-            results = {name: _only_written(each, before.get(name)) for name, each in results.items()}
+            results = {name: _only_written(each, before.get(name), trace) for name, each in results.items()}
         return Observation(results, trace, tuple(self._sightings.values()), self._effort)
 
     def _plain_tensors(self, outputs: dict[str, Any]) -> dict[str, torch.Tensor]:
@@ -202,12 +202,21 @@ class _Call:
         self._sightings.setdefault(offence, Sighting(offence, detail, line))
 
 
-def _only_written(values: torch.Tensor, before: torch.Tensor | None) -> torch.Tensor:
+def ends_in_only_launch(trace: Trace) -> bool:
+    """Whether the results are as one launch stored them."""
+    steps = [each for each in trace.events if isinstance(each, Launch) or each.kind != "view"]
+    return len(trace.launches) == 1 and steps[-1] is trace.launches[0]
+
+
+def _only_written(values: torch.Tensor, before: torch.Tensor | None, trace: Trace) -> torch.Tensor:
     """With poison where a program that did not run may have left the element as it was, or zero."""
-    bits = getattr(torch, f"int{8 * values.element_size()}")
     if values.dtype == torch.bool or values.is_complex():
         return torch.zeros_like(values)
+    bits = getattr(torch, f"int{8 * values.element_size()}")
     marked = values.clone().view(bits)
+    # Where the poison shows, nothing filled the output, so its zeros were stored. An integer may be -1.
+    if before is None and values.is_floating_point() and ends_in_only_launch(trace) and (marked == -1).any():
+        return values
     return marked.masked_fill_(marked == (0 if before is None else before.view(bits)), -1).view(values.dtype)
 
 

@@ -1,8 +1,10 @@
 """Takes the place of `torch.cuda`, `torch.xpu` or Triton's driver where that vendor's card is absent."""
 
 import contextlib
+import functools
 import types
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -118,6 +120,20 @@ class StandIn:
             shared_memory_per_multiprocessor=setup.shared_bytes,
             shared_memory_per_block_optin=setup.shared_bytes,
         )
+
+
+def cuda_amp_for(local: str) -> contextlib.AbstractContextManager[Any]:
+    """Inside it, `torch.cuda.amp` acts on the local device."""
+
+    def autocast(enabled: bool = True, dtype: torch.dtype = torch.float16, cache_enabled: bool = True) -> Any:
+        return torch.autocast(local, dtype, enabled, cache_enabled)
+
+    return mock.patch.multiple(
+        torch.cuda.amp,
+        autocast=autocast,
+        custom_fwd=functools.partial(torch.amp.custom_fwd, device_type=local),
+        custom_bwd=functools.partial(torch.amp.custom_bwd, device_type=local),
+    )
 
 
 def driver_stand_in(backend: Backend, local: str) -> types.SimpleNamespace:

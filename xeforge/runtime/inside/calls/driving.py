@@ -24,6 +24,7 @@ from xeforge.problem.records import Driver, Recorded, Sibling
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.calls.choosing import Taken
 from xeforge.runtime.inside.calls.leniency import Leniency
+from xeforge.runtime.inside.calls.surroundings import Lookout
 from xeforge.runtime.inside.calls.tap import Tap
 from xeforge.runtime.inside.draws import seed_everything
 from xeforge.runtime.inside.faults import explain
@@ -39,11 +40,6 @@ class _OutOfTime(KeyboardInterrupt):
 
 
 def drive(backend: Backend, request: Drive) -> Recording:
-    with backend.lock.held(large=True):
-        return _recorded(backend, request)
-
-
-def _recorded(backend: Backend, request: Drive) -> Recording:
     folder = _new_folder(backend.setup.scratch / "calls")
     faults: list[str] = []
     doubts: list[str] = []
@@ -52,7 +48,8 @@ def _recorded(backend: Backend, request: Drive) -> Recording:
         if driver.is_fallback and calls:
             break
         session = _Session(backend, request, driver)
-        session.run(request.seconds / len(request.drivers))
+        with backend.lock.held(large=True):
+            session.run(request.seconds / len(request.drivers))
         for taken in session.tap.calls:
             calls.append(_stored(taken, folder / f"{len(calls)}.pt", session.sets_device))
         faults += session.tap.faults
@@ -70,12 +67,15 @@ class _Session(Importer):
         self._script = self.module if self._is_own_driver else types.ModuleType("xeforge_driver")
         self._locals = {self.module.__name__, self._script.__name__, "conftest"}
         self._ran: set[str] = set()
-        self.tap = Tap(backend, self.module, lambda name: name.rpartition(".")[2] in self._locals)
+        self._lookout = Lookout(self.module, request.program.module.source, backend.device)
+        self.tap = Tap(
+            backend, self.module, self._lookout, lambda name: name.rpartition(".")[2] in self._locals
+        )
         self.leniency = Leniency(lambda: self.tap.is_exact)
 
     def run(self, seconds: float) -> None:
         script = self._driver.script
-        with self.active(), self.tap.listening(), self.leniency.applied(), self._surroundings():
+        with self.active(), self.tap.listening(), self.leniency.applied(), self._as_a_script():
             try:
                 with _deadline(seconds):
                     self.load()
@@ -110,10 +110,14 @@ class _Session(Importer):
             if is_main_block(statement):
                 statement.test = _AsMain().visit(statement.test)  # type: ignore[attr-defined]
             code = compile(ast.Module([*futures, statement], []), file, "exec", dont_inherit=True)
-            with contextlib.nullcontext() if is_offered else self._noting():
-                exec(code, vars(module))
             if is_offered:
+                before = self._lookout.marks()
+                exec(code, vars(module))
+                self._lookout.credit_to_file(before)
                 self.tap.attach(names_bound(statement))
+            else:
+                with self._noting():
+                    exec(code, vars(module))
             if isinstance(statement, ast.FunctionDef) and is_test(statement.name):
                 self._watch_test(module, statement.name)
 
@@ -168,7 +172,7 @@ class _Session(Importer):
                 self.tap.faults.append(f"{self._driver.script.path.name} raised {explain(error)}")
 
     @contextlib.contextmanager
-    def _surroundings(self) -> Iterator[None]:
+    def _as_a_script(self) -> Iterator[None]:
         """What a script expects to find. Nothing that it changes outlives it."""
         locate, set_device = importlib.util.spec_from_file_location, torch.set_default_device
 

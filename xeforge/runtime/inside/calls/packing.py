@@ -11,13 +11,14 @@ import marshal
 import pickle
 import types
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 import triton.language as tl
 from torch.utils._pytree import keystr, tree_flatten_with_path
 
+from xeforge.runtime.inside.calls.surroundings import Surroundings
 from xeforge.runtime.inside.draws import dtype_named, name_of
 
 _PLAIN = (type(None), bool, int, float, str, tuple, torch.dtype)
@@ -29,6 +30,7 @@ class Arguments:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     grid: Any = None  # for a kernel that the driver launches itself
+    surroundings: Surroundings = field(default_factory=Surroundings)
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,11 @@ def pack(
 
 
 def _labelled(arguments: Arguments) -> Iterator[tuple[str, torch.Tensor]]:
-    for key, value in (*enumerate(arguments.args), *arguments.kwargs.items()):
+    for key, value in (
+        *enumerate(arguments.args),
+        *arguments.kwargs.items(),
+        *arguments.surroundings.globals.items(),
+    ):
         for path, leaf in tree_flatten_with_path(value)[0]:
             if torch.is_tensor(leaf):
                 yield f"{key}{keystr(path)}", leaf

@@ -54,9 +54,15 @@ class Replay(Subject):
     def __call__(self) -> Any:
         arguments, with_gradients = self._unpacked, bool(self._leaves)
         entry = self.entry if arguments.grid is None else self.entry[arguments.grid]  # type: ignore[index]
-        with self._calling(), torch.set_grad_enabled(with_gradients):
+        around = arguments.surroundings
+        with (
+            self._calling(),
+            around.applied(self._importer.module, self.device),
+            torch.set_grad_enabled(with_gradients),
+        ):
             self._forget_updates()
-            result = entry(*arguments.args, **arguments.kwargs)
+            with around.autocast(self.device):
+                result = entry(*arguments.args, **arguments.kwargs)
             outputs = named_outputs(_comparable(result)) if arguments.grid is None else {}
             gradients = self._gradients(list(outputs.values())) if with_gradients else {}
         results = {name: each.detach() for name, each in (outputs | gradients).items()}

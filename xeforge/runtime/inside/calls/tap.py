@@ -20,6 +20,7 @@ from xeforge.problem.records import Gradients
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.calls.choosing import Taken, chosen
 from xeforge.runtime.inside.calls.packing import Arguments, Origin, Parcel, pack
+from xeforge.runtime.inside.calls.surroundings import Lookout
 from xeforge.runtime.inside.interpreting import Portion, Watcher, extents_of
 from xeforge.runtime.inside.launches import Intercepted, as_scalar, intercept
 from xeforge.runtime.inside.recording import tensors_in
@@ -42,8 +43,10 @@ class _Open:
 
 
 class Tap:
-    def __init__(self, backend: Backend, module: types.ModuleType, is_local: Callable[[str], bool]) -> None:
-        self._backend, self._module, self._is_local = backend, module, is_local
+    def __init__(
+        self, backend: Backend, module: types.ModuleType, lookout: Lookout, is_local: Callable[[str], bool]
+    ) -> None:
+        self._backend, self._module, self._lookout, self._is_local = backend, module, lookout, is_local
         self._offered: dict[str, Any] = {}
         self._origins: dict[int, Origin] = {}
         self._seen: set[object] = set()
@@ -124,7 +127,8 @@ class Tap:
                     return run()
             if entry in self._drivers_own:
                 return run()
-            return self._take(entry, Arguments(args, kwargs, grid), run, has_backward)
+            arguments = Arguments(args, kwargs, grid, self._lookout.surroundings(entry))
+            return self._take(entry, arguments, run, has_backward)
 
         tapped.__module__ = self._module.__name__  # so that an alias of it is tapped in turn
         return tapped
@@ -136,12 +140,10 @@ class Tap:
             return run()
         if not live.views:
             return self._take_without_tensors(entry, live, run)
-        is_too_large = sum(each.numel() for each in live.storages) > _LARGEST_CALL_BYTES
-        if is_too_large and not self._backend.on_gpu:
+        size = sum(each.numel() for each in live.storages)
+        if is_too_large := size > _LARGEST_CALL_BYTES and not self._backend.on_gpu:
             self.faults.append(f"a call of `{entry}` is too large to keep without a GPU")
-        if (signature := (entry, live.text, live.views)) in self._seen or (
-            is_too_large and not self._backend.on_gpu
-        ):
+        if (signature := (entry, live.text, live.views)) in self._seen or is_too_large:
             with self._opened():
                 return run()
         parcel = replace(live, storages=tuple(each.to("cpu", copy=True) for each in live.storages))
@@ -178,11 +180,14 @@ class Tap:
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[_Open]:
-        self._open = _Open()
+        self._open = call = _Open()
+        before = self._lookout.marks()
         try:
-            yield self._open
+            yield call
         finally:
             self._open = None
+            if call.kernels:
+                self._lookout.credit_to_file(before)
 
     def _launch(self, launch: Intercepted) -> Any:
         call = self._open or _Open()
