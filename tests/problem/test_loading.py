@@ -168,6 +168,15 @@ def test_files_as_people_save_them(tmp_path, mark, encoding, line_end):
     assert load(kernel) == clean
 
 
+@pytest.mark.parametrize(
+    ("data", "words"), [(b"import torch\0 as t\nx = 1\n\n", "not text"), (b"\n", "is empty")]
+)
+def test_a_damaged_file_is_not_taken_for_something_else(tmp_path, data, words):
+    (kernel := tmp_path / "k.py").write_bytes(data)
+    with pytest.raises(InputError, match=words):
+        load(kernel)
+
+
 @pytest.mark.parametrize("encoding", ["koi8-r", "shift_jis", "utf-8"])
 def test_a_coding_line_is_obeyed_and_then_made_true(tmp_path, encoding):
     text = "#!/usr/bin/env python\n# -*- coding: {} -*-\nclass Model: 'ядро'\n"

@@ -188,6 +188,7 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         ("ci:", CHAIN + "ci:", "nests deeper"),
         ("ci:", "---\nci:", "several YAML documents"),
         ("{ROWS: 3, WIDTH: 40, CLASSES: 7}", f"[&d {{ROWS: 1, WIDTH: 1, CLASSES: 1}}{', *d' * 300}]", "256"),
+        (SPEC, f"```yaml\n{SPEC}```\n", ":1: .*Markdown"),
         (SPEC, "# nothing\n", "empty"),
         (SPEC, "- a list", "must be a mapping"),
         (SPEC, "inputs: {x: {shape: [1]}}", "no group"),

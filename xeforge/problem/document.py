@@ -129,8 +129,9 @@ def parse_document(path: Path, text: str) -> Field:
 def _invalid(path: Path, text: str, error: Exception) -> InputError:
     mark = getattr(error, "problem_mark", None)
     problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-    tabs = mark and text[mark.index : mark.index + 1] == "\t"
-    mend = "Use spaces, not tabs." if tabs else "Check the indentation, brackets and quotes there."
+    mends = {"\t": "Use spaces, not tabs.", "`": "Remove the Markdown marks."}
+    culprit = text[mark.index : mark.index + 1] if mark else ""
+    mend = mends.get(culprit, "Check the indentation, brackets and quotes there.")
     return InputError(path, f"it is not valid YAML ({problem})", mend, mark.line + 1 if mark else None)
 
 

@@ -52,7 +52,7 @@ def _encodings(data: bytes) -> list[str]:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return [encoding]
-    if b"\0" in data:  # UTF-16 with no mark: each ASCII character has a zero byte on one side
+    if 8 * data.count(0) > len(data):  # UTF-16 with no mark: each ASCII character has a zero byte on one side
         return ["utf-16-be" if data[::2].count(0) > data[1::2].count(0) else "utf-16-le"]
     declared = _CODING_LINE.match(_unix_lines(data[:1024].decode("latin-1")))
     return [*([declared[2]] if declared else []), "utf-8", "cp1252"]
