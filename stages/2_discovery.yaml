@@ -11,5 +11,11 @@ instruction: >-
   entirely, terms that depend on weights alone, or a different division of the work among programs. Make the
   one change that you expect to gain most, and say why it is right for every input.
 topics: [waste, portability]
-source_rules: [drop_dead_launches, drop_needless_fills, drop_needless_copies, drop_synchronisations, relax_atomics]
+source_rules:
+  - drop_dead_launches
+  - drop_needless_fills
+  - drop_needless_copies
+  - read_through_strides
+  - drop_synchronisations
+  - relax_atomics
 graph_rules: [drop_identities, cache_weight_terms]

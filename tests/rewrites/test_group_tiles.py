@@ -38,7 +38,7 @@ def test_program_ids_are_brought_out_of_a_helper():
     before = changed(product(), "i = tl.program_id(0)", "i = place(0)")
     before += "\n\n@triton.jit\ndef place(axis: tl.constexpr):\n    return tl.program_id(axis)\n"
     after = rewritten(group_tiles, before)
-    assert "place" not in after
+    assert after.count("place") == 1  # its definition stays, since another file may import it
     assert_same_product(before, after, 17, 33, 4)
 
 

@@ -9,6 +9,7 @@ from tests.rewrites.chains import MODEL, MULTIPLY, PRODUCT, flat, indented, prog
 from tests.rewrites.support import assert_same_results, randn, traced
 from tests.support import load_source
 from xeforge.facts import Config
+from xeforge.rewrites.group_tiles import group_tiles
 from xeforge.rewrites.rules import tunables, with_configs
 
 A, B = randn(37, 21), randn(21, 35)
@@ -44,13 +45,14 @@ def free(source, *arguments):
     return {each.kernel: set(each.current.tiles) for each in tunables(source, traced(source, *arguments))}
 
 
-@pytest.mark.parametrize("device", ["h100", "arc-b70"])
-def test_priors_are_put_in_the_kernels_own_names(device):
+# A 256x256 tile of results is as large as all of the B70's shared memory.
+@pytest.mark.parametrize(("device", "rank"), [("h100", 0), ("arc-b70", 2)])
+def test_priors_are_put_in_the_kernels_own_names(device, rank):
     context = traced(on_meta(GEMM), *LARGE, device=device)
     [tunable] = tunables(on_meta(GEMM), context)
     best = context.knowledge.priors(
         context.device, "3.6.0", "gemm", {"m": 1024, "n": 8192, "k": 4096}, "float16"
-    )[0]
+    )[rank]
     assert tunable.current == Config({"BM": 16, "BN": 16, "BK": 16})
     assert tunable.space[0] == dataclasses.replace(
         best, tiles={f"B{role.upper()}": best.tiles[role] for role in "mnk"}
@@ -121,6 +123,26 @@ def test_the_users_autotuner_keeps_its_settings_and_its_configs_compete():
     assert 'reset_to_zero=["C"]' in result and "others=MINE," in result
     assert with_configs(result, {"product": tunable.space[:2]}, traced(source, A, B)) == result
     torch.testing.assert_close(load_source(result).run(A, B), A @ B)
+
+
+def test_a_tile_that_is_passed_to_an_autotuned_kernel_joins_every_vendors_configs():
+    decorator = '@triton.autotune([triton.Config({"BM": 16})], key=["K"])'
+    source = (
+        GEMM.replace("@triton.jit", f"{decorator}\n@triton.jit")
+        .replace(GRID, 'lambda m: (triton.cdiv(M, m["BM"]), triton.cdiv(N, 16))')
+        .replace("BM=16, ", "")
+    )
+    result = with_configs(source, {"product": [SQUARE]}, traced(source, A, B))
+    assert 'others=_with_tiles([triton.Config({"BM": 16})], BN=16, BK=16)' in result
+    for variant in (result, result.replace("list(others)[:1]", "configs")):
+        torch.testing.assert_close(load_source(variant).run(A, B), A @ B)
+
+
+def test_a_tile_that_a_later_rule_adds_joins_the_config_for_elsewhere():
+    once = with_configs(GEMM, {"product": [SQUARE]}, traced(GEMM, A, B))
+    grouped = group_tiles(once, traced(once, A, B)).result
+    config = dataclasses.replace(SQUARE, tiles=SQUARE.tiles | {"GROUP_M": 2})
+    assert '"BK": 16, "GROUP_M": 8}' in tuned(grouped, {"product": [config]}, A, B)
 
 
 def test_two_launches_share_one_list():

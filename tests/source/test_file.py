@@ -127,3 +127,10 @@ def test_a_new_long_line_keeps_its_meaning(line):
     result = tidied(SourceFile("x = 0\n"), source)
     assert ast.dump(ast.parse(result)) == ast.dump(ast.parse(source))
     assert "for" in line or max(map(len, result.splitlines())) <= 110
+
+
+def test_a_launch_keeps_the_lines_that_still_fit():
+    launch = "kernel[grid](\n    a, b,\n    {}\n    c, d)\n"
+    names = ["some_long_name,"] * 9
+    broken = " ".join(names[:6]) + "\n    " + " ".join(names[6:])
+    assert tidied(SourceFile(""), launch.format(" ".join(names))) == launch.format(broken)

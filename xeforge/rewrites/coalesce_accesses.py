@@ -89,8 +89,7 @@ def _unwrap(study: Study, span: Span) -> Edits | None:
             )
         else:
             continue
-        is_whole = isinstance(study.file.parent(node), cst.Assign | cst.Arg)
-        edits.replace(node, index.with_changes(lpar=(), rpar=()) if is_whole else syntax.operand(index))
+        edits.replace(node, study.file.in_place_of(node, index.with_changes(lpar=(), rpar=())))
         found = True
     return edits if found else None
 
@@ -142,9 +141,7 @@ def _walk_along_rows(study: Study) -> Edits | None:
     for call, axis in calls.items():
         if axis < 2:
             new = syntax.expression(f"{tl}.program_id(0) {'%' if axis else '//'} {blocks}")
-            edits.replace(
-                call, new if isinstance(file.parent(call), cst.Assign | cst.Element) else syntax.operand(new)
-            )
+            edits.replace(call, file.in_place_of(call, new))
     for node, moved in renumbered(calls, (0, 1)).items():
         edits.replace(node, moved)
     for grid in grids:

@@ -6,19 +6,19 @@ from xeforge.proposal import Context, Proposal
 from xeforge.rewrites.each_kernel import may_change, study_kernel
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
-from xeforge.source.file import Site, SourceFile
+from xeforge.source.file import Site, SourceFile, parsed
 from xeforge.source.host import Host
 from xeforge.source.purity import is_pure
 from xeforge.source.tidy import tidied
 
 
 def drop_dead_launches(source: str, context: Context) -> Proposal[str] | None:
-    file, dropped = SourceFile(source), []
+    file, dropped = parsed(source), []
     while site := next((site for site in reversed(file.sites) if _is_dead(file, site, context)), None):
         edits = Edits(file)
         edits.remove(site.statement)
         dropped.append(site.kernel.name)
-        file = SourceFile(tidied(file, edits.apply(), file.exports))
+        file = parsed(tidied(file, edits.apply(), file.exports))
     reason = f"Do not launch {', '.join(dict.fromkeys(dropped))}, since no result depends on it."
     return Proposal(file.source, reason, ("drop-dead-launches",)) if dropped else None
 

@@ -7,7 +7,7 @@ from xeforge.rewrites.each_kernel import may_change, study_kernel
 from xeforge.source import syntax
 from xeforge.source.aliases import propagate_copies
 from xeforge.source.edits import Edits, until_settled
-from xeforge.source.file import Site, SourceFile
+from xeforge.source.file import Site, SourceFile, parsed
 from xeforge.source.host import Host
 from xeforge.source.host_values import CONTIGUOUS, Buffer
 from xeforge.source.purity import is_check, only_binds
@@ -19,7 +19,7 @@ def drop_needless_copies(source: str, context: Context) -> Proposal[str] | None:
     if result == source:
         return None
     reason = "Use tensors where they lie, since nothing could tell them from their copies."
-    return Proposal(propagate_copies(SourceFile(source), result), reason, ("drop-needless-copies",))
+    return Proposal(propagate_copies(parsed(source), result), reason, ("drop-needless-copies",))
 
 
 def _drop_one(file: SourceFile, context: Context) -> Edits | None:

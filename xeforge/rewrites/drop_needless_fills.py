@@ -7,13 +7,13 @@ from xeforge.rewrites.each_kernel import may_change, study_kernel
 from xeforge.source import syntax
 from xeforge.source.coverage import covering_axes
 from xeforge.source.edits import Edits
-from xeforge.source.file import Site, SourceFile
+from xeforge.source.file import Site, parsed
 from xeforge.source.host import Host
 from xeforge.source.host_values import Buffer
 
 
 def drop_needless_fills(source: str, context: Context) -> Proposal[str] | None:
-    file = SourceFile(source)
+    file = parsed(source)
     edits = Edits(file)
     for site in (site for site in file.sites if may_change(site.kernel.name, context)):
         host = Host(file, site.function)

@@ -8,7 +8,7 @@ from xeforge.rewrites.each_kernel import may_change
 from xeforge.rewrites.portable.helpers import BACKEND
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
-from xeforge.source.file import SourceFile
+from xeforge.source.file import SourceFile, parsed
 from xeforge.source.purity import is_pure
 from xeforge.source.tidy import tidied
 
@@ -19,8 +19,8 @@ _CLOCKS = ("time.", "timeit.", "datetime.")
 
 
 def drop_synchronisations(source: str, context: Context) -> Proposal[str] | None:
-    file = SourceFile(source)
-    if any(isinstance(node, cst.Name) and node.value in _UNORDERED for node in file.nodes):
+    file = parsed(source)
+    if any(node.value in _UNORDERED for node in file.find(cst.Name)):
         return None
     edits = Edits(file)
     for function in _wrappers(file, context):
@@ -39,7 +39,7 @@ def _wrappers(file: SourceFile, context: Context) -> list[cst.FunctionDef]:
     """The functions that were seen to launch kernels, and a `Model`'s whole file. Tests are none of them."""
     tests = harness_lines(file.source)
     launching = {site.function for site in file.sites if may_change(site.kernel.name, context)}
-    functions = (node for node in file.nodes if isinstance(node, cst.FunctionDef))
+    functions = file.find(cst.FunctionDef)
     return [
         each for each in functions if (each in launching or file.has_model) and file.line(each) not in tests
     ]

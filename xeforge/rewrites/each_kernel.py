@@ -1,5 +1,6 @@
 """Runs a rule that works inside kernels over every kernel of a file."""
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -9,8 +10,10 @@ from xeforge.source import syntax
 from xeforge.source.dataflow import Access, Dataflow
 from xeforge.source.edits import Edits
 from xeforge.source.evaluation import analyse
-from xeforge.source.file import Kernel, SourceFile
+from xeforge.source.file import Kernel, SourceFile, parsed
 from xeforge.source.tidy import tidied
+
+_analysed = functools.lru_cache(maxsize=32)(analyse)
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Study:
 
     def fresh_name(self, wanted: str) -> str:
         """A name for a new variable of the kernel."""
-        return syntax.fresh_name(wanted, {name.value for name, _ in syntax.variables(self.kernel.node)})
+        return syntax.fresh_name(wanted, syntax.names(self.kernel.node))
 
     def is_unchanged_by_its_loop(self, load: Access) -> bool:
         """Whether nothing that its innermost loop writes can be what it loads."""
@@ -65,8 +68,8 @@ def study_kernel(file: SourceFile, kernel: Kernel, context: Context) -> Study:
     launches = largest_first(
         each for trace in context.traces for each in trace.launches if each.kernel == kernel.name
     )
-    pointers = {name for launch in launches for name in launch.tensors}
-    return Study(file, analyse(file, kernel, pointers or None), launches)
+    pointers = frozenset(name for launch in launches for name in launch.tensors)
+    return Study(file, _analysed(file, kernel, pointers or None), launches)
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ Step = Callable[[Study], Edits | Groundwork | None]
 
 def rewrite_kernels(source: str, context: Context, step: Step) -> tuple[str, str]:
     """Apply `step` to each launched kernel until it has no edits. Gives the source, and a list of names."""
-    before = kept = SourceFile(source)
+    before = kept = parsed(source)
     changed: dict[str, None] = {}
     for name in [kernel.name for kernel in before.launched if may_change(kernel.name, context)]:
         file = kept
@@ -89,7 +92,7 @@ def rewrite_kernels(source: str, context: Context, step: Step) -> tuple[str, str
             outcome = step(study_kernel(file, file.kernels[name], context))
             if not (edits := outcome.edits if isinstance(outcome, Groundwork) else outcome):
                 break
-            file = SourceFile(edits.apply())
+            file = parsed(edits.apply())
             if edits is outcome:
                 kept, changed[name] = file, None
-    return tidied(before, kept.source) if changed else source, ", ".join(changed)
+    return tidied(before, kept.source, before.exports) if changed else source, ", ".join(changed)

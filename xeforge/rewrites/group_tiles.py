@@ -12,7 +12,7 @@ from xeforge.rewrites.blocks import is_telling
 from xeforge.rewrites.each_kernel import Groundwork, Study, rewrite_kernels
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
-from xeforge.source.inlining import inline_program_ids
+from xeforge.source.inline_calls import inline_program_ids
 from xeforge.source.launch_edits import add_constexpr, grid_calls, merged_sizes, renumbered, replace_grid
 from xeforge.source.spelling import Speller
 from xeforge.source.symbolic import Poly, ProgramId, of

@@ -10,7 +10,7 @@ from xeforge.rewrites.each_kernel import Groundwork, Study, rewrite_kernels
 from xeforge.source import syntax
 from xeforge.source.accumulators import add_after_loop, head_starts
 from xeforge.source.edits import Edits
-from xeforge.source.inlining import inline_program_ids
+from xeforge.source.inline_calls import inline_program_ids
 from xeforge.source.launch_edits import grid_calls, merged_sizes, renumbered, replace_grid
 from xeforge.source.launch_values import Grid
 from xeforge.source.snippets import CORE_COUNT
@@ -143,11 +143,9 @@ def _tile_reads(
             text = sizes.get(axis, " * ".join(counts))
         else:
             text = f"{tile} {'//' if axis else '%'} {sizes[0]}" if sizes else tile
-        parent = study.file.parent(call)
-        if isinstance(parent, cst.Attribute):  # the interpreter's loop variable has no methods
+        if isinstance(study.file.parent(call), cst.Attribute):  # the interpreter's counter has no methods
             text = f"{tl}.cast({text}, {tl}.int32)"
-        new = syntax.expression(text)
-        changes[call] = new if isinstance(parent, cst.Assign | cst.Element | cst.Arg) else syntax.operand(new)
+        changes[call] = study.file.in_place_of(call, syntax.expression(text))
     return changes
 
 

@@ -130,8 +130,7 @@ def _comparable(value: Poly) -> Poly:
     def as_function(atom: Atom) -> Poly | None:
         if not (isinstance(atom, Result) and atom.operation.name == "load"):
             return None
-        axes = {old.axis: new.axis for old, new in zip(atom.operation.lanes, atom.lanes, strict=True)}
-        return apply("load", *(_comparable(each.moved(axes)) for each in atom.operation.arguments))
+        return apply("load", *(_comparable(each.moved(atom.moves)) for each in atom.operation.arguments))
 
     return value.mapped(as_function)
 
@@ -153,7 +152,7 @@ def _same_data(maximised: Poly, exponent: Poly, condition: Poly | None) -> bool:
 
 def _merge(study: Study, passes: _Passes) -> Edits | None:
     first, second = passes.first.node, passes.second.node
-    siblings: list[Any] = list(getattr(study.file.parent(first), "body", ()))
+    siblings = study.file.siblings(first)
     between = siblings[siblings.index(first) + 1 : siblings.index(second)]
     reduced = study.flow.scopes[second][passes.peak] != _after(study, passes)
     moved = [each for each in between if syntax.names_written(each) == {passes.total}]
@@ -162,7 +161,8 @@ def _merge(study: Study, passes: _Passes) -> Edits | None:
     if len(finish) != reduced or not _can_merge(study, passes, moved, others):
         return None
 
-    edits, tl = Edits(study.file), Edits(study.file).spell("triton.language")
+    edits = Edits(study.file)
+    tl = edits.spell("triton.language")
     previous, shift = study.fresh_name("previous"), study.fresh_name("shift")
     latest = study.fresh_name("latest") if finish else passes.running
     so_far = syntax.code(syntax.assignment(finish[0])[1]) if finish else passes.running  # type: ignore[index]
@@ -190,7 +190,7 @@ def _merge(study: Study, passes: _Passes) -> Edits | None:
 
 def _after(study: Study, passes: _Passes) -> Poly:
     """The first loop's maximum as that loop leaves it."""
-    siblings: list[Any] = list(getattr(study.file.parent(passes.first.node), "body", ()))
+    siblings = study.file.siblings(passes.first.node)
     return study.flow.scopes[siblings[siblings.index(passes.first.node) + 1]][passes.running]
 
 

@@ -29,7 +29,7 @@ def _prefetch(study: Study) -> Edits | None:
     flow, launch, edits = study.flow, study.launch, Edits(study.file)
     if launch is None or not is_telling(launch) or flow.dots or not flow.complete:
         return None
-    scalars, tl = {**flow.constants, **launch.scalars}, edits.spell("triton.language")
+    scalars, tl = flow.scalars(launch), edits.spell("triton.language")
     for loop in flow.loops:
         loads = [load for load in flow.loads if loop in load.loops]
         if not (call := _plain_range(study, loop)) or not all(map(study.is_unchanged_by_its_loop, loads)):

@@ -21,6 +21,7 @@ from xeforge.rewrites.online_softmax import online_softmax
 from xeforge.rewrites.order_programs import order_programs
 from xeforge.rewrites.portable import make_portable
 from xeforge.rewrites.prefetch_loops import prefetch_loops
+from xeforge.rewrites.read_through_strides import read_through_strides
 from xeforge.rewrites.relax_atomics import relax_atomics
 from xeforge.rewrites.scale_warps import scale_warps
 from xeforge.rewrites.share_repeated_work import share_repeated_work
@@ -52,6 +53,7 @@ SOURCE_RULES: Mapping[str, Callable[[str, Context], Proposal[str] | None]] = {
     "loop_over_tiles": loop_over_tiles,
     "online_softmax": online_softmax,
     "prefetch_loops": prefetch_loops,
+    "read_through_strides": read_through_strides,
     "relax_atomics": relax_atomics,
     "scale_warps": scale_warps,
     "stack_rows": stack_rows,

@@ -32,7 +32,7 @@ def _scale(study: Study, context: Context) -> Edits | None:
     kernel, launch, edits = study.kernel, study.launch, Edits(study.file)
     if launch is None or study.flow.dots or kernel.autotune or kernel.derives("num_warps"):
         return None
-    scalars = {**study.flow.constants, **launch.scalars}
+    scalars = study.flow.scalars(launch)
     lanes = blocks.largest_block(study.flow, scalars)
     block, sizes = blocks.elements(lanes, scalars), {name_of(lane.size) or "" for lane in lanes}
     if "num_warps" in kernel.parameters or not study.flow.complete or _is_left_to_the_tuner(study, sizes):

@@ -38,7 +38,7 @@ def _stack(study: Study, context: Context) -> Edits | None:
     file, flow, launch = study.file, study.flow, study.launch
     if launch is None or not blocks.is_telling(launch) or not (program := _row_number(study)):
         return None
-    scalars = {**flow.constants, **launch.scalars}
+    scalars = flow.scalars(launch)
     lanes = blocks.largest_block(flow, scalars)
     row = blocks.elements(lanes, scalars)
     fills_device = launch.grid[0] * row >= _STACKED_BLOCK * _PROGRAMS_A_CORE * context.device.cores
@@ -160,7 +160,7 @@ def _can_be_written_at_its_launch(grid: Grid) -> bool:
 def _launch_stacked(edits: Edits, grid: Grid, height: str) -> str:
     """Gives the name of the variable that holds the height."""
     site = grid.site
-    taken = {name.value for name, _ in syntax.variables(site.function or edits.file.module)}
+    taken = syntax.names(site.function or edits.file.module)
     name = syntax.fresh_name("rows_per_program", taken)
     insert_above(edits, site.statement, f"{name} = {height}")
     first, *others = map(syntax.code, grid.elements)

@@ -17,10 +17,10 @@ from xeforge.source.edits import Edits
 from xeforge.source.file import Site
 from xeforge.source.launch_edits import add_constexpr, insert_above
 from xeforge.source.launch_values import passed_arguments
+from xeforge.source.line_breaks import LINE_LENGTH
 from xeforge.source.snippets import FITS_DESCRIPTOR, PROVIDE_SCRATCH
 from xeforge.source.spelling import Speller
 from xeforge.source.symbolic import ONE, Poly, Result, Symbol, of, sources
-from xeforge.source.tidy import LINE_LENGTH
 
 PATTERN = "tensor-descriptors"
 
@@ -115,7 +115,7 @@ def _makers(study: Study, load: BlockLoad, tl: str) -> Iterator[tuple[cst.BaseSt
     anchor = load.access.loops[-1].node if load.access.loops else file.statement_of(load.access.call)
     path = [each for each in (anchor, *file.ancestors(anchor)) if each in study.flow.scopes]
     for inner in reversed(path):
-        siblings: list[Any] = list(getattr(file.parent(inner), "body", ()))
+        siblings = file.siblings(inner)
         for statement in siblings[: siblings.index(inner) + 1] if inner in siblings else ():
             if isinstance(getattr(syntax.simple(statement), "value", None), cst.BaseString):
                 continue  # a docstring stays first
@@ -184,7 +184,7 @@ def _host_knows(study: Study, site: Site, load: BlockLoad) -> bool:
 def _guard(edits: Edits, study: Study, site: Site, loads: Sequence[BlockLoad]) -> str:
     """Put the host's check before a launch. Gives the variable that holds its answer."""
     passed = passed_arguments(study.file, site, study.launch)
-    taken = {name.value for name, _ in syntax.variables(site.function or study.file.module)}
+    taken = syntax.names(site.function or study.file.module)
     lines = []
     for pointer in {load.surface.pointer: None for load in loads}:
         if not syntax.dotted(tensor := passed[pointer]):  # such as `x.contiguous()`, which must run once

@@ -1,7 +1,5 @@
 """Makes a product's accumulator start at zero. Triton prefetches across a flattened loop only then."""
 
-from typing import Any
-
 import libcst as cst
 
 from xeforge.source import syntax
@@ -25,7 +23,7 @@ def head_starts(flow: Dataflow) -> list[tuple[Loop, str]]:
 def add_after_loop(edits: Edits, flow: Dataflow, loop: Loop, name: str) -> None:
     """Move the `bias` of `acc = zeros + bias` or `acc += bias` behind the loop, if the sum stays."""
     file, carried = edits.file, loop.carried[name]
-    siblings: list[Any] = list(getattr(file.parent(loop.node), "body", ()))
+    siblings = file.siblings(loop.node)
     earlier = siblings[: siblings.index(loop.node)]
     start = next((each for each in reversed(earlier) if name in syntax.names_written(each)), None)
     if start is None or loop.node not in flow.scopes:

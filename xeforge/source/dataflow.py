@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import libcst as cst
 
+from xeforge.facts import Launch, Scalar
 from xeforge.source.file import Kernel
 from xeforge.source.symbolic import Counter, Operation, Poly, Symbol, apply, of
 
@@ -71,6 +72,10 @@ class Dataflow:
     scopes: Mapping[cst.CSTNode, Mapping[str, Poly]]  # the variables as each statement begins
     constants: Mapping[str, int]  # named sizes that are no parameters; they stay symbols in `values`
     complete: bool  # False if it runs code that cannot be followed, which may touch any memory
+
+    def scalars(self, launch: Launch) -> dict[str, Scalar]:
+        """The value of each symbol that is a number in this launch."""
+        return {**self.constants, **launch.scalars}
 
     @property
     def loads(self) -> tuple[Access, ...]:

@@ -115,7 +115,7 @@ def _always_runs(flow: Dataflow, load: Access) -> bool:
 def _lay_out(flow: Dataflow, load: Access, block: Block, launch: Launch, reach: _Reach) -> BlockLoad | None:
     if load.pointer not in launch.tensors:
         return None
-    scalars, width = {**flow.constants, **launch.scalars}, item_bytes(launch.tensors[load.pointer].dtype)
+    scalars, width = flow.scalars(launch), item_bytes(launch.tensors[load.pointer].dtype)
     transposed = block.spans[1].stride.evaluate(scalars) != 1
     rows, columns = reversed(block.spans) if transposed else block.spans
     pitch = (rows.stride.evaluate(scalars) or 0) * width

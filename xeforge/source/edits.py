@@ -9,7 +9,7 @@ from typing import Any
 import libcst as cst
 
 from xeforge.source import syntax
-from xeforge.source.file import SourceFile
+from xeforge.source.file import SourceFile, parsed
 from xeforge.source.snippets import Snippet
 
 Statements = str | cst.BaseStatement | Sequence[cst.BaseStatement]
@@ -150,7 +150,7 @@ class Edits(cst.CSTTransformer):
 
 def until_settled(source: str, step: Callable[[SourceFile], Edits | None]) -> str:
     """Apply `step` to the file, parsed afresh each time, until it has no more edits."""
-    while (edits := step(SourceFile(source))) and (changed := edits.apply()) != source:
+    while (edits := step(parsed(source))) and (changed := edits.apply()) != source:
         source = changed
     return source
 

@@ -275,5 +275,11 @@ class SourceFile(Tree):
         return Site(kernel, call, grid, self.statement_of(call), function, bound, starred)
 
 
+@functools.lru_cache(maxsize=4)
+def parsed(source: str) -> SourceFile:
+    """Most rules find nothing to do, so the next one is given the same text."""
+    return SourceFile(source)
+
+
 def _has_double_star(call: cst.Call) -> bool:
     return any(given.star == "**" for given in call.args)

@@ -1,4 +1,4 @@
-"""Writes jit helpers that multiply out where they are called, since rules edit a kernel's own text only."""
+"""Writes jit helpers out where they are called, since rules edit a kernel's own text only."""
 
 import ast
 from collections.abc import Mapping, Sequence
@@ -31,6 +31,31 @@ def inline_products(file: SourceFile, kernel: Kernel) -> Edits | None:
             edits.replace(statement, _Inlining(file, kernel, helper, call).statements())
             return edits
     return None
+
+
+def inline_program_ids(file: SourceFile, kernel: Kernel) -> Edits | None:
+    """Writes out the one-line helpers that ask for program ids. None unless no other helper asks."""
+    edits, helpers = Edits(file), file.helpers_of(kernel)
+    asking = {each.name: each for each in helpers if file.tl_calls(each.node, "program_id", "num_programs")}
+    if asking.keys() & syntax.names_read(*(each.node for each in helpers)):
+        return None
+    for call in syntax.find(kernel.node.body, cst.Call):
+        if helper := asking.get(syntax.dotted(call.func) or ""):
+            if (inlined := _inlined(helper, call, kernel)) is None:
+                return None
+            edits.replace(call, file.in_place_of(call, inlined))
+    return edits
+
+
+def _inlined(helper: Kernel, call: cst.Call, caller: Kernel) -> cst.BaseExpression | None:
+    last = syntax.simple(helper.body[-1])
+    if not (isinstance(last, cst.Return) and last.value and all(map(_is_docstring, helper.body[:-1]))):
+        return None
+    given = _arguments(helper, call)
+    if any(value is None or syntax.find(value, cst.Call) for value in given.values()):
+        return None  # an argument may be needed twice, or not at all
+    is_shadowed = (syntax.names_read(last) - given.keys()) & syntax.names_written(caller.node)
+    return None if is_shadowed else syntax.substitute(last.value, given)
 
 
 def _is_plain(file: SourceFile, helper: Kernel, call: cst.Call, caller: Kernel) -> bool:
@@ -126,7 +151,7 @@ class _Inlining:
             loops = ({each for each in self.file.ancestors(use) if isinstance(each, cst.For)} for use in uses)
             return all(each - around for each in loops)
 
-        is_used = name in {each.value for each, _ in syntax.variables(self.caller.node)}
+        is_used = name in syntax.names(self.caller.node)
         return is_used and not (is_confined(self.caller) and is_confined(self.helper))
 
     def _closing(self, values: Mapping[str, Any]) -> Sequence[Any]:

@@ -15,7 +15,7 @@ def reach(tensor: TensorFacts) -> int:
 class Magnitudes:
     def __init__(self, flow: Dataflow, launch: Launch) -> None:
         self._grid = (*launch.grid, 1, 1)
-        self._scalars = {**flow.constants, **launch.scalars}
+        self._scalars = flow.scalars(launch)
         self._rounds = {Counter(loop.node): loop.rounds for loop in flow.loops}
 
     def largest(self, value: Poly) -> float:

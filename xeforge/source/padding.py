@@ -62,9 +62,10 @@ class _Spread:
                 return self.spoilt(condition, other) | (self.spoilt(chosen) - self.cleared(condition))
             case Apply():
                 return self.spoilt(*atom.arguments)
-            case Result(operation, lanes):
-                moved = {old.axis: new.axis for old, new in zip(operation.lanes, lanes, strict=True)}
-                return frozenset(moved.get(axis, _EVERYWHERE) for axis in self.operations.get(operation, ()))
+            case Result(operation):
+                return frozenset(
+                    atom.moves.get(axis, _EVERYWHERE) for axis in self.operations.get(operation, ())
+                )
         return _CLEAN
 
     def _through(self, operation: Operation) -> Axes:

@@ -39,6 +39,19 @@ def _tuned_for_vendor(backend, configs, others):
 ''',
 )
 
+WITH_TILES = Snippet(
+    "_with_tiles",
+    ("triton",),
+    '''\
+def _with_tiles(configs, **tiles):
+    """The same configs, each of which sets these tiles too."""
+    return [
+        triton.Config(old.kwargs | tiles, old.num_warps, old.num_stages, old.num_ctas, old.maxnreg)
+        for old in configs
+    ]
+''',
+)
+
 CAPPED_ON = Snippet(
     "_capped_on",
     ("torch",),

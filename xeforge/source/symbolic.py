@@ -66,6 +66,11 @@ class Result:
     operation: Operation
     lanes: tuple[Lane, ...]
 
+    @property
+    def moves(self) -> dict[int, int]:
+        """The axis that each of the operation's own is on now."""
+        return {old.axis: new.axis for old, new in zip(self.operation.lanes, self.lanes, strict=True)}
+
 
 Atom = Symbol | ProgramId | Counter | Lane | Apply | Result
 Monomial = frozenset[tuple[Atom, int]]  # atoms and their powers

@@ -139,8 +139,9 @@ def respaced(old: Sequence[Node], new: Sequence[Node]) -> list[Node]:
     was: Sequence[Any] = old
     items: list[Any] = list(new)
     after = "whitespace_after_arg" if isinstance(was[-1], cst.Arg) else "whitespace_after_param"
-    between = was[-2].comma if len(was) > 1 else cst.MaybeSentinel.DEFAULT
-    last = was[-1]
+    last, breaks = was[-1], [each.comma for each in was[:-1] if _ends_line(each.comma)]
+    is_tall = len(breaks) == len(was) - 1 or "#" in code(last)
+    between = breaks[-1] if breaks and is_tall else cst.MaybeSentinel.DEFAULT
     for index, item in enumerate(items[:-1]):
         if item.comma is last.comma or not isinstance(item.comma, cst.Comma):
             comma = _keeping_comment(item.comma, _without_comment(between))
@@ -151,17 +152,19 @@ def respaced(old: Sequence[Node], new: Sequence[Node]) -> list[Node]:
     return items
 
 
+def _ends_line(comma: Any) -> bool:
+    return isinstance(getattr(comma, "whitespace_after", None), cst.ParenthesizedWhitespace)
+
+
 def _without_comment(comma: Any) -> Any:
-    space = getattr(comma, "whitespace_after", None)
-    if not isinstance(space, cst.ParenthesizedWhitespace):
+    if not _ends_line(comma):
         return comma
-    bare = space.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=())
+    bare = comma.whitespace_after.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=())
     return comma.with_changes(whitespace_after=bare)
 
 
 def _keeping_comment(own: Any, comma: Any) -> Any:
-    spaces = [getattr(each, "whitespace_after", None) for each in (own, comma)]
-    if all(isinstance(space, cst.ParenthesizedWhitespace) for space in spaces):
+    if _ends_line(own) and _ends_line(comma):
         return comma.with_deep_changes(comma.whitespace_after, first_line=own.whitespace_after.first_line)
     return comma
 
@@ -216,6 +219,10 @@ def names_read(*nodes: cst.CSTNode) -> set[str]:
 
 def names_written(*nodes: cst.CSTNode) -> set[str]:
     return {name.value for node in nodes for name, written in variables(node) if written}
+
+
+def names(node: cst.CSTNode) -> set[str]:
+    return {name.value for name, _ in variables(node)}
 
 
 def fresh_name(wanted: str, taken: Container[str]) -> str:

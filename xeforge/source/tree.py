@@ -43,6 +43,15 @@ class Tree:
     def statement_of(self, node: cst.CSTNode) -> cst.BaseStatement:
         return next(each for each in (node, *self.ancestors(node)) if isinstance(each, cst.BaseStatement))
 
+    def siblings(self, statement: cst.CSTNode) -> list[Any]:
+        """The statements of the block that holds this one."""
+        return list(getattr(self.parent(statement), "body", ()))
+
+    def in_place_of(self, node: cst.CSTNode, new: cst.BaseExpression) -> cst.BaseExpression:
+        """The new expression, in brackets if what surrounds the node could bind part of it."""
+        stands_alone = isinstance(self.parent(node), cst.Arg | cst.Element | cst.BaseSmallStatement)
+        return new if stands_alone else syntax.operand(new)
+
     def find(self, kind: type[syntax.Node], within: cst.CSTNode | None = None) -> list[syntax.Node]:
         """What `syntax.find` gives, for the whole tree or for one node."""
         if within is not None and id(within) not in self._places:

@@ -15,7 +15,7 @@ from xeforge.rewrites.block_pointers.parts import Part, Parts, moved_from
 from xeforge.rewrites.block_pointers.signs import Signs
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
-from xeforge.source.tidy import LINE_LENGTH
+from xeforge.source.line_breaks import LINE_LENGTH
 
 
 def lower(flow: Flow) -> Edits:

@@ -8,7 +8,7 @@ from xeforge.rewrites.fusion.join import join
 from xeforge.rewrites.fusion.pairs import pairs
 from xeforge.rewrites.fusion.wrappers import inline_wrapper, separate_allocations, wrapper_calls
 from xeforge.source.aliases import propagate_copies
-from xeforge.source.file import SourceFile
+from xeforge.source.file import SourceFile, parsed
 from xeforge.source.tidy import tidied
 
 
@@ -18,7 +18,7 @@ def fuse_elementwise_consumers(source: str, context: Context) -> Proposal[str] |
         for name, tensor in launch.tensors.items():
             dtypes.setdefault(launch.kernel, {}).setdefault(name, set()).add(tensor.dtype)
     dtypes = {kernel: seen for kernel, seen in dtypes.items() if may_change(kernel, context)}
-    file, consumers = SourceFile(source), []
+    file, consumers = parsed(source), []
     exports = file.exports
     while joined := next(
         (
@@ -31,7 +31,7 @@ def fuse_elementwise_consumers(source: str, context: Context) -> Proposal[str] |
     ):
         dtypes[joined.kernel] = joined.dtypes
         consumers.append(joined.consumer)
-        file = SourceFile(tidied(file, propagate_copies(file, joined.source), exports))
+        file = parsed(tidied(file, propagate_copies(file, joined.source), exports))
     reason = (
         f"Apply {', '.join(dict.fromkeys(consumers))} to values that are still in registers, "
         "which saves a launch and a trip through memory each time."

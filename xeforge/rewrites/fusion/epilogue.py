@@ -35,7 +35,7 @@ class _Writer:
     def __init__(self, pair: Pair, tl: str) -> None:
         self.pair, self.tl, self.file = pair, tl, pair.producer.host.file
         self.flow, self.kernel = pair.consumer.flow, pair.consumer.flow.kernel
-        self.own = {name.value for name, _ in syntax.variables(pair.producer.flow.kernel.node)}
+        self.own = syntax.names(pair.producer.flow.kernel.node)
         self.taken = self.own | {
             name.value for name, _ in syntax.variables(self.kernel.node) if self._is_global(name)
         }
@@ -146,8 +146,7 @@ class _Writer:
     def _changes(self, node: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
         if (new := self._counterpart(node)) is not None:
             new = syntax.expression(new) if isinstance(new, str) else new
-            is_whole = isinstance(self.file.parent(node), cst.Arg | cst.BaseSmallStatement)
-            yield node, new if is_whole else syntax.operand(new)
+            yield node, self.file.in_place_of(node, new)
             return
         for child in syntax.children(node):
             if child is not getattr(node, "attr", None) and child is not getattr(node, "keyword", None):

@@ -101,8 +101,7 @@ def _as_elementwise(side: Side) -> Side | None:
 
 
 def _placed(load: Access, use: Result) -> Access:
-    axes = {old.axis: new.axis for old, new in zip(use.operation.lanes, use.lanes, strict=True)}
-    return replace(load, address=load.address.moved(axes), mask=load.mask and load.mask.moved(axes))
+    return replace(load, address=load.address.moved(use.moves), mask=load.mask and load.mask.moved(use.moves))
 
 
 def _pair(sides: Mapping[cst.BaseStatement, Side], consumer: Side, buffer: Buffer) -> Pair | None:

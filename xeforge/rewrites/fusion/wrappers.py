@@ -7,7 +7,7 @@ import libcst as cst
 
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
-from xeforge.source.file import SourceFile
+from xeforge.source.file import SourceFile, parsed
 from xeforge.source.purity import is_pure, only_binds
 
 _UNFOLLOWED = (cst.Yield, cst.Global, cst.Nonlocal, cst.Await)
@@ -17,7 +17,7 @@ def wrapper_calls(file: SourceFile) -> list[tuple[cst.Call, cst.FunctionDef]]:
     """In the order in which they run, and only in functions that launch more than once."""
     wrappers = {site.function for site in file.sites if site.function and not site.function.decorators}
     found = []
-    for function in (node for node in file.nodes if isinstance(node, cst.FunctionDef)):
+    for function in file.find(cst.FunctionDef):
         calls = [(call, each) for call in _calls(function.body) if (each := _called(file, call)) in wrappers]
         if len(calls) + sum(site.function is function for site in file.sites) > 1:
             found += [(call, wrapper) for call, wrapper in calls if wrapper and wrapper is not function]
@@ -61,7 +61,7 @@ def inline_wrapper(file: SourceFile, place: int) -> SourceFile | None:
     if outer & (syntax.names_written(caller) - {caller.name.value}):
         return None
     lines, result = body
-    taken = {name.value for name, _ in syntax.variables(caller)} | outer
+    taken = syntax.names(caller) | outer
     values: dict[str, cst.BaseExpression | str] = {}
     target = (
         (syntax.assignment(statement) or ("", None))[0]
@@ -88,12 +88,11 @@ def inline_wrapper(file: SourceFile, place: int) -> SourceFile | None:
         and not syntax.find(returned, cst.Call)
     )
     if not is_named and not is_dropped:
-        whole = isinstance(file.parent(call), cst.Arg | cst.BaseSmallStatement)
-        rest = syntax.replaced(statement, {call: returned if whole else syntax.operand(returned)})
+        rest = syntax.replaced(statement, {call: file.in_place_of(call, returned)})
         new.append(rest.with_changes(leading_lines=()))
     edits = Edits(file)
     edits.replace(statement, new)
-    return SourceFile(edits.apply())
+    return parsed(edits.apply())
 
 
 def _is_plain(node: cst.BaseExpression) -> bool:
@@ -151,7 +150,7 @@ def _runs_first(file: SourceFile, call: cst.Call) -> bool:
 def separate_allocations(file: SourceFile) -> SourceFile:
     """`a, b = (torch.empty(n) for _ in range(2))`, or a tuple of allocations, becomes a line each."""
     edits = Edits(file)
-    for line in (node for node in file.nodes if isinstance(node, cst.SimpleStatementLine)):
+    for line in file.find(cst.SimpleStatementLine):
         match syntax.simple(line):
             case cst.Assign(targets=[cst.AssignTarget(target=cst.Tuple(elements=targets))], value=value):
                 values = _listed(value, len(targets))
@@ -173,7 +172,7 @@ def separate_allocations(file: SourceFile) -> SourceFile:
             new = syntax.statements("\n".join(lines))
             if all(syntax.assignment(each) and only_binds(file, each) for each in new):
                 edits.replace(line, new)
-    return SourceFile(edits.apply()) if edits else file
+    return parsed(edits.apply()) if edits else file
 
 
 def _listed(node: cst.BaseExpression, count: int) -> list[cst.BaseExpression]:

@@ -9,13 +9,13 @@ from xeforge.rewrites.tuning.install import install
 from xeforge.rewrites.tuning.knobs import knobs_of
 from xeforge.rewrites.tuning.space import search_space
 from xeforge.rewrites.tuning.unmeasured import without_timing
-from xeforge.source.file import SourceFile
+from xeforge.source.file import parsed
 from xeforge.source.tidy import tidied
 
 
 def tunables(source: str, context: Context) -> tuple[Tunable, ...]:
     """One for each kernel that the traces saw launched and whose launches can be rewritten."""
-    file, found = SourceFile(source), []
+    file, found = parsed(source), []
     for name in [kernel.name for kernel in file.launched]:
         knobs = knobs_of(expose_tiles(file, name, context), context)
         if knobs and (space := search_space(knobs, context)):
@@ -25,9 +25,9 @@ def tunables(source: str, context: Context) -> tuple[Tunable, ...]:
 
 def with_configs(source: str, configs: Mapping[str, Sequence[Config]], context: Context) -> str:
     """`configs` holds, by kernel name, members of the spaces that `tunables` gave."""
-    original = SourceFile(source)
+    original = parsed(source)
     for name, chosen in configs.items():
-        file = original if source == original.source else SourceFile(source)
+        file = parsed(source)
         knobs = knobs_of(expose_tiles(file, name, context), context) if name in file.kernels else None
         if (
             knobs is None

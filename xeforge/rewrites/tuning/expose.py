@@ -7,7 +7,7 @@ from xeforge.rewrites.each_kernel import Study, study_kernel
 from xeforge.rewrites.tuning.even_flags import derive_flags
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
-from xeforge.source.file import SourceFile
+from xeforge.source.file import SourceFile, parsed
 from xeforge.source.launch_edits import add_constexpr
 from xeforge.source.options import spread_options
 from xeforge.source.tiles import free_tiles, group_size
@@ -17,7 +17,7 @@ def expose_tiles(file: SourceFile, name: str, context: Context) -> Study:
     study = study_kernel(file, file.kernels[name], context)
     for step in (_spread, derive_flags, _promote_constants):
         if edits := step(study):
-            file = SourceFile(edits.apply())
+            file = parsed(edits.apply())
             study = study_kernel(file, file.kernels[name], context)
     return study
 

@@ -167,7 +167,7 @@ class Fitting:
         batches = self._batches(lanes)
         if sizes["m"] >= _TALLEST_TILE:  # then the batches fill the device as more rows would
             sizes["m"], batches = sizes["m"] * batches, 1
-        for prior in self._priors("gemm", shape.dtype, batches, **sizes):
+        for prior in sorted(self._priors("gemm", shape.dtype, batches, **sizes), key=self._may_overflow):
             tiles: dict[str, Scalar] = {self.knobs.group: prior.tiles["group"]} if self.knobs.group else {}
             for role, name in free.items():  # a tile that serves two roles takes the smaller size
                 tiles[name] = min(
@@ -178,6 +178,19 @@ class Fitting:
                 stages = prior.num_stages * int(prior.tiles["k"] or 1) // shape.k
                 prior = dataclasses.replace(prior, num_stages=min(max(stages, 2), _MOST_STAGES))
             yield self._renamed(prior, tiles)
+
+    def _may_overflow(self, prior: Config) -> bool:
+        """Intel's compiler may pass a whole tile of results through shared memory to store it by pointers."""
+        device, tensors = self.context.device, self.launch.tensors
+        stored = [
+            tensors[each.pointer].dtype
+            for each in self.flow.writes
+            if each.direct and each.pointer in tensors
+        ]
+        size = (
+            int(prior.tiles["m"] or 1) * int(prior.tiles["n"] or 1) * max(map(item_bytes, stored), default=0)
+        )
+        return device.vendor == "xpu" and size >= device.shared_bytes
 
     def _batches(self, lanes: Mapping[str, Lane]) -> int:
         tiles = math.prod(math.ceil(self._extent(lanes[role]) / self._size(lanes[role], {})) for role in "mn")

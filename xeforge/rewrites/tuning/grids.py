@@ -62,16 +62,13 @@ class TiledGrid:
             is_function = self.old is not self.holder
             edits.replace(self.old, self.new if is_function else function)
             return
-        taken = file.names if isinstance(site.grid, cst.Name) else self._names_nearby()
+        taken = file.names if isinstance(site.grid, cst.Name) else syntax.names(site.function or file.module)
         name = syntax.fresh_name(
             "grid" if "grid" not in taken else f"{site.kernel.name.strip('_')}_grid", taken
         )
         insert_above(edits, site.statement, f"{name} = {function}")
         element = cst.SubscriptElement(cst.Index(cst.Name(name)))
         edits.update(site.call.func, lambda launcher: launcher.with_changes(slice=[element]))
-
-    def _names_nearby(self) -> set[str]:
-        return {name.value for name, _ in syntax.variables(self.site.function or self.host.file.module)}
 
     def _is_shared(self, grid: cst.Name) -> bool:
         file, steps = self.host.file, self.host.steps

@@ -1,19 +1,22 @@
 """Puts a kernel behind `@triton.autotune`, and takes what the configs now set out of its launches."""
 
 import dataclasses
+import json
 from collections.abc import Sequence
 
 import libcst as cst
 
-from xeforge.facts import Config, Vendor
+from xeforge.facts import Config, Scalar, Vendor
 from xeforge.rewrites.tuning.grids import TiledGrid
 from xeforge.rewrites.tuning.knobs import Knobs, is_vendor_option
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.launch_edits import drop_arguments
-from xeforge.source.snippets import TUNED_FOR, TUNED_FOR_VENDOR, autotune_code
+from xeforge.source.snippets import TUNED_FOR, TUNED_FOR_VENDOR, WITH_TILES, autotune_code
 from xeforge.source.symbolic import Symbol
 from xeforge.source.tiles import sweeps_of
+
+Tiles = dict[str, Scalar]
 
 _SET_BY_CONFIG = ("num_warps", "num_stages", "num_ctas", "maxnreg", "grf_mode", "warp_size")
 
@@ -27,23 +30,21 @@ def install(knobs: Knobs, configs: Sequence[Config], vendor: Vendor) -> Edits:
     )
     [decorator] = syntax.find(syntax.statements(f"{text}def kernel(): pass")[0], cst.Decorator)
     if kernel.autotune:
-        merged = _merged(edits, kernel.autotune.decorator, decorator.decorator)
+        merged = _merged(edits, kernel.autotune.decorator, decorator.decorator, knobs.passed)
         edits.replace(kernel.autotune.decorator, merged)
     else:
         edits.need(TUNED_FOR)
         edits.update(kernel.node, lambda node: node.with_changes(decorators=[decorator, *node.decorators]))
     chosen = {*knobs.current.tiles, *(each for each in _SET_BY_CONFIG if each not in kernel.parameters)}
     for site, host in knobs.hosts.items():
-        passed = {
-            name: sweeps for name, sweeps in knobs.tiles.items() if name in site.bound or not kernel.autotune
-        }
+        passed = {name: sweeps for name, sweeps in knobs.tiles.items() if name in knobs.passed}
         TiledGrid(host, site, passed, edits.spell("triton.cdiv")).install(edits)
         dropped = {given for name, given in site.bound.items() if name in chosen}
         drop_arguments(edits, site, {*dropped, *filter(is_vendor_option, site.call.args)})
     return edits
 
 
-def _merged(edits: Edits, old: cst.BaseExpression, new: cst.BaseExpression) -> cst.Call:
+def _merged(edits: Edits, old: cst.BaseExpression, new: cst.BaseExpression, tiles: Tiles) -> cst.Call:
     """The user's other settings stay, and so does what other vendors' GPUs were given."""
     assert isinstance(old, cst.Call) and isinstance(new, cst.Call)
     before, after = (syntax.argument(each, 0, "configs") for each in (old, new))
@@ -54,6 +55,7 @@ def _merged(edits: Edits, old: cst.BaseExpression, new: cst.BaseExpression) -> c
         function = cst.Name(edits.need(TUNED_FOR_VENDOR))
         deeper = syntax.expression(syntax.code(before).replace("\n", "\n    "))
         others = syntax.keyword("others", deeper).with_changes(comma=after.args[-1].comma)
+    others = others.with_changes(value=_also_setting(edits, others.value, tiles)) if tiles else others
     new = syntax.replaced(new, {after: after.with_changes(func=function, args=[*after.args[:-1], others])})
     settings = {each.keyword.value: each for each in new.args if each.keyword}
     for given in (each for each in old.args if each.keyword and each.keyword.value != "configs"):
@@ -63,6 +65,18 @@ def _merged(edits: Edits, old: cst.BaseExpression, new: cst.BaseExpression) -> c
     if "reset_to_zero" in settings and syntax.argument(old, None, "restore_value") is None:
         settings.pop("restore_value", None)
     return syntax.with_arguments(new, list(settings.values()))
+
+
+def _also_setting(edits: Edits, configs: cst.BaseExpression, tiles: Tiles) -> cst.BaseExpression:
+    """The other vendors' list of configs, or their one config, with the tiles that their launch loses."""
+    match configs:
+        case cst.Call(args=[cst.Arg(cst.Dict() as own), *_]) if (
+            edits.file.qualified(configs) == "triton.Config"
+        ):
+            more = cst.ensure_type(syntax.expression(json.dumps(tiles)), cst.Dict).elements
+            return syntax.replaced(configs, {own: own.with_changes(elements=[*own.elements, *more])})
+    keywords = ", ".join(f"{name}={value}" for name, value in tiles.items())
+    return syntax.expression(f"{edits.need(WITH_TILES)}({syntax.code(configs)}, {keywords})")
 
 
 def _key(knobs: Knobs) -> list[str]:

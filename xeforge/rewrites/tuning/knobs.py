@@ -30,6 +30,12 @@ class Knobs:
     follows_sizes: bool  # the host sizes some axis of its blocks anew for each call
 
     @property
+    def passed(self) -> dict[str, Scalar]:
+        """The tiles that the launches set so far, and no config."""
+        chosen = self.launches[0].config.tiles if self.study.kernel.autotune else {}
+        return {name: value for name, value in self.current.tiles.items() if name not in chosen}
+
+    @property
     def own_configs(self) -> tuple[Config, ...]:
         """Those of the autotuner that it has already."""
         configs = self.launches[0].configs
@@ -42,8 +48,7 @@ def knobs_of(study: Study, context: Context) -> Knobs | None:
     if study.launch is None or not may_change(name, context) or not _can_be_wrapped(file, kernel, hosts):
         return None
     chosen = dict(study.launch.config.tiles) if kernel.autotune else {}
-    # The author's configs stay for other vendors, so the new ones must set the same names.
-    known = chosen if kernel.autotune else _passed_values(kernel, hosts, study.launch)
+    known = _passed_values(kernel, hosts, study.launch) | chosen
     general = without_even_paths(study.flow)
     tiles = attention_tiles(file, study.flow) if is_attention(study.flow) else free_tiles(general)
     group = group_size(general, tiles)
@@ -77,7 +82,7 @@ def _sized_to_fit(
     study: Study, launch: Launch, free: dict[str, list[Sweep]], computed: dict[str, Poly]
 ) -> set[str]:
     """Tiles that the host makes as long as their axis, or works out from another axis."""
-    scalars = {**study.flow.constants, **launch.scalars}
+    scalars = study.flow.scalars(launch)
     fixed = {value.atom for name, value in computed.items() if name not in free}
     return {
         name
@@ -96,9 +101,7 @@ def _can_be_wrapped(file: SourceFile, kernel: Kernel, hosts: dict[Site, Host]) -
     unseen = any(
         given.star == "**" and not is_vendor_option(given) for site in hosts for given in site.call.args
     )
-    configs = (
-        node for node in file.nodes if isinstance(node, cst.Call) and file.qualified(node) == "triton.Config"
-    )
+    configs = (call for call in file.find(cst.Call) if file.qualified(call) == "triton.Config")
     hooks = kernel.autotune and any(syntax.argument(call, None, "pre_hook") for call in configs)
     followed = all(site.statement in host.steps for site, host in hosts.items())
     foreign = any(
@@ -117,7 +120,21 @@ def _passed_values(kernel: Kernel, hosts: dict[Site, Host], launch: Launch) -> d
         by_default = name in kernel.defaults and not kernel.derives(name)
         if all(name in each.bound or (by_default and not _may_unpack(each)) for each in hosts):
             found[name] = arguments[name].constant or launch.scalars.get(name)
+    if kernel.autotune:
+        found = {name: value for name, value in found.items() if _may_join_configs(kernel, hosts, name)}
     return {name: value for name, value in found.items() if isinstance(value, int)}
+
+
+def _may_join_configs(kernel: Kernel, hosts: dict[Site, Host], name: str) -> bool:
+    """The author's configs stay for other vendors, so it must be one constant, which no decorator reads."""
+    values = {host.arguments(site)[name].constant for site, host in hosts.items()}
+    words = {
+        syntax.code(word).strip("\"'")
+        for decorator in kernel.node.decorators
+        for word in syntax.walk(decorator)
+        if isinstance(word, cst.SimpleString | cst.Name)
+    }
+    return len(values) == 1 and None not in values and words.isdisjoint({name, "prune_configs_by"})
 
 
 def _may_unpack(site: Site) -> bool:
