@@ -46,6 +46,10 @@ def tf32(values):
     return (values.view(torch.int32) & -(1 << 13)).view(torch.float32).double()
 
 
+def bit_counts(n):
+    return n.bit_count() + 8 * (n & -n).bit_length() + 64 * (32 - n.bit_length())
+
+
 CASES = [
     ("bfloat16", "x + y", lambda x, y: x + y, 0),
     ("bfloat16", "x * y", lambda x, y: x * y, 0),
@@ -73,6 +77,14 @@ CASES = [
         "libdevice.tanh(x) + libdevice.pow(tl.abs(y), 1.5)",
         lambda x, y: x.tanh() + y.abs() ** 1.5,
         1e-6,
+    ),
+    (
+        "float32",
+        "libdevice.popc(n) + 8 * libdevice.ffs(n) + 64 * libdevice.clz(n)".replace(
+            "(n)", "(tl.abs(8 * x).to(tl.int32))"
+        ),
+        lambda x, y: (8 * x).abs().trunc().apply_(lambda n: bit_counts(int(n))),
+        0,
     ),
     ("float32", "tl.erf(x) - libdevice.rint(y)", lambda x, y: x.erf() - y.round(), 1e-6),
     (

@@ -323,7 +323,8 @@ def shuffled(table):
 class ForwardOnly(torch.autograd.Function):
     forward = staticmethod(lambda ctx, table: shuffled(table))
 
-ForwardOnly.apply(torch.randn(50).cuda())
+torch.cuda.nvtx.range_push("forward")
+ForwardOnly.apply(torch.randn(50, device=f"cuda:{torch.cuda.current_device()}").to(0))
 """
     gate = Gate(probed(GATHER + script), lab, gate_run.knowledge)
     assert not gate.probe.notes

@@ -2,23 +2,23 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from xeforge.facts import Trace
 from xeforge.gate import cases, reach, structure
 from xeforge.gate.battery import Battery, RecordedBattery
+from xeforge.gate.building import Builder
 from xeforge.gate.findings import Probe
 from xeforge.gate.imports import check_text
-from xeforge.gate.original import needs_values
 from xeforge.gate.questions import RULE, Submission
 from xeforge.gate.rehearsing import behaves_as
 from xeforge.gate.structure import Branch
-from xeforge.gate.verdict import Check, RejectedError, Rejection, listed, reject
+from xeforge.gate.verdict import Check, RejectedError, Rejection, as_rejection, reject
 from xeforge.knowledge import Knowledge
 from xeforge.problem import Module, is_small
-from xeforge.runtime.lab import DRY_RUN, RUN, Lab
-from xeforge.runtime.messages import Case, Draw, DryRun, Program, Run, Stored
+from xeforge.runtime.lab import RUN, Lab
+from xeforge.runtime.messages import Case, Draw, Program, Run, Stored
 from xeforge.runtime.worker import WorkerError
 from xeforge.source.snippets import TUNED_FOR
 
@@ -46,17 +46,15 @@ class Gate:
     """Each method returns if the candidate passes, and raises RejectedError if not."""
 
     def __init__(self, probe: Probe, lab: Lab, knowledge: Knowledge) -> None:
-        self.probe, self.lab, self._knowledge = probe, lab, knowledge
+        self.probe, self.lab = probe, lab
         self._is_recorded = bool(probe.problem.drivers)
         self._battery = (RecordedBattery if self._is_recorded else Battery)(probe, lab)
         self._forms = {probe.problem.kernel.source}
         self._passed: dict[str, dict[str, None]] = defaultdict(dict)
         self._caveats: dict[str, dict[str, None]] = defaultdict(dict)
-        draws = probe.timed if self._is_recorded else probe.timed[:1]
-        self.original_traces = tuple(map(self._trace_of_original, draws))
+        self._builder = Builder(probe, lab, knowledge)
+        self.original_traces = self._builder.original_traces
         self.original_trace = self.original_traces[0]
-        self._original_builds = [build for trace in self.original_traces for build in trace.builds]
-        self._inherited = structure.breaches(self._original_builds, knowledge, lab.target)
 
     def program(self, module: Module | str, any_vendor: bool = False) -> Program:
         kernel = self.probe.problem.kernel
@@ -79,9 +77,9 @@ class Gate:
 
     def screen(self, program: Program, needs_kernel: bool = True) -> Screened:
         check_text(program.module.source, *self._forms)
-        self._check_reach(program)
+        reach.check(program.module.source, self.probe, self._forms, self._is_port(program))
         traces = [self.compile(program, draw) for draw in self.probe.timed]
-        inherited = self._check_builds(traces)
+        inherited = self._builder.check(traces)
         if needs_kernel and not traces[0].launches:
             raise reject("structure", "no_kernel", "it launches no Triton kernel")
         for trace, original, draw in zip(traces, self.original_traces, self.probe.timed, strict=False):
@@ -107,9 +105,9 @@ class Gate:
         }
         if self._is_recorded:
             self._check_configs(program, *zip(*lasts.values(), strict=True))
-            self._check_other_builds(program)
+            self._builder.check_other_calls(program)
         elif not self.lab.target.present:
-            self._check_builds([self.compile(program, draw) for draw in screens])
+            self._builder.check([self.compile(program, draw) for draw in screens])
         if small[0].launches and not self._is_original(program):
             self._check_kernels_matter(program, screens[0])
         ran = list(zip(screens, small, strict=True))
@@ -136,21 +134,12 @@ class Gate:
                 self._run(replace(program, elsewhere=True), (Case(draw),))
         if self._is_recorded:
             self._check_new_configs(program, ran, (trace for _, trace in lasts.values()))
-            self._note_unreached(program, [trace for _, trace in ran])
+            lines = {launch.line for _, trace in ran for launch in trace.launches}
+            self._note(program, *reach.caveats(program.module.source, self.probe, self._forms, lines))
         self._check_branches(screened, reached)
 
     def compile(self, program: Program, draw: Draw, build: bool = True) -> Trace:
-        with as_rejection("compile", draw):
-            try:
-                return self.lab.compiler.call(DRY_RUN, DryRun(program, draw, build), patience=3)
-            except WorkerError as error:
-                if not (needs_values(error) or (self._is_recorded and error.fault.kind == "error")):
-                    raise
-            # It reads tensor values on the host, so only a call on real tensors can be traced.
-            real = draw if self._is_recorded else self.probe.screens[-1]
-            return self.lab.compiler.call(
-                DRY_RUN, DryRun(program, real, build, real_tensors=True), patience=3
-            )
+        return self._builder.compile(program, draw, build)
 
     def judge(self, case: Case, results: tuple[Stored, ...], program: Program | None = None) -> float | None:
         """The worst element's error, or None if the results cannot be compared."""
@@ -175,42 +164,20 @@ class Gate:
             if self._battery.handles((Case(draw),)):
                 raise
 
-    def _note(self, program: Program, caveat: str) -> None:
-        self._caveats[program.module.source][caveat] = None
+    def _note(self, program: Program, *caveats: str) -> None:
+        self._caveats[program.module.source] |= dict.fromkeys(caveats)
 
     def _is_port(self, program: Program) -> bool:
         """Of a recorded input. Somebody's own version may change what no call runs, and is told so."""
         return self._is_recorded and not program.any_vendor
 
-    def _check_reach(self, program: Program) -> None:
-        source, probe, forms = program.module.source, self.probe, self._forms
-        reach.require_untouched(source, probe.unreached, forms, "which no call checks")
-        reach.require_all_imported(source, forms)
-        if self._is_port(program):
-            reach.require_tests_kept(source, forms)
-            reach.require_untouched(source, probe.unrun, forms, "which no call runs")
-            reach.require_untouched(source, probe.launched_unrun, forms, "whose other launcher no call runs")
-
-    def _note_unreached(self, program: Program, traces: Sequence[Trace]) -> None:
-        source = program.module.source
-        if names := reach.unrun_changes(source, self.probe.problem.kernel.source, self.probe.unrun):
-            self._note(program, f"no call runs {listed(names)}, so the changes there are unchecked")
-        lines = {launch.line for trace in traces for launch in trace.launches}
-        changed = reach.changed_kernels(source, self._forms)
-        for host, kernel in sorted(reach.idle_launches(source, lines)):
-            if kernel in changed:
-                self._note(program, f"no case reaches a launch of the changed `{kernel}` in `{host}`")
-
-    def _trace_of_original(self, draw: Draw) -> Trace:
-        with contextlib.suppress(RejectedError):
-            return self.compile(self.probe.oracle.original, draw)
-        return Trace()
-
     def _check_configs(self, program: Program, draws: Sequence[Draw], traces: Sequence[Trace]) -> None:
         """Each autotune config alone. A recorded input's own may be as wrong as it is in the input."""
-        if self._is_recorded and self.is_input(program) and self._keeps_kernels(program):
-            return
+        source, original = program.module.source, self.probe.oracle.original.module.source
+        keeps_kernels = self.is_input(program) and not reach.changed_kernels(source, [original])
         for draw, trace in zip(draws, traces, strict=True):
+            if keeps_kernels and self._tunes_as_original(draw, trace):
+                continue
             for case in (Case(draw, config) for config in range(1, _config_count(trace))):
                 try:
                     self._run(program, (case,))
@@ -237,37 +204,6 @@ class Gate:
         original = self._battery.vet((Case(draw),)).trace
         return [each.configs for each in trace.launches] == [each.configs for each in original.launches]
 
-    def _check_other_builds(self, program: Program) -> None:
-        def fault(program: Program, draw: Draw) -> RejectedError | None:
-            try:
-                self._check_builds([self.compile(program, draw)])
-            except RejectedError as rejected:
-                return rejected
-            return None
-
-        for draw in self.probe.rebuilt:
-            if (rejected := fault(program, draw)) and not fault(self.probe.oracle.original, draw):
-                raise rejected
-
-    def _check_builds(self, traces: Sequence[Trace]) -> tuple[Rejection, ...]:
-        builds = [build for trace in traces for build in trace.builds]
-        # The autotuner skips a config that does not fit, so the input's own may stay while others work.
-        skipped = [(each.kernel, each.config) for each in self._original_builds if each.error]
-        working = [build for build in builds if not build.error]
-        for build in builds:
-            excused = (build.kernel, build.config) in skipped and any(
-                build.kernel == each.kernel for each in working
-            )
-            if build.error and not excused:
-                raise reject(
-                    "compile", "build", f"`{build.kernel}` does not build with {build.config}: {build.error}"
-                )
-        breaches = structure.breaches(working, self._knowledge, self.lab.target)
-        for name, rejection in breaches.items():
-            if name not in self._inherited:
-                raise RejectedError(rejection)
-        return tuple(breaches.values())
-
     def _run(self, program: Program, sequence: tuple[Case, ...]) -> _Passed:
         original = self._battery.vet(tuple(replace(case, config=0) for case in sequence))
         with as_rejection("numerics", sequence[0]):
@@ -282,7 +218,7 @@ class Gate:
                     check: Check = "structure" if seen.offence in _OFFENCES_OF_STRUCTURE else "numerics"
                     raise reject(check, seen.offence, seen.detail, seen.line, case)
             if not program.elsewhere:
-                self._check_builds([outcome.trace])
+                self._builder.check([outcome.trace])
             structure.check_work_stays_in_triton(outcome.trace, original.trace, case)
             if case.draw.sample and not case.draw.is_patchy:
                 structure.check_fills_stay(outcome.trace, original.trace, case)
@@ -326,25 +262,13 @@ class Gate:
         """Of a driver's many calls and their redrawn versions, only those that are timed count."""
         if not self.lab.target.present or is_small(draw.call):
             return False
-        timed = [replace(each.call, timed=False) for each in self.probe.timed]
-        return not self._is_recorded or (draw.values in ("recorded", "normal") and draw.call in timed)
-
-    def _keeps_kernels(self, program: Program) -> bool:
-        return not reach.changed_kernels(program.module.source, [self.probe.oracle.original.module.source])
+        return not self._is_recorded or any(
+            replace(timed.call, timed=False) == draw.call and draw.values in (timed.values, "normal")
+            for timed in self.probe.timed
+        )
 
     def _is_original(self, program: Program) -> bool:
         return program.module.source == self.probe.problem.kernel.source
-
-
-@contextlib.contextmanager
-def as_rejection(check: Check, case: object) -> Iterator[None]:
-    """A fault in a worker costs the candidate, and nothing else."""
-    try:
-        yield
-    except WorkerError as error:
-        fault = error.fault
-        by_kind: dict[str, Check] = {"build": "compile", "interface": "structure", "tampering": "structure"}
-        raise reject(by_kind.get(fault.kind, check), fault.kind, fault.message, fault.line, case) from None
 
 
 def _config_count(trace: Trace) -> int:

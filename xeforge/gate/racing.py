@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from xeforge.gate import cases
-from xeforge.gate.gate import Gate, as_rejection
+from xeforge.gate.gate import Gate
 from xeforge.gate.speed import Speedup, least_ms, speedup
-from xeforge.gate.verdict import reject
+from xeforge.gate.verdict import as_rejection, reject
 from xeforge.runtime.lab import RACE
 from xeforge.runtime.messages import Contender, Draw, Program, Race, RaceTimes
 

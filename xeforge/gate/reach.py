@@ -5,7 +5,8 @@ import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from xeforge.gate.verdict import reject
+from xeforge.gate.findings import Probe
+from xeforge.gate.verdict import listed, reject
 from xeforge.problem.harness import (
     closure,
     demonstrations,
@@ -17,6 +18,28 @@ from xeforge.problem.harness import (
     is_triton,
     names_used,
 )
+
+
+def check(source: str, probe: Probe, forms: Collection[str], is_port: bool) -> None:
+    """`forms` are the input as it came and its portable form. A port is held to more than another version."""
+    _require_untouched(source, probe.unreached, forms, "which no call checks")
+    _require_all_imported(source, forms)
+    if is_port:
+        _require_tests_kept(source, forms)
+        _require_untouched(source, probe.unrun, forms, "which no call runs")
+        _require_untouched(source, probe.launched_unrun, forms, "whose other launcher no call runs")
+
+
+def caveats(source: str, probe: Probe, forms: Collection[str], lines: Collection[int]) -> Iterator[str]:
+    """The changes that were allowed but not checked. The cases launched kernels from `lines`."""
+    original = probe.problem.kernel.source
+    for_tests = {name for each in harness(ast.parse(original)) for name in names_used(each)}
+    if names := (_changed(source, [original]) & probe.unrun) - for_tests:
+        yield f"no call runs {listed(names)}, so the changes there are unchecked"
+    kernels = changed_kernels(source, forms)
+    for host, kernel, call in _launches(source):
+        if kernel in kernels and not any(call.lineno <= line <= (call.end_lineno or 0) for line in lines):
+            yield f"no case reaches a launch of the changed `{kernel}` in `{host}`"
 
 
 def unreached(source: str, launched: Collection[str]) -> set[str]:
@@ -33,7 +56,7 @@ def launched_in(source: str, functions: Collection[str]) -> set[str]:
     return {kernel for host, kernel, _ in _launches(source) if host in functions}
 
 
-def changed(source: str, forms: Collection[str]) -> set[str]:
+def _changed(source: str, forms: Collection[str]) -> set[str]:
     """The functions of either kind that it holds, or lacks, unlike each of the forms."""
     texts, known = _texts(source), [_texts(form) for form in forms]
     names = set(texts).union(*known)
@@ -42,40 +65,25 @@ def changed(source: str, forms: Collection[str]) -> set[str]:
 
 def changed_kernels(source: str, forms: Collection[str]) -> set[str]:
     """Those that changed, or whose helpers did."""
-    edited = changed(source, forms) - _hosts(source).keys()
+    edited = _changed(source, forms) - _hosts(source).keys()
     return {name for name in _kernels(source) if closure({name}, _uses(source)) & edited}
 
 
-def require_untouched(source: str, names: Iterable[str], forms: Collection[str], why: str) -> None:
+def _require_untouched(source: str, names: Iterable[str], forms: Collection[str], why: str) -> None:
     """Each of those functions must be as it is in one of the known forms of the file."""
-    for name in sorted(changed(source, forms).intersection(names)):
+    for name in sorted(_changed(source, forms).intersection(names)):
         found = (_kernels(source) | _hosts(source)).get(name)
         detail = f"it changes `{name}`, {why}; give a driver that calls it"
         raise reject("structure", "unreached", detail, found[0].lineno if found else None)
 
 
-def unrun_changes(source: str, original: str, functions: Collection[str]) -> list[str]:
-    """Those of the functions that changed. What the file's own tests call counts as a part of them."""
-    for_tests = {name for each in harness(ast.parse(original)) for name in names_used(each)}
-    return sorted(changed(source, [original]).intersection(functions) - for_tests)
-
-
-def idle_launches(source: str, lines: Collection[int]) -> set[tuple[str, str]]:
-    """The host function and the kernel of each launch that is on none of those lines."""
-    return {
-        (host, kernel)
-        for host, kernel, call in _launches(source)
-        if not any(call.lineno <= line <= (call.end_lineno or 0) for line in lines)
-    }
-
-
-def require_tests_kept(source: str, forms: Collection[str]) -> None:
+def _require_tests_kept(source: str, forms: Collection[str]) -> None:
     """A candidate is imported without running them, so nothing would check a change there."""
     if not any(_tests(form) <= _tests(source) for form in forms):
         raise reject("structure", "unreached", "it changes the file's own tests, which must stay as they are")
 
 
-def require_all_imported(source: str, forms: Collection[str]) -> None:
+def _require_all_imported(source: str, forms: Collection[str]) -> None:
     """Top-level code that runs kernels is left out here, but not from a user's import. So none may be new."""
     known = {names for form in forms for names in _left_out(form)}
     for names, line in _left_out(source).items():

@@ -1,10 +1,12 @@
 """Why a candidate was refused, with the detail that it takes to repair it."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from xeforge.errors import XeforgeError
+from xeforge.runtime.worker import WorkerError
 
 Check = Literal["compile", "structure", "numerics", "speed"]
 
@@ -40,3 +42,14 @@ def reject(
     check: Check, kind: str, detail: str, line: int | None = None, case: object = None
 ) -> RejectedError:
     return RejectedError(Rejection(check, kind, detail, line, None if case is None else str(case)))
+
+
+@contextlib.contextmanager
+def as_rejection(check: Check, case: object) -> Iterator[None]:
+    """A fault in a worker costs the candidate, and nothing else."""
+    try:
+        yield
+    except WorkerError as error:
+        fault = error.fault
+        by_kind: dict[str, Check] = {"build": "compile", "interface": "structure", "tampering": "structure"}
+        raise reject(by_kind.get(fault.kind, check), fault.kind, fault.message, fault.line, case) from None

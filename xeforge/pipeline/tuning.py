@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from xeforge import codegen
 from xeforge.facts import Build, Config, Trace
-from xeforge.gate.gate import as_rejection
 from xeforge.gate.structure import breaches
+from xeforge.gate.verdict import as_rejection
 from xeforge.pipeline.candidates import Candidate, Draft
 from xeforge.pipeline.compile_check import (
     FLAWLESS,

@@ -4,9 +4,7 @@ As shipped, it treats bfloat16 and 8-bit floats as the integers that store them,
 precision, and has no libdevice.
 """
 
-import contextlib
 import dataclasses
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +15,7 @@ from triton.runtime import interpreter
 from triton.runtime.interpreter import TensorHandle
 
 from xeforge.runtime.inside.dialect import read_as_compiler
+from xeforge.runtime.inside.libdevice import lend_libdevice
 
 _STORED_AS_BITS = {
     "bf16": torch.bfloat16,
@@ -24,57 +23,6 @@ _STORED_AS_BITS = {
     "fp8e5": torch.float8_e5m2,
     "fp8e4b8": torch.float8_e4m3fnuz,
     "fp8e5b16": torch.float8_e5m2fnuz,
-}
-
-_LIBDEVICE: dict[str, Callable[..., torch.Tensor]] = {
-    **{
-        name: getattr(torch, name)
-        for name in (
-            *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "pow", "erf", "erfc"),
-            *(
-                "erfinv",
-                "lgamma",
-                "sin",
-                "cos",
-                "tan",
-                "asin",
-                "acos",
-                "atan",
-                "atan2",
-                "sinh",
-                "cosh",
-                "tanh",
-            ),
-            *("asinh", "acosh", "atanh", "abs", "floor", "ceil", "trunc", "fmod", "hypot", "copysign"),
-            *("isnan", "isinf", "signbit"),
-        )
-    },
-    "rint": torch.round,
-    "nearbyint": torch.round,
-    "llrint": lambda x: x.round().long(),
-    "round": lambda x: (x + torch.copysign(torch.tensor(0.5), x)).trunc(),
-    "div_rn": torch.div,
-    "div_rz": lambda a, b: _towards_zero(a.double() / b, a.dtype),
-    "fast_dividef": torch.div,
-    "fast_expf": torch.exp,
-    "fast_logf": torch.log,
-    **{f"fast_{name}f": getattr(torch, name) for name in ("sin", "cos", "tan", "tanh", "log2", "log10")},
-    **{f"{name}_rn": getattr(torch, name) for name in ("add", "sub", "mul", "sqrt", "rsqrt")},
-    **dict.fromkeys(("fma", "fma_rn"), lambda a, b, c: a.double() * b + c),
-    **dict.fromkeys(("exp10", "fast_exp10f"), lambda x: 10**x),
-    **dict.fromkeys(("finitef", "isfinited"), torch.isfinite),
-    "fast_powf": torch.pow,
-    "rcp_rn": torch.reciprocal,
-    "saturatef": lambda x: x.clamp(0, 1),
-    "cbrt": lambda x: x.sign() * x.abs() ** (1 / 3),
-    "normcdf": torch.special.ndtr,
-    "ldexp": torch.ldexp,
-    "llround": lambda x: (x + torch.copysign(torch.tensor(0.5), x)).long(),
-    "float2int_rn": lambda x: x.round().int(),
-    "float2int_rz": lambda x: x.int(),
-    "float2int_rd": lambda x: x.floor().int(),
-    "float2int_ru": lambda x: x.ceil().int(),
-    "float_as_int": lambda x: x.view(torch.int32),
 }
 
 
@@ -96,16 +44,7 @@ def mend_interpreter() -> None:
     builder.create_erf = lambda x: TensorHandle(torch.erf(_to_torch(x.data)).numpy(), x.dtype.scalar)
     interpreter.ReduceScanOpInterface.apply = _reducing(interpreter.ReduceScanOpInterface.apply)
     interpreter._patch_lang_tensor = _indexing(interpreter._patch_lang_tensor)
-    for package in ("libdevice", "cuda.libdevice", "intel.libdevice"):
-        with contextlib.suppress(ImportError):
-            library = importlib.import_module(f"triton.language.extra.{package}")
-            for name, function in _LIBDEVICE.items():
-                setattr(library, name, _elementwise(function))
-
-
-def _towards_zero(exact: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    nearest = exact.to(dtype)
-    return torch.where(nearest.abs() > exact.abs(), nearest.nextafter(torch.zeros_like(nearest)), nearest)
+    lend_libdevice()
 
 
 def _is_bits(handle: Any) -> bool:
@@ -231,17 +170,3 @@ def _with_any_alias(initialise: Callable[..., None]) -> Callable[..., None]:
         ]
 
     return mended
-
-
-def _elementwise(function: Callable[..., torch.Tensor]) -> Callable[..., Any]:
-    def call(*operands: Any) -> Any:
-        tensors = [interpreter.interpreter_semantic.to_tensor(operand) for operand in operands]
-        result = function(*(_to_torch(x.handle.data) for x in tensors))
-        floats = (x.dtype for x in tensors if x.dtype.is_floating())
-        exact = {torch.bool: tl.int1, torch.int32: tl.int32, torch.int64: tl.int64}
-        dtype = exact.get(result.dtype) or next(floats, tensors[0].dtype)
-        is_block = any(x.type.is_block() for x in tensors)
-        handle = TensorHandle(result.numpy().astype(interpreter._get_np_dtype(dtype)), dtype)
-        return tl.tensor(handle, tl.block_type(dtype, list(result.shape)) if is_block else dtype)
-
-    return call

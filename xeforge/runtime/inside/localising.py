@@ -15,21 +15,30 @@ _AUTOCAST_QUERIES = {
 class Localise(ast.NodeTransformer):
     def __init__(self, vendors: set[str], local: str) -> None:
         self.vendors, self.local = vendors, local
+        self._has_numbers = local in get_args(Vendor)  # the CPU and the meta device have none
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         if isinstance(node.value, str):
             vendor, colon, index = node.value.partition(":")
             if vendor in self.vendors and (not index or index.isdigit()):
-                node.value = self.local + (
-                    colon + index if not index or self.local in get_args(Vendor) else ""
-                )
+                node.value = self.local + (colon + index if not index or self._has_numbers else "")
         return node
 
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        match node.values:
+            case [ast.Constant(value=str(start)), ast.FormattedValue()] if start.endswith(":"):
+                if start[:-1] in self.vendors and not self._has_numbers:
+                    return ast.copy_location(ast.Constant(self.local), node)
+        return self.generic_visit(node)
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node:
+            case ast.Call(func=ast.Attribute(attr="to"), args=[ast.Constant(value=int()) as number]):
+                number.value = number.value if self._has_numbers else self.local
         method = node.func
         if isinstance(method, ast.Attribute) and method.attr in self.vendors:
             method.attr, node.args, node.keywords = "to", [ast.Constant(self.local)], []
-        elif ast.unparse(method) == "torch.device" and self.local not in get_args(Vendor):
+        elif ast.unparse(method) == "torch.device" and not self._has_numbers:
             del node.args[1:]  # tensors here have no index, and would not compare equal
         elif isinstance(method, ast.Attribute) and method.attr in _AUTOCAST_QUERIES:
             answers_for_cuda = "cuda" in self.vendors and not (node.args or node.keywords)
@@ -45,9 +54,9 @@ class Localise(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_keyword(self, node: ast.keyword) -> ast.AST:
-        if node.arg == "pin_memory" and self.local not in get_args(Vendor):
+        if node.arg == "pin_memory" and not self._has_numbers:
             node.value = ast.Constant(False)
-        if node.arg == "device" and self.local not in get_args(Vendor):
+        if node.arg == "device" and not self._has_numbers:
             match node.value:  # a card's number names no device here
                 case ast.Constant(value=int()):
                     node.value = ast.Constant(self.local)
@@ -58,10 +67,10 @@ class Localise(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if node.attr in self.vendors and isinstance(node.value, ast.Name) and node.value.id == "torch":
             return ast.copy_location(ast.Name(f"_local_{node.attr}", ast.Load()), node)
-        if node.attr == "cpu" and ast.unparse(node.value) == "torch" and self.local not in get_args(Vendor):
+        if node.attr == "cpu" and ast.unparse(node.value) == "torch" and not self._has_numbers:
             return ast.copy_location(ast.Name("_local_cpu", ast.Load()), node)
         is_driver = node.attr == "active" and ast.unparse(node.value).rpartition(".")[2] == "driver"
-        if is_driver and self.local not in get_args(Vendor):
+        if is_driver and not self._has_numbers:
             return ast.copy_location(ast.Name("_local_driver", ast.Load()), node)
         if node.attr.startswith("is_") and node.attr[3:] in self.vendors:
             node.attr = f"is_{self.local}"

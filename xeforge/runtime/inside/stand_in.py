@@ -23,6 +23,13 @@ class _Event:
         return lambda *args: 1.0
 
 
+class _Markers:
+    """For NVIDIA's profiler."""
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *args: contextlib.nullcontext()
+
+
 class _Generator:
     """A GPU's generator is a Philox seed and an offset, which kernels that draw numbers are given."""
 
@@ -62,6 +69,8 @@ class StandIn:
             return getattr(torch, name)
         if name == "default_generators" and not self._backend.on_gpu:
             return _Generator()
+        if name == "nvtx":
+            return _Markers()
         if name in _IDLE and not self._backend.on_gpu:
             return lambda *args, **options: _IDLE[name]
         own = name != "amp" and hasattr(self._backend.api, name)
