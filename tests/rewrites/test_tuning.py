@@ -80,6 +80,9 @@ SPELLINGS = {
     "dictionary": GEMM.replace("    product[", f"    tiles = dict({TILES})\n    product[").replace(
         f", {TILES}", ", **tiles"
     ),
+    "built at run time": GEMM.replace(TILES, '**dict.fromkeys(["BM", "BN", "BK"], 16), num_warps=2')
+    .replace(GRID, 'lambda m: (triton.cdiv(M, m["BM"]), triton.cdiv(N, m["BN"]))')
+    .replace("*c.stride()", "N, 1"),
     "function": GEMM.replace(
         f"    product[{GRID}]",
         '    def shape(args):\n        return triton.cdiv(args["M"], args["BM"]), (N + 15) // 16\n'
@@ -94,7 +97,9 @@ SPELLINGS = {
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_tiles_are_found_wherever_they_are_kept(spelling):
     result = tuned(SPELLINGS[spelling] + MODEL, {"product": [SQUARE]}, A, B)
-    assert not any(gone in result for gone in ("tm, tn", "TILE", "tiles =", "across", "tl.constexpr(16)"))
+    assert not any(
+        gone in result for gone in ("tm, tn", "TILE", "tiles = dict(", "across", "tl.constexpr(16)")
+    )
 
 
 def test_a_library_keeps_its_constants():

@@ -40,7 +40,7 @@ def use_descriptors(source: str, context: Context) -> Proposal[str] | None:
 def _describe(study: Study) -> Edits | Groundwork | None:
     file, flow, edits = study.file, study.flow, Edits(study.file)
     sites = file.sites_of(study.kernel)
-    if not (flow.dots and file.only_launched(study.kernel) and all(map(_stands_alone, sites))):
+    if not (flow.dots and file.only_launched(study.kernel) and all(each.stands_alone for each in sites)):
         return None
     if any(file.tl_calls(study.kernel.node, "make_tensor_descriptor")):
         return None
@@ -159,11 +159,6 @@ def _branch(edits: Edits, study: Study, spelt: Mapping[cst.CSTNode, cst.BaseExpr
                 for statement in rest:  # their comments have gone with them into the `else`
                     edits.update(statement, lambda moved: moved.with_changes(leading_lines=()))
                     edits.remove(statement)
-
-
-def _stands_alone(site: Site) -> bool:
-    """Whether lines put before the launch run exactly when it does."""
-    return getattr(syntax.simple(site.statement), "value", None) is site.call
 
 
 def _strides(load: BlockLoad) -> list[tuple[Poly, ...]]:

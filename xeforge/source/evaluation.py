@@ -207,7 +207,7 @@ class _Run(Expressions):
 def _numbers(run: _Run) -> set[str]:
     """The parameters that are multiplied, compared or counted to, and so are no pointers."""
     used = [loop.span for loop in run.loops if loop.span]
-    for value in run.values.values():
+    for value in set(run.values.values()):
         used.append(value.keeping(lambda term: term.atom is None))
         for atom in value.atoms:
             if isinstance(atom, Apply) and atom.function in ("positive", "//", "%", "cdiv"):

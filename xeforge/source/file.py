@@ -60,6 +60,11 @@ class Site:
     starred: bool  # `*args` or `**options` may pass more than `bound` shows
 
     @property
+    def stands_alone(self) -> bool:
+        """Whether lines put before the launch run exactly when it does."""
+        return getattr(syntax.simple(self.statement), "value", None) is self.call
+
+    @property
     def arguments(self) -> dict[str, cst.BaseExpression]:
         return {name: given.value for name, given in self.bound.items()}
 

@@ -3,8 +3,7 @@
 import libcst as cst
 
 from xeforge.source import syntax
-from xeforge.source.edits import Edits
-from xeforge.source.file import Site, SourceFile
+from xeforge.source.file import SourceFile
 
 
 def entries(file: SourceFile, node: cst.BaseExpression) -> dict[str, cst.BaseExpression] | None:
@@ -27,13 +26,3 @@ def entries(file: SourceFile, node: cst.BaseExpression) -> dict[str, cst.BaseExp
     values = {key: file.value_of(value) for key, value in found.items()}
     plain = all(isinstance(key, str) and syntax.literal(value) is not None for key, value in values.items())
     return values if plain else None
-
-
-def spread_options(edits: Edits, site: Site) -> None:
-    """Write a launch's `**options` out as keywords, where they are known."""
-    spread: list[cst.Arg] = []
-    for given in site.call.args:
-        known = entries(edits.file, given.value) if given.star == "**" else None
-        spread += [given] if known is None else [syntax.keyword(*item) for item in known.items()]
-    if spread != list(site.call.args):
-        edits.replace(site.call, syntax.with_arguments(site.call, spread))

@@ -134,7 +134,11 @@ class Poly:
     @property
     def atom(self) -> Atom | None:
         """The atom that this is, if it is no more than one."""
-        return next((atom for atom in self.atoms if len(self.terms) == 1 and of(atom) == self), None)
+        match list(self.terms.items()):
+            case [(monomial, 1)] if len(monomial) == 1:
+                [(atom, power)] = monomial
+                return atom if power == 1 else None
+        return None
 
     @functools.cached_property
     def atoms(self) -> frozenset[Atom]:

@@ -5,11 +5,12 @@ import libcst as cst
 from xeforge.proposal import Context
 from xeforge.rewrites.each_kernel import Study, study_kernel
 from xeforge.rewrites.tuning.even_flags import derive_flags
+from xeforge.rewrites.tuning.knobs import is_vendor_option
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
-from xeforge.source.file import SourceFile, parsed
-from xeforge.source.launch_edits import add_constexpr
-from xeforge.source.options import spread_options
+from xeforge.source.file import Site, SourceFile, parsed
+from xeforge.source.launch_edits import add_constexpr, insert_above
+from xeforge.source.options import entries
 from xeforge.source.tiles import free_tiles, group_size
 
 
@@ -23,10 +24,32 @@ def expose_tiles(file: SourceFile, name: str, context: Context) -> Study:
 
 
 def _spread(study: Study) -> Edits:
+    """Writes each launch's `**options` out as keywords, where it is known what they set."""
     edits = Edits(study.file)
     for site in study.file.sites_of(study.kernel):
-        spread_options(edits, site)
+        spread: list[cst.Arg] = []
+        for given in site.call.args:
+            is_options = given.star == "**" and not is_vendor_option(given)
+            known = is_options and (entries(study.file, given.value) or _looked_up(edits, site, given))
+            spread += [syntax.keyword(*item) for item in known.items()] if known else [given]
+        if spread != list(site.call.args):
+            edits.replace(site.call, syntax.with_arguments(site.call, spread))
     return edits
+
+
+def _looked_up(edits: Edits, site: Site, options: cst.Arg) -> dict[str, cst.BaseExpression]:
+    """Options built at run time hold what the kernel still lacks. A config will set the rest, as warps."""
+    kernel = site.kernel
+    lacking = [name for name in kernel.parameters if name not in site.bound and not kernel.derives(name)]
+    others = (each for each in site.call.args if each.star and each is not options)
+    if not (lacking and site.stands_alone and all(map(is_vendor_option, others))):
+        return {}
+    if kernel.autotune or not kernel.constexprs - kernel.defaults.keys() >= set(lacking):
+        return {}
+    if not (name := syntax.dotted(options.value)):
+        name = syntax.fresh_name("tiles", syntax.names(site.function or edits.file.module))
+        insert_above(edits, site.statement, f"{name} = {syntax.code(options.value)}")
+    return {key: syntax.expression(f'{name}["{key}"]') for key in lacking}
 
 
 def _promote_constants(study: Study) -> Edits:
