@@ -50,6 +50,7 @@ FIRES = {
     "pool_before_monotone": [
         ("C2", "F.max_pool2d(y.tanh() * self.scale + self.v, self.m)"),
         ("T1", "torch.minimum(y, self.v).amin(2)"),
+        ("C1", "F.max_pool1d(y, self.m)"),
     ],
     "fold_norms": [
         ("C2", "self.bn(y) * self.scale"),
@@ -97,6 +98,8 @@ HOLDS_BACK = {
         ("C2", "F.max_pool2d(y * self.v, 2)"),
         ("C2", "F.max_pool2d(self.v - y, 2)"),
         ("C2", "(y + self.v).amax(1)"),
+        ("C2", "y.amax(1)"),
+        ("C2", "F.max_pool2d(y, 2), y"),
     ],
     "fold_norms": [
         ("C2", "y * self.v"),
