@@ -14,7 +14,7 @@ from xeforge.graph.sizes import ONE, Size, atom, product
 from xeforge.graph.terms import Axis, Index, Slide, extent, flatten
 from xeforge.proposal import Context
 
-WARP_ROWS = 16  # of a product, that one warp holds
+ROW_GAP = 8  # between the rows of a product that one lane holds
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Convolution:
         self.lanes = "BLOCK_M" if self.cell == ONE else f"BLOCK_M * {self.kernel.size(self.cell)}"
         self._firsts: list[str] = []  # along each walk, where every row's cell starts
         self._offsets: list[str] = []  # and where the image's first cell of this phase does
-        self._image = self._matrix = self._unrolled = self._held = ""
+        self._image = self._matrix = ""
         self.tiles: PatchTiles = choose_tiles(self.kernel, segment, layout, self.cells, self.phases, context)
         self.stack = product(self.tiles.stacks.values())
         self._height = self.kernel.number(["BLOCK_M", "0"], ["", self.kernel.size(self.stack)])
@@ -97,16 +97,11 @@ class Convolution:
         plane = size(product(layout.image.shape[1:]))
         self._image = kernel.let("image_start", f"{kernel.pointer(layout.image)} + {atom(planes)} * {plane}")
         self._matrix = kernel.number([group, channel_tile], ["", size(layout.tiles)])
-        if not self.tiles.is_shallow:
-            return
-        self._unrolled = kernel.names.new("UNROLLED_K")
-        kernel.write(f"{self._unrolled}: tl.constexpr = min({size(layout.patch)}, UNROLL)")
-        if not layout.conv.transposed:
-            self._held = kernel.names.new("held_filters")
+        if self.tiles.holds_filters:
             filters = self._filters(["0"] * len(self.at))
-            kernel.write(f"{self._held} = ()")
-            with kernel.block(f"for k in tl.static_range(0, {self._unrolled}, BLOCK_K)"):
-                kernel.write(f"{self._held} += (tl.load({filters} + k + tl.arange(0, BLOCK_K)[None, :]),)")
+            kernel.write(f"HELD: tl.constexpr = min({size(layout.patch)}, HOLD)", "held = ()")
+            with kernel.block("for held_k in tl.static_range(0, HELD, BLOCK_K)"):
+                kernel.write(f"held += (tl.load({filters} + held_k + tl.arange(0, BLOCK_K)[None, :]),)")
 
     def enter(self, tile: str, phase: str) -> None:
         """Define `row` and `inside` for a tile, and note where its patches lie."""
@@ -177,34 +172,32 @@ class Convolution:
         )
         depth = kernel.let("depth", " * ".join([*taps, size(layout.depth)]))
         loaded = f"tl.load({self._filters(phases)} + ks)"
-        loops = {f"range(0, {depth}, BLOCK_K)": loaded}
-        if self.tiles.is_shallow:  # Bounds that the compiler knows let it drop the loop that is not needed.
-            held = f"{self._held}[k // BLOCK_K]" if self._held else loaded
-            loops = {
-                f"tl.static_range(0, {self._unrolled}, BLOCK_K)": held,
-                f"range({self._unrolled}, {size(layout.patch)}, BLOCK_K)": loaded,
-            }
-            taps = [
-                count if phases == ONE else kernel.let("divisor", f"tl.maximum({count}, 1)")
-                for count, phases in zip(taps, layout.phases, strict=True)
+        loops = [("k", f"range(0, {depth}, BLOCK_K)", loaded)]
+        if self.tiles.holds_filters:
+            loops = [
+                ("held_k", "tl.static_range(0, HELD, BLOCK_K)", "held[held_k // BLOCK_K]"),
+                ("k", f"range(HELD, {depth}, BLOCK_K)", loaded),
             ]
         operands = "rhs, lhs.T" if self.tiles.is_flipped else "lhs, rhs.T"
-        for steps, filters in loops.items():
-            with kernel.block(f"for k in {steps}"):
-                kernel.write("ks = k + tl.arange(0, BLOCK_K)[None, :]")
+        for k, steps, filters in loops:
+            with kernel.block(f"for {k} in {steps}"):
+                kernel.write(f"ks = {k} + tl.arange(0, BLOCK_K)[None, :]")
                 offset = self._within_patch(taps)
                 kernel.write(f"lhs = tl.load(lhs_ptrs + {offset}, mask=ks < {depth}, other=0.0)")
                 kernel.write(f"rhs = {filters}")
                 kernel.accumulate(operands, layout.conv.dtype, self.context.precision)
         by_channel = kernel.helpers.link("_by_channel({}, {}, {})")
         acc = "acc.T" if self.tiles.is_flipped else "acc"
-        return kernel.let("conv", by_channel.format(acc, size(layout.cell), self._run))
+        run = ROW_GAP if self._pairs else size(layout.width)
+        return kernel.let("conv", by_channel.format(acc, size(layout.cell), run))
 
     @property
-    def _run(self) -> str:
-        """Of channels in the product, chosen so that the members of a cell stay in one warp."""
-        layout, size = self.layout, self.kernel.size
-        return f"{WARP_ROWS} // {size(layout.cell)}" if self.tiles.is_flipped else size(layout.width)
+    def _pairs(self) -> bool:
+        """Whether the product's channels are so ordered that a lane holds both members of a cell.
+
+        Four cannot be: Triton 3.6 folds wrongly where a warp's lanes alternate between two dimensions.
+        """
+        return self.tiles.is_flipped and self.layout.cell.hint == 2
 
     def _filters(self, phases: list[str]) -> str:
         """Pointers to the start of each of the matrix's rows."""
@@ -214,9 +207,9 @@ class Convolution:
         )
         columns = size(layout.cell * layout.width)
         rows = f"tl.arange(0, {columns})"
-        if self.tiles.is_flipped and layout.cell != ONE:
+        if self._pairs:
             template = kernel.helpers.link("_filter_rows({}, {}, {})")
-            rows = template.format(size(layout.cell), size(layout.width), self._run)
+            rows = template.format(size(layout.cell), size(layout.width), ROW_GAP)
         rows = kernel.number([kernel.let("matrix", matrix), kernel.widened(rows)], ["", columns])
         rows = kernel.let("filters", rows)
         return kernel.let(

@@ -23,7 +23,7 @@ PROGRAMS_PER_CORE = 12  # enough that the last of them leave few cores idle
 class PatchTiles:
     is_flipped: bool  # positions are the product's columns, along which folds are cheap
     stacks: Mapping[Axis, Size]  # how many of a pool's members along each axis are rows of one product
-    is_shallow: bool  # K is unrolled, so that the next tile's patches load during this one's epilogue
+    holds_filters: bool  # K is unrolled, so that the next tile's patches load during this one's epilogue
 
 
 def choose_tiles(
@@ -37,10 +37,11 @@ def choose_tiles(
     is_flipped = columns >= MATRIX_ROWS and not folds_every_position
     stacks = _stacks(frame, layout, kernel.scope) if is_flipped else {}
     # Only shared memory has room for whole patches and filters.
-    is_shallow = (
+    holds_filters = (
         context.device.vendor == "cuda"
         and item_bytes(conv.dtype) == 2
-        and depth <= (SHALLOW_PHASE if conv.transposed else SHALLOW_PATCH)
+        and depth <= SHALLOW_PATCH
+        and not conv.transposed
     )
     stack = product(stacks.values()).hint
     images = (extent(frame.batch) * conv.groups * layout.tiles).hint
@@ -51,17 +52,17 @@ def choose_tiles(
     for prior in context.knowledge.priors(context.device, context.triton_version, "conv", sizes, conv.dtype):
         windows = max(int(prior.tiles["m"] or 0) // stack, LONGEST_LINE if frame.along else 1)
         tiles = {"BLOCK_M": windows, "BLOCK_K": min(int(prior.tiles["k"] or 0), DEEPEST_TILE)}
-        if is_shallow:
-            tiles["UNROLL"] = 0
+        if holds_filters:
+            tiles["HOLD"] = 0
         if not segment.partials:
             tiles["STEPS"] = 1
         # A running result needs as many registers again as the accumulator.
         options = {k: v for k, v in prior.options.items() if k != "maxnreg" or not frame.looped or stack > 1}
         space.append(replace(prior, tiles=tiles, options=options))
     kernel.space = tuple(space)
-    portable = {"BLOCK_M": 64, "BLOCK_K": 32, "UNROLL": 32, "STEPS": 2}
+    portable = {"BLOCK_M": 64, "BLOCK_K": 32, "HOLD": 32, "STEPS": 2}
     kernel.elsewhere = Config({name: portable[name] for name in space[0].tiles}, 4, 2)
-    return PatchTiles(is_flipped, stacks, is_shallow)
+    return PatchTiles(is_flipped, stacks, holds_filters)
 
 
 def _stacks(frame: Frame, layout: Layout, scope: Scope) -> dict[Axis, Size]:
