@@ -76,3 +76,21 @@ def test_a_pytorch_only_file_gets_triton_even_if_fusing_more_would_be_a_guess(po
 def test_an_unchanged_input_says_why(port):
     outcome = port(samples.PYTORCH_ONLY.replace("torch.relu(self.linear(x)) * self.scale", "self.linear(x)"))
     assert (outcome.row.status, "only a measurement" in outcome.row.note) == ("unchanged", True)
+
+
+def test_a_generated_kernel_that_times_fastest_must_still_be_right(run, lab, tmp_path, monkeypatch):
+    render = trials.codegen.render
+    monkeypatch.setattr(
+        trials.codegen, "render", lambda *plan: render(*plan).replace("tl.dot(", "2 * tl.dot(")
+    )
+
+    def milliseconds(source, trace):
+        return 0.01 if "tl.dot(" in source else 0.05 if trace.launches else 0.1
+
+    measured = with_card(replace(run, stages=run.knowledge.select_stages(["fusion"])), lab, milliseconds)
+    measured = replace(measured, settings=replace(run.settings, time_peers=False))
+    source = samples.PYTORCH_ONLY.replace("1024, 2048", "32, 64").replace("2048, 4096", "64, 48")
+    problem = load_problem(Input("k", samples.write(tmp_path / "k.py", source)))
+    outcome = port_problem(problem, measured, measured.lab())
+    assert (outcome.row.uses_library, outcome.row.speedup) == (True, pytest.approx(2))
+    assert [each.kind for stage in outcome.stages for each in stage.refusals] == ["wrong_values"]

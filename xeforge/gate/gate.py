@@ -27,12 +27,13 @@ _OFFENCES_OF_STRUCTURE = ("side_stream", "background_thread", "not_a_tensor", "s
 
 @dataclass(frozen=True)
 class Screened:
-    """A candidate that passed compile, structure and the small cases."""
+    """A candidate that passed compile, structure and, unless it was only admitted, the small cases."""
 
     program: Program
     traces: tuple[Trace, ...]  # at each benchmark size, then on each small case
     max_error: float
     inherited: tuple[Rejection, ...] = ()  # constraints that it breaks as the input did
+    is_tested: bool = True
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Gate:
         self._forms = {probe.problem.kernel.source}
         self._passed: dict[str, dict[str, None]] = defaultdict(dict)
         self._caveats: dict[str, dict[str, None]] = defaultdict(dict)
+        self._tested: dict[str, Screened] = {}
         self._builder = Builder(probe, lab, knowledge)
         self.original_traces = self._builder.original_traces
         self.original_trace = self.original_traces[0]
@@ -76,6 +78,10 @@ class Gate:
         return program.module.source in self._forms
 
     def screen(self, program: Program, needs_kernel: bool = True) -> Screened:
+        return self._on_small_cases(self.admit(program, needs_kernel))
+
+    def admit(self, program: Program, needs_kernel: bool = True) -> Screened:
+        """Compile and structure alone: enough to be timed, so that only a winner is built for other sizes."""
         check_text(program.module.source, *self._forms)
         reach.check(program.module.source, self.probe, self._forms, self._is_port(program))
         traces = [self.compile(program, draw) for draw in self.probe.timed]
@@ -85,16 +91,27 @@ class Gate:
         for trace, original, draw in zip(traces, self.original_traces, self.probe.timed, strict=False):
             if original.events:
                 structure.check_work_stays_in_triton(trace, original, draw)
+        return Screened(program, tuple(traces), 0.0, inherited, is_tested=False)
+
+    def tested(self, screened: Screened) -> Screened:
+        if not screened.is_tested and screened.program.module.source not in self._tested:
+            self._tested[screened.program.module.source] = self._on_small_cases(screened)
+        return screened if screened.is_tested else self._tested[screened.program.module.source]
+
+    def _on_small_cases(self, admitted: Screened) -> Screened:
+        program = admitted.program
         passes = [self._run(program, (Case(draw),)) for draw in self.probe.screens]
         small = [passed.traces[0] for passed in passes]
         if not self._is_recorded:  # real files have dozens of configs, so theirs wait for the finalists
             self._check_configs(program, self.probe.screens, small)
-        return Screened(program, (*traces, *small), max(passed.error for passed in passes), inherited)
+        error = max(passed.error for passed in passes)
+        return Screened(program, (*admitted.traces, *small), error, admitted.inherited)
 
     def verify(self, screened: Screened) -> None:
         """The whole battery, for a candidate that may be handed back."""
         if screened.inherited:
             raise RejectedError(screened.inherited[0])
+        screened = self.tested(screened)
         program, screens = screened.program, self.probe.screens
         small = screened.traces[len(self.probe.timed) :]
         reached = {branch for trace in small for branch in structure.branches(trace)}

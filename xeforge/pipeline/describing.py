@@ -45,7 +45,7 @@ def describe(
         target.device.name,
         "unverified" if doubts else "ported" if changes else "unchanged",
         "measured" if finish.timing else "estimated",
-        max_error=winner.screened.max_error,
+        max_error=trials.gate.tested(winner.screened).max_error,
         stages=tuple(dict.fromkeys(change.stage for change in changes)),
         uses_library=library_calls(trials.entry_trace(winner)) > 0,
         model_calls=usage.calls,

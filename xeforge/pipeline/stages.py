@@ -1,12 +1,13 @@
 """The stage loop: in each stage the rules go first, then the model, which sees their result."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from xeforge.graph import GRAPH_RULES
 from xeforge.knowledge import Stage
-from xeforge.pipeline.candidates import Candidate, Draft, carried
+from xeforge.pipeline.candidates import Candidate, Draft, carried, ranked
 from xeforge.pipeline.fusion import search_boundaries
 from xeforge.pipeline.refining import Refiner
 from xeforge.pipeline.results import Change
@@ -18,6 +19,7 @@ from xeforge.proposal import Proposal
 # Until it is fused, a plan is too slow and rounds too often to be judged by.
 _FUSION = 4
 _CLEAR_LOSS = 0.9
+_OUT_OF_REACH = 2.5
 
 _TUNERS: dict[str, tuple[str, Callable[[Trials, Candidate, str], Draft | None]]] = {
     "xpu_tuning": ("apply_priors", for_device),
@@ -40,8 +42,6 @@ def run_stages(
         for parent in beam:
             if parent.draft.plan:
                 found += _by_graph_rules(stage, trials, parent.draft, parent)[0]
-            else:
-                found += _by_source_rules(stage, trials, parent)
         for draft in list(unchecked):
             passed, refused = _by_graph_rules(stage, trials, draft, None)
             if stage.number >= _FUSION and not any(map(trials.is_eligible, passed)):
@@ -50,6 +50,9 @@ def run_stages(
             unchecked += refused
             if passed:
                 unchecked.remove(draft)
+        for parent in beam:
+            if not (parent.draft.plan or _is_outrun(trials, parent)):
+                found += _by_source_rules(stage, trials, parent)
         if stage.number >= _FUSION:
             unchecked.clear()
         beam = _carried(stage, trials, [*beam, *found])
@@ -63,7 +66,18 @@ def run_stages(
 
 
 def _carried(stage: Stage, trials: Trials, candidates: list[Candidate]) -> list[Candidate]:
-    return carried(filter(trials.is_eligible, candidates), is_fused=stage.number >= _FUSION)
+    order = ranked(each for each in candidates if trials.is_eligible(each) and each in trials.passed)
+    # The leader decides who else is carried, so it must be right.
+    wrong = list(itertools.takewhile(lambda each: not trials.holds(each), order))
+    return carried(order[len(wrong) :], is_fused=stage.number >= _FUSION)
+
+
+def _is_outrun(trials: Trials, source: Candidate) -> bool:
+    """Whether a generated kernel is so far ahead on the card that no edit of this source would catch it."""
+    while trials.is_measured and (leader := trials.leader).speedup > _OUT_OF_REACH * source.speedup:
+        if trials.holds(leader):
+            return leader.draft.plan is not None
+    return False
 
 
 def _by_source_rules(stage: Stage, trials: Trials, current: Candidate) -> Iterator[Candidate]:
@@ -93,7 +107,7 @@ def _by_graph_rules(
         with trials.noting(stage.name, rule):
             for proposal in GRAPH_RULES[rule](draft.plan, trials.context(parent)):
                 rival = _after(draft, stage, rule, proposal)
-                if child := trials.submit(rival, parent):
+                if child := trials.submit(rival, parent, times_first=stage.number >= _FUSION):
                     children.append(child)
                 else:
                     refused.append(rival)
@@ -110,7 +124,7 @@ def _by_tuning(stage: Stage, trials: Trials, beam: list[Candidate]) -> Iterator[
         draft = None
         with trials.noting(stage.name, rule):
             draft = tune(trials, parent, stage.name)
-        if draft and (child := trials.submit(draft, parent)):
+        if draft and (child := trials.submit(draft, parent, times_first=True)):
             yield child
 
 

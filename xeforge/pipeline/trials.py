@@ -49,14 +49,28 @@ class Trials:
         except FenceError as error:
             raise reject("structure", "fence", str(error), error.line) from None
 
-    def submit(self, draft: Draft, parent: Candidate | None) -> Candidate | None:
-        """A rule's draft as a candidate. None if it was refused, or its text has been tried already."""
+    def submit(self, draft: Draft, parent: Candidate | None, times_first: bool = False) -> Candidate | None:
+        """A rule's draft as a candidate. None if it was refused, or its text has been tried already.
+
+        With `times_first`, a plan on the card meets the small cases only once it `holds` the lead.
+        """
+        check = self.gate.admit if times_first and draft.plan and self.is_measured else self.gate.screen
         with self.noting(draft.changes[-1].stage, draft.changes[-1].rule):
             source = self.source_of(draft)
             if source not in self._seen:
                 self._seen.add(source)
-                return self.keep(self.assess(draft, self.gate.screen(self.gate.program(source)), parent))
+                return self.keep(self.assess(draft, check(self.gate.program(source)), parent))
         return None
+
+    def holds(self, candidate: Candidate) -> bool:
+        """Whether it passes the small cases. If not, it is forgotten."""
+        if candidate.screened.is_tested:
+            return True
+        with self.noting(candidate.draft.changes[-1].stage, candidate.draft.changes[-1].rule):
+            self.gate.tested(candidate.screened)
+            return True
+        self.passed.remove(candidate)
+        return False
 
     def assess(self, draft: Draft, screened: Screened, parent: Candidate | None) -> Candidate:
         """Time it against the leader, or estimate it."""

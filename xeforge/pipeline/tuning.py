@@ -51,9 +51,10 @@ def retuned(trials: Trials, candidate: Candidate, stage: str) -> Candidate | Non
     """The candidate with the device's priors, if that is faster: a new structure often loses on old tiles."""
     with trials.noting(stage, "apply_priors"):
         if draft := with_priors(trials, candidate, stage):
-            screened = trials.gate.screen(trials.gate.program(trials.source_of(draft)))
-            result = trials.assess(draft, screened, candidate)
-            return result if result.speedup > candidate.speedup else None
+            admitted = trials.gate.admit(trials.gate.program(trials.source_of(draft)))
+            result = trials.assess(draft, admitted, candidate)
+            if result.speedup > candidate.speedup:
+                return replace(result, screened=trials.gate.tested(admitted))
     return None
 
 

@@ -73,5 +73,5 @@ class _Search:
         change = Change(self._stage, _RULE, move.reason, ("fuse-epilogue",))
         with self._trials.noting(self._stage, _RULE):
             plan = self._sampler.tuned(self._schemes.plan(move.scheme), thoroughly)
-            return self._trials.submit(Draft(plan, (*before.changes, change)), self._start)
+            return self._trials.submit(Draft(plan, (*before.changes, change)), self._start, times_first=True)
         return None
