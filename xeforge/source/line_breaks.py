@@ -51,7 +51,7 @@ def _bracketed(statement: cst.CSTNode) -> cst.CSTNode | None:
 def _items(node: Any) -> Sequence[Any]:
     if isinstance(node, cst.FunctionDef):
         return node.params.params
-    return node.args if isinstance(node, cst.Call) else node.elements  # type: ignore[no-any-return]
+    return node.args if isinstance(node, cst.Call) else node.elements
 
 
 def _fitting(items: list[Any], line: str, width: int) -> Any:
