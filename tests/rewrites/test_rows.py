@@ -9,6 +9,7 @@ from tests.rewrites.chains import indented, program
 from tests.rewrites.support import assert_same_results, randn, rewritten, trace_of, traced
 from xeforge.rewrites.cap_chunks import cap_chunks
 from xeforge.rewrites.prefetch_loops import prefetch_loops
+from xeforge.rewrites.rules import tunables
 from xeforge.rewrites.scale_warps import scale_warps
 from xeforge.rewrites.stack_rows import stack_rows
 
@@ -113,6 +114,15 @@ def test_warps_follow_the_row(device, expected):
 def test_the_authors_warps_change_only_when_they_are_amiss(options, shape, changes):
     source = rows(options=options)
     assert bool(scale_warps(source, sized(source, *shape))) == changes
+
+
+@pytest.mark.parametrize(
+    ("warps", "is_searched"), [("block // 512", False), ("block // 64", True), ("4", True)]
+)
+def test_a_sound_formula_for_the_warps_is_not_tuned_into_one_number(warps, is_searched):
+    source = rows(options=f", num_warps={warps}")
+    [tunable] = tunables(source, sized(source, 4096, 2048, device="h100"))
+    assert (tunable.space != (tunable.current,)) == is_searched
 
 
 LOOPED = """

@@ -83,7 +83,8 @@ def test_many_small_products_get_whole_tiles_in_plain_order():
     source = program(PRODUCT, run=batched)
     operands = meta(128, 4096), meta(4096, 128)
     assert only(source, *operands).unmeasured[0].tiles == {"BM": 128, "BN": 128, "BK": 32}
-    assert SOURCE_RULES["group_tiles"](source, traced(source, *operands)) is None
+    for rule in ("group_tiles", "loop_over_tiles"):
+        assert SOURCE_RULES[rule](source, traced(source, *operands)) is None
 
 
 def test_a_recurrence_with_a_dot_keeps_its_tiles():

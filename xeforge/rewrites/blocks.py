@@ -12,6 +12,7 @@ from xeforge.source.file import Site
 from xeforge.source.launch_values import passed_arguments
 from xeforge.source.purity import is_pure
 from xeforge.source.symbolic import Lane
+from xeforge.source.tile_order import TileOrder
 from xeforge.source.tiles import name_of
 
 # A smaller launch is a unit test's, and says nothing of the sizes that the kernel is used at.
@@ -20,6 +21,13 @@ _TELLING_BYTES = 1 << 20
 
 def is_telling(launch: Launch) -> bool:
     return sum(tensor.nbytes for tensor in launch.tensors.values()) >= _TELLING_BYTES
+
+
+def runs_at_once(study: Study, order: TileOrder, programs: int) -> bool:
+    """Whether so many programs were seen to be enough for all of a product's tiles."""
+    return bool(study.launch and is_telling(study.launch)) and all(
+        math.prod(launch.grid[axis] for axis in order.axes) <= programs for launch in study.launches
+    )
 
 
 def elements(lanes: tuple[Lane, ...], scalars: Mapping[str, Scalar]) -> int:

@@ -1,14 +1,13 @@
 """Orders the tiles of a matrix product in groups of rows, so that programs in flight share operands."""
 
 import functools
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.blocks import is_telling
+from xeforge.rewrites.blocks import runs_at_once
 from xeforge.rewrites.each_kernel import Groundwork, Study, rewrite_kernels
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
@@ -33,21 +32,13 @@ def group_tiles(source: str, context: Context) -> Proposal[str] | None:
     return Proposal(result, reason, (PATTERN,), certain) if kernels else None
 
 
-def _runs_at_once(study: Study, order: TileOrder, cores: int) -> bool:
-    """Whether all of a product's tiles are in flight together, so that their order cannot matter."""
-    return bool(study.launches and is_telling(study.launches[0])) and all(
-        math.prod(launch.grid[axis] for axis in order.axes) <= _PROGRAMS_A_CORE * cores
-        for launch in study.launches
-    )
-
-
 def _group(study: Study, cores: int) -> Edits | Groundwork | None:
     file, flow, edits = study.file, study.flow, Edits(study.file)
     order, calls = tile_order(file, flow), grid_calls(file, study.kernel)
     if not order or not order.is_plain or (len(order.axes) == 2 and 0 not in order.axes):
         return None  # only the first axis of a grid is sure to hold the product of two
-    if _runs_at_once(study, order, cores):
-        return None
+    if runs_at_once(study, order, _PROGRAMS_A_CORE * cores):
+        return None  # then their order cannot matter
     if calls is None:
         return Groundwork(inline_program_ids(file, study.kernel))
     if not (indices := _index_nodes(study, order)):

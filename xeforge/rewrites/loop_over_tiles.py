@@ -6,6 +6,7 @@ from typing import Any
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
+from xeforge.rewrites.blocks import runs_at_once
 from xeforge.rewrites.each_kernel import Groundwork, Study, rewrite_kernels
 from xeforge.source import syntax
 from xeforge.source.accumulators import add_after_loop, head_starts
@@ -24,7 +25,7 @@ _LOCKS = ("atomic_cas", "atomic_xchg")  # a program that waits for a later tile 
 
 
 def loop_over_tiles(source: str, context: Context) -> Proposal[str] | None:
-    result, kernels = rewrite_kernels(source, context, _make_persistent)
+    result, kernels = rewrite_kernels(source, context, lambda study: _make_persistent(study, context))
     reason = (
         f"Launch one program a core for {kernels} and loop over the tiles, "
         "so that each tile's first loads overlap the previous tile's epilogue."
@@ -33,9 +34,11 @@ def loop_over_tiles(source: str, context: Context) -> Proposal[str] | None:
     return Proposal(result, reason, (PATTERN,), certain) if kernels else None
 
 
-def _make_persistent(study: Study) -> Edits | Groundwork | None:
+def _make_persistent(study: Study, context: Context) -> Edits | Groundwork | None:
     file, flow, kernel, edits = study.file, study.flow, study.kernel, Edits(study.file)
     order, calls = tile_order(file, flow), grid_calls(file, kernel)
+    if order and runs_at_once(study, order, context.device.cores):
+        return None
     if order and calls is None:
         return Groundwork(inline_program_ids(file, kernel))
     if not order or not calls or not flow.complete or (len(order.axes) == 2 and 0 not in order.axes):

@@ -4,6 +4,7 @@ Broadcasting then turns every value that depends on the row into a matrix, so th
 """
 
 import functools
+import math
 
 import libcst as cst
 
@@ -41,7 +42,7 @@ def _stack(study: Study, context: Context) -> Edits | None:
     scalars = flow.scalars(launch)
     lanes = blocks.largest_block(flow, scalars)
     row = blocks.elements(lanes, scalars)
-    fills_device = launch.grid[0] * row >= _STACKED_BLOCK * _PROGRAMS_A_CORE * context.device.cores
+    fills_device = math.prod(launch.grid) * row >= _STACKED_BLOCK * _PROGRAMS_A_CORE * context.device.cores
     if row > _LONGEST_ROW or not fills_device or not _broadcasts(study):
         return None
     grids = grids_of(file, flow)

@@ -38,8 +38,9 @@ def _bracketed(statement: cst.CSTNode) -> cst.CSTNode | None:
         others = statement.params.kwonly_params, statement.params.star_kwarg
         return None if any(others) or isinstance(statement.params.star_arg, cst.Param) else statement
     value = getattr(syntax.simple(statement), "value", None)
-    if isinstance(value, cst.Lambda):
-        return value.body if isinstance(value.body, cst.Tuple) and value.body.lpar else None
+    value = value.body if isinstance(value, cst.Lambda) else value
+    if isinstance(value, cst.Tuple):
+        return value if value.lpar else None
     if not isinstance(value, cst.Call):
         return None
     chain = [value]  # of methods, as in `tl.load(...).to(...)`

@@ -16,9 +16,12 @@ from xeforge.source.dtypes import dot_dtype
 from xeforge.source.symbolic import Lane, Operation, of
 from xeforge.source.tiles import name_of, sweeps_of
 
+DEFAULT_STAGES = 3  # of a `triton.Config`
+
 _ROW_CHUNKS = (4096, 8192, 2048, 16384)  # elements that a program reads in one round of a row
+_LONE_BLOCKS = (8192, 16384, 4096)
 _TALLEST_TILE = 256
-_DEFAULT_STAGES, _MOST_STAGES = 3, 6
+_MOST_STAGES = 6
 _LARGEST_HEAD = 256
 _LARGE = 8192  # a size at which no prior has to shrink
 _PROGRAMS_A_CORE = 2
@@ -49,7 +52,7 @@ class Fitting:
             choices = [self._shared_out(int(prior.tiles["block"] or 1)) for prior in priors]
             if self.flow.loops and self.programs(choices[0]) < _PROGRAMS_A_CORE * self.context.device.cores:
                 # With a core to itself, a program needs a large block to keep enough loads in flight.
-                yield from (self._warps_for(self._shared_out(size), priors[0]) for size in _ROW_CHUNKS[:2])
+                choices = [self._shared_out(size) for size in _LONE_BLOCKS]
             yield from map(self._warps_for, choices, priors)
         else:
             for tiles in map(self._shared_out, _ROW_CHUNKS):
@@ -57,10 +60,11 @@ class Fitting:
 
     def neighbours(self) -> Iterator[Config]:
         """One step from the present config, which the author or an earlier search has chosen."""
-        if self.is_plain_product or self.is_free_attention:
+        operands = {load.pointer for load in self.flow.loads if load.loops}  # a quantised product has more
+        if self.is_free_attention or (self.is_plain_product and len(operands) <= 2):
             return  # their priors were timed, and each config takes seconds to compile
         own, has_stages = self.knobs.current, self.flow.dots and self.flow.loops
-        stages = own.num_stages or _DEFAULT_STAGES
+        stages = own.num_stages or DEFAULT_STAGES
         for each in (max(stages + 1, 3), stages - 1 or 2) if has_stages else ():
             yield dataclasses.replace(own, num_stages=each)
         for warps in filter(None, (2 * own.num_warps, own.num_warps // 2)):
