@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.rewrites.chains import MODEL, MULTIPLY, PRODUCT, flat, program
-from tests.rewrites.support import assert_same_results, context, randn, rewritten
+from tests.rewrites.support import assert_same_results, context, randn, rewritten, traced
 from xeforge.rewrites.rules import SOURCE_RULES, make_portable
 
 A, B = randn(19, 21), randn(21, 35)
@@ -127,6 +127,35 @@ ZEROED = FRESH.replace("empty", "zeros")
 )
 def test_fills_that_may_show_stay(source):
     assert SOURCE_RULES["drop_needless_fills"](source, context()) is None
+
+
+BY_ROWS = """
+
+@triton.jit
+def work(X, Y, x_stride, y_stride, M, N, share, BLOCK: tl.constexpr):
+    cols, first = tl.arange(0, BLOCK), tl.program_id(0) * share
+    for row in range(first, min(first + share, M)):
+        tl.store(Y + row * y_stride + cols, tl.load(X + row * x_stride + cols, cols < N), cols < N)
+"""
+COPY_ROWS = """
+y, N = torch.zeros_like(a), a.shape[-1]
+work[(3,)](a, y, a.stride(0), y.stride(0), len(a), N, triton.cdiv(len(a), 3), BLOCK=32)
+return y
+"""
+
+
+@pytest.mark.parametrize("other", [A, B, randn(2, 3, 4), randn(1, 1)], ids=["seen", "wide", "3D", "tiny"])
+def test_a_fill_that_only_some_calls_need_is_left_to_those(other):
+    source = host(COPY_ROWS, kernel=BY_ROWS)
+    result = rewritten(SOURCE_RULES["drop_needless_fills"], source, traced(source, A))
+    assert "if 32 < N or y.stride(0) != N or y.numel() != " in result
+    assert_same_results(source, poisoned(result), other)
+
+
+@pytest.mark.parametrize(("share", "seen"), [("triton.cdiv(len(a), 3)", B), ("len(a) // 3", A[:18])])
+def test_a_fill_stays_if_it_was_seen_to_be_needed_or_the_host_cannot_tell(share, seen):
+    source = host(COPY_ROWS.replace("triton.cdiv(len(a), 3)", share), kernel=BY_ROWS)
+    assert SOURCE_RULES["drop_needless_fills"](source, traced(source, seen)) is None
 
 
 READS_COPY = ["copy = a.clone()", "y = torch.empty_like(a)", LAUNCH.format("copy", "y")]

@@ -3,13 +3,16 @@
 import libcst as cst
 
 from xeforge.proposal import Context, Proposal
-from xeforge.rewrites.each_kernel import may_change, study_kernel
+from xeforge.rewrites.each_kernel import Study, may_change, study_kernel
 from xeforge.source import syntax
-from xeforge.source.coverage import covering_axes
+from xeforge.source.coverage import covering_axes, walk_of
+from xeforge.source.coverage_checks import gap_test
+from xeforge.source.dataflow import Access, Dataflow
 from xeforge.source.edits import Edits
 from xeforge.source.file import Site, parsed
 from xeforge.source.host import Host
 from xeforge.source.host_values import Buffer
+from xeforge.source.launch_edits import insert_above
 
 
 def drop_needless_fills(source: str, context: Context) -> Proposal[str] | None:
@@ -20,24 +23,38 @@ def drop_needless_fills(source: str, context: Context) -> Proposal[str] | None:
         step = host.steps.get(site.statement)
         for buffer in step.touched if step and step.certain else ():
             is_first = host.touching(buffer)[0] is site.statement
-            if buffer.fill != "empty" and is_first and _is_overwritten(host, site, buffer, context):
-                _leave_empty(edits, buffer)
+            if buffer.fill != "empty" and is_first:
+                _drop_fill(edits, host, site, buffer, study_kernel(file, site.kernel, context))
     reason = "Allocate without filling, since the kernel writes every element and reads none."
     return Proposal(edits.apply(), reason, ("drop-needless-fills",)) if edits else None
 
 
-def _is_overwritten(host: Host, site: Site, buffer: Buffer, context: Context) -> bool:
-    flow = study_kernel(host.file, site.kernel, context).flow
+def _drop_fill(edits: Edits, host: Host, site: Site, buffer: Buffer, study: Study) -> None:
+    flow, stores = study.flow, _only_stores(host, site, buffer, study.flow)
+    if any(covering_axes(host, site, flow, store) for store in stores):
+        _leave_empty(edits, buffer)
+        return
+    for store in stores if buffer.fill == "zeros" and site.stands_alone else ():
+        walk, pointer = walk_of(host, site, flow, store), store.pointer or ""
+        tests = (gap_test(host, site, walk, pointer, launch) for launch in study.launches if walk)
+        if test := next(filter(None, tests), None):
+            _leave_empty(edits, buffer)
+            fill = f"{syntax.code(site.arguments[pointer])}.zero_()  # the kernel would leave gaps"
+            insert_above(edits, site.statement, f"if {test}:\n    {fill}")
+            return
+
+
+def _only_stores(host: Host, site: Site, buffer: Buffer, flow: Dataflow) -> list[Access]:
+    """The launch's accesses of the buffer; none unless all are stores, and no program returns early."""
     arguments = host.arguments(site)
     parameters = [name for name, value in arguments.items() if host.tensor(value).buffer is buffer]
     accesses = [access for access in flow.accesses if access.pointer in (None, *parameters)]
-    return (
+    is_plain = (
         flow.complete
         and host.passes_only_whole(site, buffer)
         and not syntax.find(site.kernel.node, cst.Return)
-        and all(access.kind == "store" for access in accesses)
-        and any(covering_axes(host, site, flow, access) for access in accesses)
     )
+    return accesses if is_plain and all(access.kind == "store" for access in accesses) else []
 
 
 def _leave_empty(edits: Edits, buffer: Buffer) -> None:
