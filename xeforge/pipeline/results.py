@@ -46,7 +46,7 @@ class StageReport:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A candidate as it is stored. It passed the screen; only a result passed everything."""
+    """A candidate as it is stored. Only a result has passed every check."""
 
     source: str
     changes: tuple[Change, ...]

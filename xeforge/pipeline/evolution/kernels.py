@@ -95,15 +95,22 @@ class Kernels:
         return self._mutations.by_config(parent, step.exploring, step.random)
 
     def _scored(self, draft: Draft, parent: Candidate) -> Kernel | Failure:
-        """The cascade: the text, the compiler, small cases, the directive, the timer, the whole battery."""
-        trials, gate = self._trials, self._trials.gate
-        with trials.noting(EVOLVE, draft.changes[-1].rule):
-            screened = gate.screen(gate.program(trials.source_of(draft)))
+        """The cascade: the text, the compiler, small cases, the directive, the timer, the whole battery.
+
+        Small cases and the battery each cost more than a timing. So a new config meets the first only if it
+        sets a record, and the second in the finish, unless its gain is a leap.
+        """
+        trials, gate, rule = self._trials, self._trials.gate, draft.changes[-1].rule
+        with trials.noting(EVOLVE, rule):
+            check = gate.admit if rule == SET_CONFIG else gate.screen
+            screened = check(gate.program(trials.source_of(draft)))
             self._check_directive(Candidate(draft, screened, 1.0), parent)
             candidate = trials.assess(draft, screened, parent)
-            if self._is_record(candidate) and not self._may_wait(candidate):
-                gate.verify(screened)
-                self._verified_speedup = candidate.speedup
+            if self._is_record(candidate):
+                candidate = replace(candidate, screened=gate.tested(screened))
+                if rule != SET_CONFIG or candidate.speedup >= _LEAP * self._verified_speedup:
+                    gate.verify(candidate.screened)
+                    self._verified_speedup = candidate.speedup
             return self._admitted(candidate)
         refusal = trials.refusals[EVOLVE][-1]
         return Failure(refusal.kind, refusal.reason)
@@ -170,11 +177,6 @@ class Kernels:
             return gain > _MEASURED_GAIN
         # An estimate would not notice that the stages' tuning had been left behind.
         return gain > PLAIN_GAIN and candidate.draft.changes[: len(staged)] == staged
-
-    def _may_wait(self, record: Candidate) -> bool:
-        """The battery costs as much as many candidates, so a config's small gain meets it in the finish."""
-        is_config = record.draft.changes[-1].rule == SET_CONFIG
-        return is_config and record.speedup < _LEAP * self._verified_speedup
 
     def _directive(self, candidate: Candidate) -> Directive:
         trials = self._trials
