@@ -25,6 +25,28 @@ patterns:
       +     linear[(1,)](a, b, bias, c, SIZE=a.shape[0])
       |     return c
 
+  - id: convolve-in-triton
+    topics: [fusion]
+    favoured_on: {families: [hopper]}
+    text: >-
+      A library's convolution writes its whole result, and the next kernel reads it back. Written as a product
+      in Triton, it takes what follows as its epilogue. On Hopper that beats the library in most chains; on
+      Intel GPUs it is unmeasured.
+    source: measured on an H100 with Triton 3.6
+    inputs: [[1, 16, 4, 4], [16, 16, 1, 1]]
+    example: |
+      + @triton.jit
+      + def convolve(x_ptr, weight_ptr, out_ptr, SIZE: tl.constexpr):
+      +     tile = tl.arange(0, SIZE)[:, None] * SIZE + tl.arange(0, SIZE)[None, :]
+      +     acc = tl.dot(tl.load(weight_ptr + tile), tl.load(x_ptr + tile))
+      +     tl.store(out_ptr + tile, tl.maximum(acc, 0))
+      +
+      | def run(x, weight):
+      -     return torch.relu(torch.conv2d(x, weight))
+      +     out = torch.empty_like(x)
+      +     convolve[(1,)](x, weight, out, SIZE=x.shape[1])
+      +     return out
+
   - id: reduce-in-epilogue
     topics: [fusion]
     favoured_on: {}

@@ -174,3 +174,11 @@ def test_products_narrow_only_as_far_as_the_precision_allows():
     with torch.no_grad():
         error = (result(x, torch.ones(5, 30)) - reference(x.double(), None)).abs().max()
     assert 1e-5 < error < 5e-3
+
+
+@pytest.mark.parametrize(("device", "is_trusted"), [("h100", True), ("arc-b70", False)])
+def test_a_generated_convolution_is_trusted_only_where_it_was_measured(device, is_trusted):
+    source = module_source("self.conv(x).relu()", "self.conv = nn.Conv2d(3, 8, 3)")
+    plan = plain_subject(source, (), [(2, 3, 9, 9)]).plan
+    library, triton = GRAPH_RULES["choose_segments"](plan, context(device))
+    assert (library.certain, triton.certain) == (True, is_trusted)

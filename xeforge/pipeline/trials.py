@@ -86,7 +86,9 @@ class Trials:
             leader = self.leader
             ratio = duel(self.gate, leader.screened.program, screened.program).ratio
             return replace(candidate, speedup=leader.speedup * ratio)
-        if self._replaces_library(candidate) and not candidate.is_algebraic:
+        # A generated convolution is certain only on a device where the knowledge base favours it.
+        has_grounds = candidate.is_algebraic or (plan and plan.triton_conv)
+        if self._replaces_library(candidate) and not has_grounds:
             candidate = replace(candidate, draft=replace(draft, certain=False))
         return replace(candidate, speedup=self._seconds(self.baseline) / self._seconds(candidate))
 

@@ -75,19 +75,20 @@ def choose_segments(plan: Plan, context: Context) -> list[Proposal[Plan]]:
         rival = replace(fused, triton_gemm=True)
         proposals.append(Proposal(rival, reason, ("fuse-epilogue", "reduce-in-epilogue"), certain=False))
     if plan.convs and not plan.triton_conv:
-        proposals += _triton_convolutions(replace(fused, triton_conv=True))
+        proposals += _triton_convolutions(replace(fused, triton_conv=True), context)
     return proposals + replace_library_attention(fused, context)
 
 
-def _triton_convolutions(plan: Plan) -> list[Proposal[Plan]]:
+def _triton_convolutions(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     reason = "Computed the convolution in Triton, with what follows it as its epilogue"
-    knowledge = ("channels-last", "fuse-epilogue", "reduce-in-epilogue")
-    proposals = [Proposal(plan, f"{reason}.", knowledge, certain=False)]
+    knowledge = ("convolve-in-triton", "channels-last", "fuse-epilogue", "reduce-in-epilogue")
+    certain = context.knowledge.favours(knowledge[0], context.device)
+    proposals = [Proposal(plan, f"{reason}.", knowledge, certain)]
     again = replace(plan, recomputes=True)
     is_cheap = all(conv.flops / conv.size.hint <= CHEAP_PIXEL for conv in plan.convs)
     if is_cheap and _passes(again) > _passes(plan):
         reason += ", and again once its statistics are known, so that it is never written."
-        proposals.append(Proposal(again, reason, knowledge, certain=False))
+        proposals.append(Proposal(again, reason, knowledge, certain))
     return proposals
 
 

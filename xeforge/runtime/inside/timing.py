@@ -27,8 +27,7 @@ Clock = Callable[[], float]
 
 _FIRST_HEAT = 3  # rounds after which slow configs are dropped
 _NEAR = 1.3
-_FLUSHES = 3
-_FLUSHES_BEFORE_REPLAY = 24  # with autograd, the host needs far longer to queue a call
+_FIRST_FLUSHES, _MOST_FLUSHES = 3, 32
 
 
 class Stopwatch:
@@ -38,10 +37,11 @@ class Stopwatch:
         self._backend = backend
         size = max(2 * backend.setup.l2_bytes, 256 << 20) if backend.on_gpu else 4
         self._flush = torch.empty(size // 4, dtype=torch.int32, device=backend.device)
+        self._flushes = _FIRST_FLUSHES
 
-    def flush_cache(self, times: int = _FLUSHES) -> None:
+    def flush_cache(self, times: int = 0) -> None:
         """Once would do for the cache. The rest keeps the device busy while the host gets ahead of it."""
-        for _ in range(times):
+        for _ in range(times or self._flushes):
             self._flush.zero_()
 
     def time(self, work: Callable[[], Any]) -> tuple[Any, Clock]:
@@ -54,6 +54,8 @@ class Stopwatch:
         start.record()
         result = work()
         end.record()
+        if start.query():  # the device began before all the work was queued, so it may wait for the host
+            self._flushes = min(self._flushes + _FIRST_FLUSHES, _MOST_FLUSHES)
         return result, lambda: start.elapsed_time(end)
 
     def synchronize(self) -> None:
@@ -119,7 +121,7 @@ def _race(request: Race, subjects: list[Subject], stopwatch: Stopwatch, shelf: S
                     for name, each in subject.tensors.items()
                     if name.startswith("argument")
                 }
-            stopwatch.flush_cache(_FLUSHES_BEFORE_REPLAY if draw.call.recorded else _FLUSHES)
+            stopwatch.flush_cache()
             result, clock = stopwatch.time(subject)
             clocks[place].append(clock)
             if watched:
