@@ -143,6 +143,20 @@ def test_a_tile_that_is_passed_to_an_autotuned_kernel_joins_every_vendors_config
         torch.testing.assert_close(load_source(variant).run(A, B), A @ B)
 
 
+def test_the_authors_pruning_is_for_the_authors_configs_alone():
+    pruning = '{"early_config_prune": lambda configs, *_, **__: configs[:1]}'
+    decorator = f"@triton.autotune([triton.Config(dict({TILES}))], key=[], prune_configs_by={pruning})"
+    source = (
+        GEMM.replace(f", {TILES}", "")
+        .replace("@triton.jit", f"{decorator}\n@triton.jit")
+        .replace(GRID, 'lambda m: (triton.cdiv(M, m["BM"]), triton.cdiv(N, m["BN"]))')
+    )
+    result = with_configs(source, {"product": [SQUARE]}, traced(source, A, B))
+    assert f"prune_configs_by=None if torch.cuda.is_available() else {pruning}" in result
+    assert with_configs(result, {"product": [SQUARE]}, traced(result, A, B)) == result
+    assert free(source.replace("tl.dot(a, b)", "tl.dot(a, b) / BK"), A, B) == {}
+
+
 def test_a_tile_that_a_later_rule_adds_joins_the_config_for_elsewhere():
     once = with_configs(GEMM, {"product": [SQUARE]}, traced(GEMM, A, B))
     grouped = group_tiles(once, traced(once, A, B)).result

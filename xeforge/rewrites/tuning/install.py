@@ -31,7 +31,7 @@ def install(knobs: Knobs, configs: Sequence[Config], vendor: Vendor) -> Edits:
     [decorator] = syntax.find(syntax.statements(f"{text}def kernel(): pass")[0], cst.Decorator)
     if kernel.autotune:
         merged = _merged(edits, kernel.autotune.decorator, decorator.decorator, knobs.passed)
-        edits.replace(kernel.autotune.decorator, merged)
+        edits.replace(kernel.autotune.decorator, _pruned_elsewhere(merged, vendor))
     else:
         edits.need(TUNED_FOR)
         edits.update(kernel.node, lambda node: node.with_changes(decorators=[decorator, *node.decorators]))
@@ -65,6 +65,15 @@ def _merged(edits: Edits, old: cst.BaseExpression, new: cst.BaseExpression, tile
     if "reset_to_zero" in settings and syntax.argument(old, None, "restore_value") is None:
         settings.pop("restore_value", None)
     return syntax.with_arguments(new, list(settings.values()))
+
+
+def _pruned_elsewhere(autotune: cst.Call, vendor: Vendor) -> cst.Call:
+    """The author's pruning is for the author's configs. Of the tuned ones it might leave none."""
+    pruning, test = syntax.argument(autotune, None, "prune_configs_by"), f"torch.{vendor}.is_available()"
+    if pruning is None or (isinstance(pruning, cst.IfExp) and syntax.code(pruning.test) == test):
+        return autotune
+    choice = cst.IfExp(syntax.expression(test), cst.Name("None"), pruning)
+    return syntax.replaced(autotune, {pruning: choice})
 
 
 def _also_setting(edits: Edits, configs: cst.BaseExpression, tiles: Tiles) -> cst.BaseExpression:

@@ -59,11 +59,18 @@ def knobs_of(study: Study, context: Context) -> Knobs | None:
     held |= _sized_to_fit(study, study.launch, free, computed)
     free = {tile: sweeps for tile, sweeps in free.items() if tile in chosen or tile not in held}
     group = group if group in known else None
+    if _is_pruned(kernel) and not chosen.keys() <= {*free, group}:
+        return None  # the author's pruning may be what keeps such a tile right
     values = {each: known[each] for each in kernel.parameters if each in free or each == group}
     current = dataclasses.replace(study.launch.config, tiles=values | chosen)
     trace = next(each for each in context.traces if study.launch in each.launches)
     launches = largest_first(each for each in trace.launches if each.kernel == name)
     return Knobs(study, hosts, free, group, current, launches, bool(computed))
+
+
+def _is_pruned(kernel: Kernel) -> bool:
+    call = kernel.autotune and kernel.autotune.decorator
+    return isinstance(call, cst.Call) and syntax.argument(call, 2, "prune_configs_by") is not None
 
 
 def _computed_sizes(study: Study, hosts: dict[Site, Host], chosen: dict[str, Scalar]) -> dict[str, Poly]:
