@@ -73,8 +73,11 @@ def _carried(stage: Stage, trials: Trials, candidates: list[Candidate]) -> list[
 
 
 def _is_outrun(trials: Trials, source: Candidate) -> bool:
-    """Whether a generated kernel is so far ahead on the card that no edit of this source would catch it."""
-    while trials.is_measured and (leader := trials.leader).speedup > _OUT_OF_REACH * source.speedup:
+    """Whether a generated kernel is so far ahead that no edit of this source would catch it."""
+    if not trials.is_measured:  # the estimate cannot see how well a convolution is tiled
+        plan = trials.leader.draft.plan
+        return bool(plan and plan.triton_conv)
+    while (leader := trials.leader).speedup > _OUT_OF_REACH * source.speedup:
         if trials.holds(leader):
             return leader.draft.plan is not None
     return False
