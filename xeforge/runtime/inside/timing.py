@@ -171,12 +171,10 @@ def _profile(backend: Backend, request: Profile, subject: Subject) -> tuple[tupl
             subject()
         return clocks
 
-    def medians() -> dict[int, tuple[float, ...]]:
+    def times(summary: Callable[[list[float]], float]) -> dict[int, tuple[float, ...]]:
         stopwatch.synchronize()
         return {
-            config: tuple(
-                statistics.median(clock() for clock in each) for each in zip(*own[1:], strict=False)
-            )
+            config: tuple(summary([clock() for clock in each]) for each in zip(*own[1:], strict=False))
             for config, own in rounds.items()
         }
 
@@ -186,8 +184,8 @@ def _profile(backend: Backend, request: Profile, subject: Subject) -> tuple[tupl
         for config in chance.sample(running, len(running)):
             rounds[config].append(timed_launches(config))
         if turn == _FIRST_HEAT:
-            running = in_contention(medians(), tuned)
-    return tuple(medians().values())
+            running = in_contention(times(min), tuned)  # a stall only ever adds time
+    return tuple(times(statistics.median).values())
 
 
 def in_contention(times: dict[int, tuple[float, ...]], tuned: dict[int, list[int]]) -> list[int]:
