@@ -55,9 +55,33 @@ priors:
     seeds:
       # The cap on registers lets two programs share a core, so one's epilogue overlaps the other's loads.
       - {tiles: {m: 128, n: 128, k: 64}, warps: 8, stages: 3, options: {maxnreg: 128}}
-      - {tiles: {m: 128, n: 128, k: 32}, warps: 4, stages: 4}
+      - {tiles: {m: 128, n: 128, k: 64}, warps: 4, stages: 3}
       - {tiles: {m: 256, n: 128, k: 64}, warps: 8, stages: 3}
+    source: measured on an H100 (Triton 3.6, fp16)
+
+  - id: hopper-conv-shallow
+    kind: conv
+    devices: {vendor: cuda}
+    up_to_n: 128
+    up_to_k: 320
+    min_warps: 4
+    seeds:
+      # A tile is soon done, so three or more programs must share a core.
+      - {tiles: {m: 128, n: 128, k: 64}, warps: 4, stages: 2, options: {maxnreg: 168}}
+      - {tiles: {m: 128, n: 128, k: 32}, warps: 4, stages: 4, options: {maxnreg: 168}}
+      - {tiles: {m: 128, n: 128, k: 64}, warps: 4, stages: 3}
       - {tiles: {m: 64, n: 128, k: 32}, warps: 4, stages: 3}
+    source: measured on an H100 (Triton 3.6, fp16)
+
+  - id: hopper-conv-narrow
+    kind: conv
+    devices: {vendor: cuda}
+    up_to_n: 64
+    min_warps: 4
+    seeds:
+      - {tiles: {m: 128, n: 64, k: 64}, warps: 4, stages: 2}
+      - {tiles: {m: 128, n: 64, k: 32}, warps: 4, stages: 3}
+      - {tiles: {m: 128, n: 64, k: 64}, warps: 4, stages: 3}
     source: measured on an H100 (Triton 3.6, fp16)
 
   - id: hopper-conv-fp32

@@ -26,7 +26,7 @@ from tests.graph.support import (
     with_triton_gemm,
 )
 from tests.support import ROOT, load_source
-from xeforge.codegen import cached_kernels, render
+from xeforge.codegen import cached_kernels, render, tunables, with_configs
 from xeforge.graph import start_plan
 from xeforge.problem import WeightPair
 
@@ -78,6 +78,10 @@ def test_results_compile_for_a_gpu_within_its_shared_memory():
     jobs = [[render(plan, context()), (4096, 8192, 256), LARGE, "float16"] for plan in (*products, pooled)]
     jobs += [[job[0], (1, 2, 1), [(1, 1)], "float16"] for job in jobs[1:]]
     jobs.append([render(conv, context()), *CONV, "float16"])
+    source = module_source("F.relu(self.c(x)).var((2, 3))", "self.c = nn.Conv2d(a, 16, 3)", "a")
+    cells = with_triton_conv(plain_subject(source, (3,), [(64, 3, 64, 64)], torch.half).plan)
+    holding = with_configs(cells, {each.kernel: each.space[-1:] for each in tunables(cells, context())})
+    jobs.append([render(holding, context()), [8], [(2, 8, 64, 64)], "float16"])  # Deeper than what it holds.
     jobs.append([render(attention, context()), [64], HEADS, "float16"])
     environment = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
     command = [sys.executable, "-m", "tests.codegen.offline"]
@@ -86,7 +90,8 @@ def test_results_compile_for_a_gpu_within_its_shared_memory():
     )
     assert run.returncode == 0, run.stderr
     built = json.loads(run.stdout)
-    assert [len(kernels) for kernels in built] == [1, 1, 2, 2, 1, 2, 2, 2, 3]
+    assert [len(kernels) for kernels in built] == [1, 1, 2, 2, 1, 2, 2, 2, 3, 3]
+    assert all(is_sound for kernels in built for *_, is_sound in kernels)
     assert max(shared for kernels in built for _, shared, _ in kernels) <= context().device.shared_bytes
 
 

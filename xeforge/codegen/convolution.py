@@ -5,7 +5,7 @@ All of a tile's rows use the same filters, so in a transposed convolution they a
 
 from dataclasses import dataclass
 
-from xeforge.codegen.packing import Layout
+from xeforge.codegen.packing import WIDEST_TILE, Layout
 from xeforge.codegen.patch_tiles import PatchTiles, choose_tiles
 from xeforge.codegen.tile import Tile
 from xeforge.graph.frames import LONGEST_LINE
@@ -99,16 +99,17 @@ class Convolution:
         self._matrix = kernel.number([group, channel_tile], ["", size(layout.tiles)])
         if self.tiles.holds_filters:
             filters = self._filters(["0"] * len(self.at))
-            kernel.write(f"HELD: tl.constexpr = min({size(layout.patch)}, HOLD)", "held = ()")
+            # A tile that folds its channels grows with them.
+            fits = f" if {size(layout.cell * layout.width)} <= {WIDEST_TILE} else 0" * bool(self.frame.across)
+            kernel.write(f"HELD: tl.constexpr = min({size(layout.patch)}, HOLD){fits}", "held = ()")
             with kernel.block("for held_k in tl.static_range(0, HELD, BLOCK_K)"):
                 kernel.write(f"held += (tl.load({filters} + held_k + tl.arange(0, BLOCK_K)[None, :]),)")
 
-    def enter(self, tile: str, phase: str) -> None:
+    def enter(self, tile: str) -> None:
         """Define `row` and `inside` for a tile, and note where its patches lie."""
         kernel, size = self.kernel, self.kernel.size
         splits = [size(walk.split) for walk in self.walks]
-        digits = kernel.digits(phase, splits, ["phase"] * len(splits))
-        phases = ["0" if split == "1" else digit for split, digit in zip(splits, digits, strict=True)]
+        tile, *phases = kernel.digits(tile, ["", *splits], ("tile_m", *["phase"] * len(splits)))
         slots = f"tl.arange(0, {self._height})" + " % BLOCK_M" * (self.stack != ONE)
         slots = kernel.widened(f"({tile} * BLOCK_M + {slots})")
         slots = kernel.let("slots", f"tl.minimum({slots}, {size(self.cells)} - 1)")
@@ -197,7 +198,7 @@ class Convolution:
 
         Four cannot be: Triton 3.6 folds wrongly where a warp's lanes alternate between two dimensions.
         """
-        return self.tiles.is_flipped and self.layout.cell.hint == 2
+        return self.tiles.is_flipped and self.layout.cell.hint == 2 and self.layout.conv.dtype != "float32"
 
     def _filters(self, phases: list[str]) -> str:
         """Pointers to the start of each of the matrix's rows."""

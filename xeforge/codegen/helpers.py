@@ -113,6 +113,17 @@ def _trough(x, axis: tl.constexpr, interpreted: tl.constexpr):
 def _stacked(x, size: tl.constexpr):
     return tl.reshape(x, [x.shape[0], size, x.shape[1] // size])
 
+def _moments(count, total, scatter, x, inside):
+    """Welford's update by a tile's columns. Squares are taken near the mean, so a large one costs nothing."""
+    more = tl.sum(inside.to(tl.float32))
+    centre = total / tl.maximum(count, 1.0)
+    if count == 0.0:
+        centre = tl.sum(tl.where(inside[None, :], x, 0.0), 1, keep_dims=True) / tl.maximum(more, 1.0)
+    gaps = tl.where(inside[None, :], x - centre, 0.0)
+    shift, squares = tl.sum(gaps, 1, keep_dims=True), tl.sum(gaps * gaps, 1, keep_dims=True)
+    squares -= shift * (shift / tl.maximum(count + more, 1.0))
+    return count + more, total + (centre * more + shift), scatter + _maximum(squares, 0.0)
+
 def _filter_rows(cell: tl.constexpr, channels: tl.constexpr, run: tl.constexpr):
     """A run of channels for each of the cell's members in turn, and then the next run."""
     index = tl.arange(0, cell * channels)

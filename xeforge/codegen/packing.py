@@ -18,8 +18,7 @@ from xeforge.proposal import Context
 DEEPEST_TILE = 64  # rows of the filters are padded to it, so that their loads need no mask
 WIDEST_TILE = 128
 LARGEST_CELL = 4
-# With no more input channels, gathering patches costs more than multiplying them. Pools lack registers.
-FEW_CHANNELS, FEW_CHANNELS_IN_POOLS = 64, 32
+FEW_CHANNELS = 64  # with no more input channels, gathering patches costs more than multiplying them
 FILTER_BLOCK = 1024  # divides the size of any packed filters
 PADDED_CHANNELS = "max(({c} + 7) // 8 * 8 * min({c} // 5, 1), 4)"  # 4, or a multiple of 8
 
@@ -127,8 +126,7 @@ def _cell(conv: Conv, frames: Sequence[Frame], inputs: Size, outputs: Size) -> S
     if conv.dilation[-1] != ONE or not all(frame.neighbours for frame in frames):
         return ONE
     stride, cell = conv.stride[-1].hint, 1
-    few = FEW_CHANNELS_IN_POOLS if any(frame.looped for frame in frames) else FEW_CHANNELS
-    if inputs.hint <= few and (conv.transposed or stride == 1):
+    if inputs.hint <= FEW_CHANNELS and (conv.transposed or stride == 1):
         cell = max(WIDEST_TILE >> (outputs.hint - 1).bit_length(), 1)
     # A transposed convolution's phases meet in registers, and so are stored side by side.
     return Size(min(max(cell, stride & -stride if conv.transposed else 1), LARGEST_CELL))

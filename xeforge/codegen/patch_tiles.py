@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from xeforge.codegen.kernel import Kernel
-from xeforge.codegen.packing import DEEPEST_TILE, Layout
+from xeforge.codegen.packing import DEEPEST_TILE, WIDEST_TILE, Layout
 from xeforge.facts import Config, item_bytes
 from xeforge.graph.frames import LONGEST_LINE, Frame
 from xeforge.graph.segments import Planes
@@ -14,16 +14,16 @@ from xeforge.proposal import Context
 
 MATRIX_ROWS = 64  # the fewest that the largest matrix instructions take
 TALLEST_STACK = 4
-SHALLOW_PATCH, SHALLOW_PHASE = 448, 128  # elements; filters that change with the phase cannot be held
-MOST_STEPS = 8
-PROGRAMS_PER_CORE = 12  # enough that the last of them leave few cores idle
+DEEPEST_HELD = 320  # such filters fit in shared memory beside two tiles of whole patches
+HELD_STEP, MOST_STEPS = 32, 8
+PROGRAMS_PER_CORE = 4
 
 
 @dataclass(frozen=True)
 class PatchTiles:
     is_flipped: bool  # positions are the product's columns, along which folds are cheap
     stacks: Mapping[Axis, Size]  # how many of a pool's members along each axis are rows of one product
-    holds_filters: bool  # K is unrolled, so that the next tile's patches load during this one's epilogue
+    holds_filters: bool  # a program may load the first HOLD of K once, for all of its tiles
 
 
 def choose_tiles(
@@ -36,33 +36,41 @@ def choose_tiles(
     folds_every_position = frame.across and (not frame.looped or pooled.intersection(frame.across))
     is_flipped = columns >= MATRIX_ROWS and not folds_every_position
     stacks = _stacks(frame, layout, kernel.scope) if is_flipped else {}
-    # Only shared memory has room for whole patches and filters.
-    holds_filters = (
-        context.device.vendor == "cuda"
-        and item_bytes(conv.dtype) == 2
-        and depth <= SHALLOW_PATCH
-        and not conv.transposed
-    )
     stack = product(stacks.values()).hint
-    images = (extent(frame.batch) * conv.groups * layout.tiles).hint
-    wanted = PROGRAMS_PER_CORE * context.device.cores
-    rows = max(min(cells.hint, images * (cells * phases).hint // (wanted // 3)) * stack, MATRIX_ROWS)
-    sizes = {"m": rows, "n": columns, "k": depth}
+
+    in_all = (extent(frame.batch) * conv.groups * layout.tiles * cells * phases).hint
+    share = in_all // (PROGRAMS_PER_CORE * context.device.cores)
+    sizes = {"m": max(min(cells.hint, share) * stack, MATRIX_ROWS), "n": columns, "k": depth}
     space = []
     for prior in context.knowledge.priors(context.device, context.triton_version, "conv", sizes, conv.dtype):
         windows = max(int(prior.tiles["m"] or 0) // stack, LONGEST_LINE if frame.along else 1)
         tiles = {"BLOCK_M": windows, "BLOCK_K": min(int(prior.tiles["k"] or 0), DEEPEST_TILE)}
-        if holds_filters:
-            tiles["HOLD"] = 0
-        if not segment.partials:
-            tiles["STEPS"] = 1
         # A running result needs as many registers again as the accumulator.
-        options = {k: v for k, v in prior.options.items() if k != "maxnreg" or not frame.looped or stack > 1}
+        is_capped = not frame.looped or stack > 1
+        options = {key: value for key, value in prior.options.items() if key != "maxnreg" or is_capped}
         space.append(replace(prior, tiles=tiles, options=options))
-    kernel.space = tuple(space)
-    portable = {"BLOCK_M": 64, "BLOCK_K": 32, "HOLD": 32, "STEPS": 2}
-    kernel.elsewhere = Config({name: portable[name] for name in space[0].tiles}, 4, 2)
-    return PatchTiles(is_flipped, stacks, holds_filters)
+    kernel.space, kernel.elsewhere = tuple(space), Config({"BLOCK_M": 64, "BLOCK_K": 32}, 4, 2)
+
+    # Intel's GPUs would keep them in registers. Those of a transposed convolution change with the phase.
+    holds = context.device.vendor == "cuda" and not conv.transposed and item_bytes(conv.dtype) == 2
+    if holds := holds and columns <= WIDEST_TILE and depth <= DEEPEST_HELD:
+        _offer_holding(kernel, layout, stack, None if segment.partials else min(cells.hint, share // 3))
+    return PatchTiles(is_flipped, stacks, holds)
+
+
+def _offer_holding(kernel: Kernel, layout: Layout, stack: int, share: int | None) -> None:
+    """A program takes about `share` cells; where that is None, it has its loop over tiles already."""
+
+    def config(plain: Config, hold: int, steps: int) -> Config:
+        return replace(
+            plain, tiles={**plain.tiles, "HOLD": hold, **({} if share is None else {"STEPS": steps})}
+        )
+
+    windows, depth = MATRIX_ROWS // stack, -(-layout.patch.hint // HELD_STEP) * HELD_STEP
+    steps = min(max((share or 0) // windows, 1), MOST_STEPS)
+    holding = config(Config({"BLOCK_M": windows, "BLOCK_K": HELD_STEP}, 4, 2), depth, steps)
+    kernel.space = (*(config(plain, 0, 1) for plain in kernel.space), holding)
+    kernel.elsewhere = config(kernel.elsewhere, HELD_STEP, 1)
 
 
 def _stacks(frame: Frame, layout: Layout, scope: Scope) -> dict[Axis, Size]:

@@ -8,6 +8,7 @@ from xeforge.codegen.convolution import Convolution
 from xeforge.codegen.helpers import FOLD, JOIN
 from xeforge.codegen.kernel import Kernel, number
 from xeforge.codegen.packing import Layout, tile_width
+from xeforge.codegen.rows import ONE_WARP, in_one_warp
 from xeforge.codegen.tile import Tile
 from xeforge.facts import Config
 from xeforge.graph.frames import MOST_CHANNELS, Frame
@@ -139,16 +140,15 @@ def write_planes(
     else:
         _configure_loads(kernel, frame, width, context)
 
-    count = kernel.let("tiles", f"tl.cdiv({size(cells)}, BLOCK_M)")
+    count = kernel.let("tiles", f"tl.cdiv({size(cells)}, BLOCK_M)" + f" * {size(phases)}" * (phases != ONE))
     programs = scope.code(extent(frame.batch) * groups * tiles)
     if segment.partials:
         shares = segment.partials[0].shape[2]
         kernel.grid, spread = f"({programs} * {scope.code(shares)},)", size(shares)
     else:
         each, spread = 'meta["BLOCK_M"]', count
-        if layout:
-            each, spread = f'({each} * meta["STEPS"])', f"tl.cdiv({count}, STEPS)"
-        spread = kernel.let("parts", spread + f" * {size(phases)}" * (phases != ONE))
+        if "STEPS" in kernel.elsewhere.tiles:
+            each, spread = f'({each} * meta["STEPS"])', kernel.let("parts", f"tl.cdiv({count}, STEPS)")
         programs += f" * {scope.code(phases)}" * (phases != ONE)
         kernel.grid = f"lambda meta: ({programs} * -(-{scope.code(cells)} // {each}),)"
     kernel.write("index = tl.program_id(0)")
@@ -173,9 +173,9 @@ def write_planes(
     if not tile.convolution or tile.convolution.tiles.is_flipped:  # Otherwise a lane holds many channels.
         tile.hoist()
 
-    with _tiles(tile, segment, image, share, count) as (present, phase, running):
+    with _tiles(tile, segment, image, share, count) as (present, running):
         if tile.convolution:
-            tile.convolution.enter(present, phase)
+            tile.convolution.enter(present)
         else:
             kernel.write(f"row = {kernel.widened(f'({present} * BLOCK_M + tl.arange(0, BLOCK_M))')}")
             kernel.write(f"inside = row < {size(cells)}")
@@ -190,17 +190,15 @@ def write_planes(
 @contextmanager
 def _tiles(
     tile: _PlaneTile, segment: Planes, image: str, share: str, count: str
-) -> Iterator[tuple[str, str, dict[str, str]]]:
+) -> Iterator[tuple[str, dict[str, str]]]:
     """A program has one tile or a few; where it gathers partial results, every so many of its image's."""
     kernel, frame = tile.kernel, tile.frame
-    phases = kernel.size(tile.convolution.phases if tile.convolution else ONE)
-    if not (segment.partials or tile.convolution):
-        yield share, "0", {}
+    if "STEPS" in kernel.elsewhere.tiles:
+        with kernel.block(f"for {(step := kernel.names.new('step'))} in tl.range(STEPS, disable_licm=True)"):
+            yield kernel.let("tile", f"{share} * STEPS + {step}"), {}
         return
     if not segment.partials:
-        first, phase = kernel.digits(share, ["", phases], ("first_tile", "phase"))
-        with kernel.block(f"for {(step := kernel.names.new('step'))} in tl.range(STEPS, flatten=True)"):
-            yield kernel.let("tile", f"{first} * STEPS + {step}"), phase, {}
+        yield share, {}
         return
     _, channels, shares = map(kernel.size, segment.partials[0].shape)
     folded = bool(frame.across and not frame.kept)
@@ -209,10 +207,8 @@ def _tiles(
         shape = "[]" if op == "count" else f"[{1 if folded else kernel.size(tile.width)}, 1]"
         kernel.write(f"{name} = tl.full({shape}, {number(IDENTITY.get(op, 0.0))}, tl.float32)")
     # Addresses that were hoisted out of this loop would crowd the accumulator out of the registers.
-    count = kernel.number([count, "0"], ["", phases])
     with kernel.block(f"for tile in tl.range({share}, {count}, {shares}, disable_licm=True)"):
-        present, phase = kernel.digits("tile", ["", phases], ("tile_m", "phase"))
-        yield present, phase, running
+        yield "tile", running
     place = kernel.let("place", f"({image} * {channels} + col) * {shares} + {share}")
     for partial in segment.partials:
         mask = "col < 1" if folded else "col_mask"
@@ -221,24 +217,14 @@ def _tiles(
 
 def _gather(tile: _PlaneTile, value: str, running: dict[str, str]) -> None:
     kernel = tile.kernel
-
-    def folded(op: str, code: str) -> str:
-        return kernel.let(
-            f"tile_{op}", tile.reduced(op, f"tl.where(row_mask, {code}, {number(IDENTITY[op])})", 1)
-        )
-
-    own = {op: folded(op, value) for op in running if op in JOIN}
+    for op in [op for op in running if op in JOIN and not (op == "sum" and "scatter" in running)]:
+        own = tile.reduced(op, f"tl.where(row_mask, {value}, {number(IDENTITY[op])})", 1)
+        joined = kernel.helpers.link(JOIN[op]).format(running[op], kernel.let(f"tile_{op}", own))
+        kernel.write(f"{running[op]} = {joined}")
     if "scatter" in running:
-        own["count"] = count = kernel.let("tile_count", "tl.sum(inside.to(tl.float32))")
-        mean = kernel.let("tile_mean", f"{own['sum']} / tl.maximum({count}, 1.0)")
-        centred = kernel.let("centred", f"tl.where(row_mask, {value} - {mean}, 0.0)")
-        within = kernel.let("tile_scatter", tile.reduced("sum", f"{centred} * {centred}", 1))
-        before = running["count"]
-        gap = kernel.let("gap", f"{mean} - {running['sum']} / tl.maximum({before}, 1.0)")
-        weight = kernel.let("weight", f"{before} * {count} / tl.maximum({before} + {count}, 1.0)")
-        own["scatter"] = f"({within} + {gap} * ({gap} * {weight}))"
-    for op, name in running.items():
-        kernel.write(f"{name} = {kernel.helpers.link(JOIN.get(op, JOIN['sum'])).format(name, own[op])}")
+        moments = [running[op] for op in ("count", "sum", "scatter")]
+        opening = f"{', '.join(moments)} = {kernel.helpers.link('_moments(')}".removesuffix("(")
+        kernel.call(opening, *moments, value, "inside")
 
 
 def _configure_loads(kernel: Kernel, frame: Frame, width: Size, context: Context) -> None:
@@ -253,5 +239,7 @@ def _configure_loads(kernel: Kernel, frame: Frame, width: Size, context: Context
         )
         for prior in priors[:2]
     ]
+    if frame.across and width.hint <= MANY_PLANES:
+        space = in_one_warp(max(ONE_WARP // width.hint, 64), "BLOCK_M", context) + space[:1]
     kernel.space = tuple(config for place, config in enumerate(space) if config not in space[:place])
     kernel.elsewhere = Config({"BLOCK_M": max(4096 // width.hint, 32)})

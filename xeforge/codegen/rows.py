@@ -16,6 +16,8 @@ from xeforge.proposal import Context
 LOOP_COLUMNS = 8192
 ACROSS_COLUMNS = 128  # when neighbours in memory are in different rows, a tile needs many rows
 SMALL_BLOCK, LARGE_BLOCK = 2048, 32768
+ONE_WARP, WARP_COLUMNS = 2048, 32  # the tile of a single warp
+MANY_ROWS = 2**14  # that give each core a few such warps
 
 
 def write_rows(tile: Tile, segment: Rows, context: Context) -> None:
@@ -42,7 +44,9 @@ def _write_folding(tile: Tile, segment: Rows, context: Context) -> None:
     along = _runs_along_memory(main)
     # Holding a row pays when it is used more than once. Loops serve rows of any length.
     held = length.hint <= (LONG_ROW if along else ACROSS_COLUMNS) and bool(segment.columns or main[1:])
-    limit = LARGE_BLOCK if held else LOOP_COLUMNS if along else ACROSS_COLUMNS
+    is_tall = not (held or along or kernel.sampled) and rows.hint >= MANY_ROWS
+    single = in_one_warp(ONE_WARP, "BLOCK", context) if is_tall else []
+    limit = LARGE_BLOCK if held else LOOP_COLUMNS if along else WARP_COLUMNS if single else ACROSS_COLUMNS
     columns = f"triton.next_power_of_2({kernel.scope.code(length)})"
     if held:
         kernel.conditions.append(f"{kernel.scope.code(length)} <= {limit}")
@@ -72,8 +76,13 @@ def _write_folding(tile: Tile, segment: Rows, context: Context) -> None:
                 tile.store(segment, [row, level])
 
     width = min(_power_of_two(length.hint), limit)
-    kernel.space = _row_configs(segment, width, along, context)
+    kernel.space = (*single, *_row_configs(segment, width, along, context))
     kernel.elsewhere = Config({"BLOCK": SMALL_BLOCK}, num_warps=8 if width > SMALL_BLOCK else 4)
+
+
+def in_one_warp(size: int, name: str, context: Context) -> list[Config]:
+    """For a fold across the order of memory: NVIDIA's warps would meet in one bank of shared memory."""
+    return [Config({name: size}, num_warps=1)] if context.device.vendor == "cuda" else []
 
 
 def _looped(tile: Tile, fold: Fold) -> str:

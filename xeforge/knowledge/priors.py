@@ -41,6 +41,8 @@ class Prior(Record):
     devices: Scope = Scope()
     operand_bytes: PositiveInt = 2  # the width that the seeds are written for
     up_to_m: PositiveInt | None = None  # set when it is for thin products alone
+    up_to_n: PositiveInt | None = None  # for narrow ones
+    up_to_k: PositiveInt | None = None  # for shallow ones
     min_warps: PositiveInt = 1
     max_warps: PositiveInt = 32  # for rows, whose warps grow with their length
     seeds: tuple[Seed, ...] = Field(min_length=1)  # the best first
@@ -58,8 +60,9 @@ class Prior(Record):
         return self
 
     def suits(self, device: Device, kind: Kind, sizes: Mapping[str, int]) -> bool:
-        thin_enough = self.up_to_m is None or sizes.get("m", 0) <= self.up_to_m
-        return self.kind == kind and self.devices.includes(device) and thin_enough
+        limits = {"m": self.up_to_m, "n": self.up_to_n, "k": self.up_to_k}
+        small_enough = all(most is None or sizes.get(role, 0) <= most for role, most in limits.items())
+        return self.kind == kind and self.devices.includes(device) and small_enough
 
     def builds(self, device: Device, sizes: Mapping[str, int], dtype: str) -> list[Build]:
         """The builds that the seeds would give on this problem, the most promising first."""
