@@ -88,8 +88,7 @@ def _race(calls: Calls, stopwatch: Stopwatch) -> dict[str, tuple[float, float]]:
 
     for _ in range(ROUNDS):
         for name in chance.sample(list(calls), len(calls)):
-            # Enough for the host to queue the whole call meanwhile, so that nobody's overhead counts.
-            stopwatch.flush_cache(4 + int(20 * min(spent[name], default=0)))
+            stopwatch.flush_cache()
             clocks[name].append(stopwatch.time(lambda name=name: clocked(name))[1])
     stopwatch.synchronize()
     return {

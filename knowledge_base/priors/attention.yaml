@@ -6,21 +6,21 @@ priors:
     devices: {vendor: cuda}
     min_warps: 4
     seeds:
-      - {tiles: {m: 128, n: 64, head: 64}, warps: 8, stages: 3}
-      - {tiles: {m: 64, n: 128, head: 64}, warps: 4, stages: 2}
+      # Two programs to a core let one's softmax overlap the other's products; `maxnreg` makes room for that.
       - {tiles: {m: 64, n: 64, head: 64}, warps: 4, stages: 3}
-      - {tiles: {m: 128, n: 128, head: 64}, warps: 8, stages: 3}
-      - {tiles: {m: 128, n: 64, head: 64}, warps: 4, stages: 2}
-      - {tiles: {m: 128, n: 64, head: 128}, warps: 8, stages: 3}
-      - {tiles: {m: 128, n: 128, head: 128}, warps: 8, stages: 3}
+      - {tiles: {m: 64, n: 128, head: 64}, warps: 4, stages: 2}
+      - {tiles: {m: 128, n: 128, head: 64}, warps: 8, stages: 3, options: {maxnreg: 128}}
+      - {tiles: {m: 128, n: 64, head: 64}, warps: 8, stages: 3}
       - {tiles: {m: 64, n: 64, head: 128}, warps: 4, stages: 3}
-      - {tiles: {m: 128, n: 128, head: 128}, warps: 8, stages: 2}
-      - {tiles: {m: 64, n: 64, head: 128}, warps: 4, stages: 2}
+      - {tiles: {m: 128, n: 64, head: 128}, warps: 8, stages: 2, options: {maxnreg: 128}}
+      - {tiles: {m: 128, n: 64, head: 128}, warps: 4, stages: 2}
+      - {tiles: {m: 128, n: 128, head: 128}, warps: 8, stages: 3}
+      - {tiles: {m: 128, n: 64, head: 128}, warps: 8, stages: 3}
       - {tiles: {m: 128, n: 64, head: 256}, warps: 8, stages: 2}
-      - {tiles: {m: 128, n: 32, head: 256}, warps: 8, stages: 3}
+      - {tiles: {m: 128, n: 32, head: 256}, warps: 8, stages: 4}
       - {tiles: {m: 64, n: 32, head: 256}, warps: 4, stages: 2}
       - {tiles: {m: 64, n: 32, head: 512}, warps: 4, stages: 2}
-    source: derived, and built for sm_90 to check registers and shared memory; not timed
+    source: the fastest of a sweep on an H100, with Triton 3.6; those for a head of 512 are derived
 
   - id: hopper-attention-fp32
     kind: attention

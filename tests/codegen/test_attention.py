@@ -53,6 +53,7 @@ def test_spellings(name):
 def test_grouped_queries_read_their_keys_in_place(forward, queries):
     subject = Attending.of(forward, qkv(2, 32, queries, 1024, 64, kv_heads=8))
     assert all(arg.size.hint <= 2 * 8 * 1024 * 64 for arg in subject.plans[0].attentions[0].args[1:])
+    assert (subject.plans[0].attentions[0].shape[1].hint == 8) == (queries == 1)  # A group shares a tile.
     subject.check(qkv(1, 4, 3, 70, 32, kv_heads=2))
 
 

@@ -85,10 +85,12 @@ def _with_groups_as_rows(node: Node, scope: Scope) -> Node:
     if (
         queries.hint > FEW_QUERIES
         or shared.hint == heads.hint
-        or v.shape[-3] != shared
+        or v.shape[-3].hint != shared.hint
         or q.shape[:-1] != node.shape[:-1]
     ):
         return node
+    if v.shape[-3] != shared:
+        scope.require(f"{scope.code(v.shape[-3])} == {scope.code(shared)}")
     group = scope.size(
         "group", f"{scope.code(heads)} // {atom(scope.code(shared))}", heads.hint // shared.hint
     )
