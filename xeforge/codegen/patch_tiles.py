@@ -44,11 +44,11 @@ def choose_tiles(
     space = []
     for prior in context.knowledge.priors(context.device, context.triton_version, "conv", sizes, conv.dtype):
         windows = max(int(prior.tiles["m"] or 0) // stack, LONGEST_LINE if frame.along else 1)
-        tiles = {"BLOCK_M": windows, "BLOCK_K": min(int(prior.tiles["k"] or 0), DEEPEST_TILE)}
+        step = min(int(prior.tiles["k"] or 0), DEEPEST_TILE)
         # A running result needs as many registers again as the accumulator.
         is_capped = not frame.looped or stack > 1
         options = {key: value for key, value in prior.options.items() if key != "maxnreg" or is_capped}
-        space.append(replace(prior, tiles=tiles, options=options))
+        space.append(replace(prior, tiles={"BLOCK_M": windows, "BLOCK_K": step}, options=options))
     kernel.space, kernel.elsewhere = tuple(space), Config({"BLOCK_M": 64, "BLOCK_K": 32}, 4, 2)
 
     # Intel's GPUs would keep them in registers. Those of a transposed convolution change with the phase.
