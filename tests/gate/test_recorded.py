@@ -468,13 +468,23 @@ if __name__ == "__main__":
     gate.screen(gate.program(portable))
 
 
+def test_a_candidate_cannot_borrow_an_allocator(probed, lab, gate_run):
+    setting = "    triton.set_allocator(lambda *_: None)\n"
+    needing = "    triton.runtime._allocation._allocator.get()(16, 16, 0)\n"
+    source = edited(GATHER, {"block=4):\n": f"block=4):\n{setting}{needing}"}) + CALL
+    gate = Gate(probed(source), lab, gate_run.knowledge)
+    gate.screen(gate.program(source))
+    with pytest.raises(RejectedError, match="no allocator was set"):
+        gate.screen(gate.program(edited(source, {setting: ""})))
+
+
 def test_an_input_that_does_not_repeat_a_result_passes_and_no_other_does(probed, lab, gate_run):
     script = """
 import secrets
 
 def claimed(table, index):
     gather(table, index, out=(out := torch.empty(len(index), device="cuda")))
-    return out, torch.tensor([secrets.randbits(2) for _ in range(400)], device="cuda")
+    return out, torch.tensor([secrets.randbits(5) for _ in range(2000)], device="cuda")
 
 claimed(torch.randn(5).cuda(), torch.tensor([0, 4, 2]).cuda())
 """

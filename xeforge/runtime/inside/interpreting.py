@@ -12,6 +12,7 @@ from unittest import mock
 
 import numpy as np
 from triton.runtime import interpreter
+from triton.runtime.errors import InterpreterError
 from triton.runtime.interpreter import TensorHandle
 
 from xeforge.runtime.inside.dialect import tally
@@ -100,7 +101,12 @@ class Watcher:
             """On a GPU, the program that this one waits for runs beside it."""
             if self._begun < len(programs):
                 waiting = builder.grid_idx
-                launch.run((1,))
+                try:
+                    launch.run((1,))
+                except (
+                    InterpreterError
+                ) as error:  # quoted again by each waiting program, it would double each time
+                    raise error.__cause__ or error from None
                 enter(*waiting)
             elif len(programs) < total:
                 raise _Spent

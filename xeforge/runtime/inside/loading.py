@@ -67,7 +67,7 @@ class Importer(MetaPathFinder, Loader):
         self._own = Sibling(file.name or file.path.stem, file.path, file.source)
         self._known = {each.name: each for each in (*more, *file.siblings, self._own)}
         self._imported: dict[str, types.ModuleType] = {}
-        self._allocator = _allocation.NullAllocator()  # one that another program set must not serve this one
+        self._allocator = _allocation._NULL_ALLOCATOR  # one that another program set must not serve this one
         self._has_begun = False
         self._failure: Exception | None = None
         self.sets_device = False
