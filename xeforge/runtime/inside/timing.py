@@ -39,9 +39,9 @@ class Stopwatch:
         self._flush = torch.empty(size // 4, dtype=torch.int32, device=backend.device)
         self._flushes = _FIRST_FLUSHES
 
-    def flush_cache(self, times: int = 0) -> None:
+    def flush_cache(self) -> None:
         """Once would do for the cache. The rest keeps the device busy while the host gets ahead of it."""
-        for _ in range(times or self._flushes):
+        for _ in range(self._flushes):
             self._flush.zero_()
 
     def time(self, work: Callable[[], Any]) -> tuple[Any, Clock]:
@@ -157,11 +157,17 @@ def _profile(backend: Backend, request: Profile, subject: Subject) -> tuple[tupl
 
     tuned: dict[int, list[int]] = {}  # the places of the launches that have a config of each number
 
+    names: list[str] = []  # of the first call's launches; one that builds a kept buffer is not repeated
+
     def timed_launches(config: int) -> list[Clock]:
         clocks: list[Clock] = []
         tuned[config] = []
 
         def handle(launch: Intercepted) -> None:
+            while len(clocks) < len(names) and names[len(clocks)] != launch.name:
+                clocks.append(lambda: 0.0)
+            if len(clocks) == len(names):
+                names.append(launch.name)
             if config < len(launch.configs):
                 tuned[config].append(len(clocks))
             stopwatch.flush_cache()
