@@ -3,7 +3,16 @@
 import pytest
 import torch
 
-from tests.graph.support import ALGEBRA, after, assert_agree, context, fused, suite_subject, with_triton_gemm
+from tests.graph.support import (
+    ALGEBRA,
+    after,
+    assert_agree,
+    context,
+    fused,
+    suite_subject,
+    with_triton_conv,
+    with_triton_gemm,
+)
 from xeforge.codegen import cached_kernels, render, tunables, with_configs
 
 # By problem: the launches beside a library's products, and with the products in Triton.
@@ -61,6 +70,16 @@ def test_every_config_is_right(number, device, monkeypatch):
     for rank in range(max(map(len, spaces.values()))):
         tuned = with_configs(plan, {name: [space[rank % len(space)]] for name, space in spaces.items()})
         subject.check(tuned, settings, shapes, given=given)
+
+
+def test_a_program_holds_its_filters_over_several_tiles(monkeypatch):
+    subject, settings, shapes = suite_subject(82)
+    plan = with_triton_conv(subject.plan)
+    _, product = tunables(plan, context())
+    holding = product.space[-1]
+    assert holding.tiles["HOLD"] and holding.tiles["STEPS"] > 1
+    monkeypatch.setattr("xeforge.codegen.autotune_code", _first_config_everywhere)
+    subject.check(with_configs(plan, {product.kernel: [holding]}), settings, [(1, shapes[0][1], 22, 27)])
 
 
 def _first_config_everywhere(vendor, configs, elsewhere, key):

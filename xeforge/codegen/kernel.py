@@ -206,6 +206,7 @@ class Kernel:
     def interpreted(self) -> str:
         """A constant that says whether the interpreter runs the kernel."""
         self.constants["INTERPRETED"] = 'os.environ.get("TRITON_INTERPRET") == "1"'
+        self.helpers.imports.add("os")
         return "INTERPRETED"
 
     def accumulate(self, operands: str, dtype: str, precision: Precision) -> None:
