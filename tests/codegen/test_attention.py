@@ -51,7 +51,7 @@ def test_spellings(name):
 )
 @pytest.mark.parametrize("queries", [1024, 1])
 def test_grouped_queries_read_their_keys_in_place(forward, queries):
-    subject = Attending.of(forward, qkv(2, 32, queries, 1024, 64, kv_heads=8))
+    subject = Attending.of(forward, qkv(2, 32, queries, 1024, 64, kv_heads=8), device="h100")
     assert all(arg.size.hint <= 2 * 8 * 1024 * 64 for arg in subject.plans[0].attentions[0].args[1:])
     assert (subject.plans[0].attentions[0].shape[1].hint == 8) == (queries == 1)  # A group shares a tile.
     subject.check(qkv(1, 4, 3, 70, 32, kv_heads=2))
@@ -64,8 +64,11 @@ def test_decoding_splits_the_keys():
 
 
 @pytest.mark.parametrize(("head", "dtype"), [(80, torch.float16), (96, torch.bfloat16), (256, torch.float32)])
-def test_head_sizes(head, dtype):
-    subject = Attending.of(f"{SDPA}(q, k, v, is_causal=True)", qkv(8, 8, 1024, 1024, head), dtype=dtype)
+@pytest.mark.parametrize("device", ["arc-b70", "h100"])
+def test_head_sizes(head, dtype, device):
+    subject = Attending.of(
+        f"{SDPA}(q, k, v, is_causal=True)", qkv(8, 8, 1024, 1024, head), dtype=dtype, device=device
+    )
     subject.check(qkv(1, 1, 40, 40, head), qkv(1, 1, 9, 9, 11))
 
 

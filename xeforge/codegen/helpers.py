@@ -228,11 +228,27 @@ HEADS_FIT = Snippet(
     (),
     '''\
 def _heads_fit_descriptors(tensor):
-    """Each head gets a descriptor of its own, so each must start on a 16-byte boundary."""
+    """Each head must start on a 16-byte boundary of its own."""
     *strides, row_stride, column_stride = tensor.stride()
     head = tensor.as_strided(tensor.shape[-2:], (row_stride, column_stride))
-    aligned = all(stride * tensor.element_size() % 16 == 0 for stride in strides)
+    aligned = all(stride and stride * tensor.element_size() % 16 == 0 for stride in strides)
     return aligned and _fits_descriptor(head, row_stride, column_stride)
+''',
+)
+
+TILES_OF = Snippet(
+    "_tiles_of",
+    (),
+    '''\
+def _tiles_of(pointer, rows, columns):
+    """A heuristic that describes one head's tiles. NVIDIA GPUs are slow to do so inside a kernel."""
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    def describe(meta):
+        block = [1] * (meta[pointer].dim() - 2) + [meta[rows], meta[columns]]
+        return TensorDescriptor.from_tensor(meta[pointer], block) if meta["DESCRIPTORS"] else None
+
+    return describe
 ''',
 )
 
@@ -265,7 +281,7 @@ def _device_functions() -> Iterable[Snippet]:
 SHARED = (snippets.TUNED_FOR, snippets.CORE_COUNT, snippets.FITS_DESCRIPTOR, snippets.PROVIDE_SCRATCH)
 HELPERS = {
     snippet.name: snippet
-    for snippet in (*SHARED, KEPT, HEADS_FIT, COUNT_TILES, COUNT_PROGRAMS, *_device_functions())
+    for snippet in (*SHARED, KEPT, HEADS_FIT, TILES_OF, COUNT_TILES, COUNT_PROGRAMS, *_device_functions())
 }
 
 

@@ -64,6 +64,7 @@ class Kernel:
     pointers: dict[str, Argument] = field(default_factory=dict)
     values: dict[str, Argument] = field(default_factory=dict)
     constants: dict[str, Argument | tuple[Argument, ...]] = field(default_factory=dict)  # a tuple is and-ed
+    heuristics: dict[str, str] = field(default_factory=dict)  # parameters that follow from the config
     keys: list[str] = field(default_factory=list)  # the sizes that the autotuner tells apart
     conditions: list[str] = field(default_factory=list)  # for the host to check
     grid: str = ""
@@ -220,8 +221,10 @@ class Kernel:
     def definition(self) -> str:
         constants = [f"{name}: tl.constexpr" for name in (*self.constants, *self.elsewhere.tiles)]
         plain = [*self.pointers, *self.values]
-        header = wrapped(f"def {self.name}(", [*plain, *constants], "):", 0)
-        return "\n".join(["@triton.jit", *header, f'    """{self.summary}"""', *self._live_lines(), ""])
+        header = wrapped(f"def {self.name}(", [*plain, *constants, *self.heuristics], "):", 0)
+        rules = [f'    "{name}": {rule},' for name, rule in self.heuristics.items()]
+        header = [*["@triton.heuristics({", *rules, "})"] * bool(rules), "@triton.jit", *header]
+        return "\n".join([*header, f'    """{self.summary}"""', *self._live_lines(), ""])
 
     def _live_lines(self) -> list[str]:
         """Parts ask for values that they may turn out not to need, and those are left out."""

@@ -63,8 +63,8 @@ def cut_head(kernel: Kernel, name: str, size: Size) -> list[Part]:
     return parts
 
 
-def find_head(kernel: Kernel, name: str, operand: Node, node: Attention) -> None:
-    """Declare `{name}_ptr` with its strides, and move it to the head of `sequence`."""
+def find_head(kernel: Kernel, name: str, operand: Node, node: Attention) -> list[str]:
+    """Declare `{name}_ptr` with its strides, and move it to the head of `sequence`, whose index it gives."""
     batch, code = node.logits.shape[:-2], kernel.scope.code
     strides = [f"{name}_stride{dim}" for dim in range(len(batch))]
     kernel.names.taken.update(strides, (f"{name}_row", f"{name}_col"))
@@ -72,16 +72,19 @@ def find_head(kernel: Kernel, name: str, operand: Node, node: Attention) -> None
     kernel.values[", ".join([*strides, f"{name}_row", f"{name}_col"])] = Strided(operand, "*{}.stride()")
     sizes = [kernel.size(size) if dim else "" for dim, size in enumerate(batch)]
     places = kernel.digits("sequence", sizes, ["batch", *["head"] * len(batch)])
-    offsets = []
+    offsets, index = [], []
     for place, stride, own, whole in zip(places, strides, operand.shape, batch, strict=False):
         if own == ONE or whole == ONE:
+            index.append("0")
             continue
         if kernel.scope.resolve(own) != kernel.scope.resolve(whole):
             group = kernel.parameter("group_size", f"{code(whole)} // {atom(code(own))}")
             place = kernel.let("shared_head", f"{place} // {group}")
         offsets.append(f"{place}.to(tl.int64) * {stride}")
+        index.append(place)
     if offsets:
         kernel.write(f"{name}_ptr += {' + '.join(offsets)}")
+    return index
 
 
 def output_of(node: Attention) -> Node:

@@ -1,7 +1,7 @@
 """One round of the online softmax: a tile of keys, their scores, and the update of the running results."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
@@ -23,7 +23,8 @@ class Stepper:
     segment: Attend
     key_parts: list[Part]
     value_parts: list[Part]
-    described: Collection[str]  # the tensors that go through descriptors where their layout allows
+    is_described: bool  # tensors go through descriptors where their layout allows
+    heads: Mapping[str, list[str]] | None  # each one's index of the head, if the host makes its descriptors
     precision: str  # of float32 products
 
     @property
@@ -37,17 +38,15 @@ class Stepper:
     def begin(self) -> None:
         kernel = self.kernel
         tensors = (("k", "HEAD", self.key_parts), ("v", self.value_head, self.value_parts))
-        if self.described:
-            with kernel.block("if DESCRIPTORS"):
+        if self.is_described:
+            with kernel.block("if DESCRIPTORS") if self.heads is None else nullcontext():
                 self._describe("q", "queries", "BLOCK_M", "HEAD", self.key_parts)
                 for name, head, parts in tensors:
                     self._describe(name, "keys", "BLOCK_N", head, parts)
                 self._describe("out", "queries", "BLOCK_M", self.value_head, self.value_parts)
         for part in self.key_parts:
             address = f"q_ptr + row.to(tl.int64) * q_row + {part.dims}.to(tl.int64) * q_col"
-            with self._unless_described(
-                "q", f"q{part.suffix} = q{part.suffix}_tiles.load([first, {part.first}])"
-            ):
+            with self._unless_described(self._fetch("q", "first", "BLOCK_M", part)):
                 kernel.call(f"q{part.suffix} = tl.load", address, f"mask=row_mask & {part.mask}", "other=0.0")
             self._upcast(f"q{part.suffix}", 0)
         kernel.write("columns = tl.arange(0, BLOCK_N)")
@@ -112,8 +111,11 @@ class Stepper:
     def finish(self) -> None:
         normalise(self.kernel, self.segment.root, self.value_parts)
         for part in self.value_parts:
-            access = f"out{part.suffix}_tiles.store([first, {part.first}], out{part.suffix})"
-            with self._unless_described("out", access):
+            out, head = f"out{part.suffix}", self.heads["out"] if self.heads else []
+            tile = f"{out}.reshape({'1, ' * len(head)}BLOCK_M, {part.width})" if head else out
+            with self._unless_described(
+                f"{out}_tiles.store([{', '.join([*head, 'first', part.first])}], {tile})"
+            ):
                 store_part(self.kernel, part)
 
     def _multiply(self, part: Part, adds: bool) -> None:
@@ -135,20 +137,30 @@ class Stepper:
 
     def _load(self, name: str, part: Part, is_whole: bool) -> None:
         tile = f"{name}{part.suffix}"
-        with self._unless_described(name, f"{tile} = {tile}_tiles.load([start, {part.first}])"):
+        with self._unless_described(self._fetch(name, "start", "BLOCK_N", part)):
             address = f"{tile}_ptrs + tl.cast(start, tl.int64) * {name}_row"
             mask = part.mask[1:-1] if is_whole else f"present & {part.mask}"
             self.kernel.call(f"{tile} = tl.load", address, f"mask={mask}", "other=0.0")
         self._upcast(tile, "qkv".index(name))
 
     def _describe(self, name: str, length: str, block: str, head: str, parts: list[Part]) -> None:
-        for part in parts * (name in self.described):
-            shapes = f"[{length}, {head}]", f"[{name}_row, 1]", f"[{block}, {part.width}]"
-            self.kernel.call(f"{name}{part.suffix}_tiles = tl.make_tensor_descriptor", f"{name}_ptr", *shapes)
+        for part in parts:
+            tiles = f"{name}{part.suffix}_tiles"
+            if self.heads is None:
+                shapes = f"[{length}, {head}]", f"[{name}_row, 1]", f"[{block}, {part.width}]"
+                self.kernel.call(f"{tiles} = tl.make_tensor_descriptor", f"{name}_ptr", *shapes)
+            else:
+                rule = f'_tiles_of("{name}_ptr", "{block}", "{part.width}")'
+                self.kernel.heuristics[tiles] = self.kernel.helpers.link(rule)
 
-    def _unless_described(self, name: str, access: str) -> AbstractContextManager[None]:
-        """Write the access through a descriptor, if the tensor may have one, and open the other branch."""
-        if name not in self.described:
+    def _fetch(self, name: str, first: str, block: str, part: Part) -> str:
+        tile, head = f"{name}{part.suffix}", self.heads[name] if self.heads else []
+        load = f"{tile} = {tile}_tiles.load([{', '.join([*head, first, part.first])}])"
+        return load + f".reshape({block}, {part.width})" * bool(head)
+
+    def _unless_described(self, access: str) -> AbstractContextManager[None]:
+        """Write the access through a descriptor, if there may be one, and open the other branch."""
+        if not self.is_described:
             return nullcontext()
         with self.kernel.block("if DESCRIPTORS"):
             self.kernel.write(access)

@@ -23,6 +23,7 @@ from xeforge.proposal import Context
 
 CACHE_SHARE = 1 / 3  # of the L2, for the keys and values of the heads that are under way together
 MOST_TOGETHER = 64
+MOST_DESCRIBED_DIMS = 5
 
 
 def write_walk(
@@ -45,23 +46,22 @@ def write_walk(
     tile.bind(segment.batch, kernel.let("wide_sequence", kernel.widened("sequence")))
     tile.bind(segment.rows, "row", "row_mask")
     tensors = {"q": q, "k": k, "v": v, "out": output_of(node)}
-    for name, operand in tensors.items():
-        find_head(kernel, name, operand, node)
+    heads = {name: find_head(kernel, name, operand, node) for name, operand in tensors.items()}
     key_parts = value_parts = cut_head(kernel, "HEAD", q.shape[-1])
     if v.shape[-1].hint != q.shape[-1].hint:
         value_parts = cut_head(kernel, "VALUE_HEAD", v.shape[-1])
     elif (value_head := kernel.scope.code(v.shape[-1])) != kernel.constants["HEAD"]:
         kernel.conditions.append(f"{value_head} == {kernel.constants['HEAD']}")
-    # On NVIDIA GPUs a descriptor takes time to make, which a single tile does not earn back.
-    is_intel = context.device.vendor == "xpu"
-    described = list(tensors) if is_intel else ["k", "v"]
-    described *= descriptors and node.walk.kind != "rows"
-    if described:
+    is_intel, is_described = context.device.vendor == "xpu", descriptors and node.walk.kind != "rows"
+    is_hosted = not is_intel and len(node.shape) <= MOST_DESCRIBED_DIMS
+    if is_described:
         fits = kernel.helpers.link("_heads_fit_descriptors({})")
-        kernel.constants["DESCRIPTORS"] = tuple(Strided(tensors[name], fits) for name in described)
-        kernel.needs_scratch = True
+        kernel.constants["DESCRIPTORS"] = tuple(Strided(tensor, fits) for tensor in tensors.values())
+        kernel.needs_scratch = not is_hosted
     precision = "ieee" if context.precision == "keep" else "tf32"
-    stepper = Stepper(tile, segment, key_parts, value_parts, described, precision)
+    stepper = Stepper(
+        tile, segment, key_parts, value_parts, is_described, heads if is_hosted else None, precision
+    )
     stepper.begin()
     kernel.write("")
     if lists:
