@@ -100,9 +100,9 @@ def test_masks_from_positions(name):
     mask, kind = MASKS[name]
     device = "h100" if name in ("causal", "blocks, with global tokens last") else "arc-b70"
     subject = Attending.of(
-        written_out(mask), qkv(8, 12, 2048, 2048, 64), "self.w = w", {"w": 32}, device=device
+        written_out(mask), qkv(1, 12, 2048, 2048, 64), "self.w = w", {"w": 32}, device=device
     )
-    assert subject.walk.kind == kind
+    assert (subject.walk.kind, subject.walk.splits > 1) == (kind, name.startswith(("longformer", "blocks")))
     calls = [qkv(1, 1, 9, 300, 16)] if kind == "rows" else [qkv(1, 1, 60, 33, 9), SQUARE]
     subject.check(*calls, init_args=[5])
 

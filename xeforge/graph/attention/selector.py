@@ -22,6 +22,7 @@ LEAST_SECONDS = 3e-6  # no kernel takes less
 RIVAL_WITHIN = 2.0  # the model cannot tell costs that close apart
 ENOUGH_FULL_TILES = 0.3
 FEW_QUERIES = 16
+PROGRAMS_TO_A_CORE = 3
 MOST_SPLITS = 16
 MOST_ROW_SPLITS = 8
 SHORTEST_SHARE = 512  # keys
@@ -86,7 +87,10 @@ def _band(segment: Attend, seen: Survey | None, context: Context) -> Walk:
 def _listed(segment: Attend, seen: Survey, tile: tuple[int, int], context: Context) -> Walk:
     tiling = seen.tiling(*tile)
     walk = Walk("tiles", tile, tiling.full >= ENOUGH_FULL_TILES, seen.longest, share=tiling.visited)
-    if not any(tiling.long) or segment.root.floor is not NO_FLOOR:
+    # With enough other programs, a long row that starts first ends no later than they do.
+    programs = extent(segment.batch + segment.rows).hint / tile[0]
+    is_hidden = programs > PROGRAMS_TO_A_CORE * context.device.cores * tiling.excess
+    if is_hidden or not any(tiling.long) or segment.root.floor is not NO_FLOOR:
         return _split_if_few(walk, segment, context)
     return replace(walk, splits=min(tiling.excess, MOST_ROW_SPLITS), long=tiling.long)
 
