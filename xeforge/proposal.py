@@ -17,6 +17,7 @@ class Context:
     traces: tuple[Trace, ...] = ()  # of the code to be rewritten; the first is at benchmark size
     precision: Precision = "keep"
     weight_cache: bool = True
+    frozen: frozenset[str] = frozenset()  # kernels that a function launches which no call runs
 
 
 @dataclass(frozen=True)

@@ -116,9 +116,9 @@ def test_kernels_that_no_wrapper_was_seen_to_launch_stay(change):
     source = program(flat("y = tl.exp(x) + tl.exp(x)"), run=launch, parameters="a")
     [seen] = trace_of(source, meta(2**24)).launches
 
-    def fired(launch):
-        given = context(traces=[Trace((launch,))])
+    def fired(launch, frozen=()):
+        given = dataclasses.replace(context(traces=[Trace((launch,))]), frozen=frozenset(frozen))
         return {name for name, rule in {**SOURCE_RULES, "tuner": tunables}.items() if rule(source, given)}
 
     assert fired(seen) == {"share_repeated_work", "drop_needless_fills", "tuner"}
-    assert fired(dataclasses.replace(seen, **change)) == set()
+    assert fired(dataclasses.replace(seen, **change)) == fired(seen, {"flat"}) == set()

@@ -63,6 +63,7 @@ def open_trials(problem: Problem, run: Run, lab: Lab) -> Opening:
         except Exception as error:  # source rules can still port it
             notes.append(f"the reference was not used for rewriting: {error}")
     flops = generated.plan.flops if generated and generated.plan else probed.timed[0].call.flop or 0.0
+    context = replace(context, frozen=probed.launched_unrun)
     return Opening(Trials(gate, context, replace(baseline, flops=flops)), generated, tuple(notes))
 
 

@@ -58,10 +58,10 @@ def largest_first(launches: Iterable[Launch]) -> tuple[Launch, ...]:
 
 
 def may_change(kernel: str, context: Context) -> bool:
-    """Not if no recorded call reaches it, since nothing could check it; nor if a test launches it itself."""
+    """Not if a launch of it was never run, since nothing could check it; nor if a test launches it itself."""
     launches = [each for trace in context.traces for each in trace.launches]
     own = [each for each in launches if each.kernel == kernel]
-    return not launches or (bool(own) and all(each.line for each in own))
+    return kernel not in context.frozen and (not launches or (bool(own) and all(each.line for each in own)))
 
 
 def study_kernel(file: SourceFile, kernel: Kernel, context: Context) -> Study:
