@@ -19,7 +19,7 @@ def traffic(trace: Trace, idle_kernels: frozenset[str]) -> tuple[int, int]:
     steps: list[tuple[TensorFacts, ...]] = []
     for event in trace.events:
         if isinstance(event, Launch):
-            steps.append(() if event.kernel in idle_kernels else tuple(event.tensors.values()))
+            steps.append(() if event.kernel in idle_kernels else tuple(dict.fromkeys(event.tensors.values())))
         elif event.kind != "view" and "empty" not in event.name:
             steps.append(event.tensors)
     return len(steps), sum(facts.nbytes for step in steps for facts in step)
