@@ -51,12 +51,8 @@ def walk_band(stepper: Stepper, may_branch: bool) -> None:
     if not node.walk.has_full_tiles:
         loop("steps", "step", within)
     elif may_branch:
-        loop(
-            "steps",
-            "step",
-            within,
-            f"start + BLOCK_N > {closing}{f' or start < {opening}' * bool(from_begin)}",
-        )
+        at_start = f" or start < {opening}" * bool(from_begin)
+        loop("steps", "step", within, f"start + BLOCK_N > {closing}{at_start}")
     elif from_begin:
         kernel.write(
             f"leading = tl.cdiv(tl.maximum({opening} - begin, 0), BLOCK_N)",

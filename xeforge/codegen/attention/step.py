@@ -168,9 +168,7 @@ class Stepper:
 
     def _upcast(self, name: str, operand: int) -> None:
         if self.segment.root.args[operand].dtype == "bfloat16":
-            self.kernel.constants["UPCAST"] = 'os.environ.get("TRITON_INTERPRET") == "1"'
-            self.kernel.helpers.imports.add("os")
-            with self.kernel.block("if UPCAST"):
+            with self.kernel.block(f"if {self.kernel.interpreted()}"):
                 self.kernel.write(f"{name} = {name}.to(tl.float32)  # The interpreter has no bfloat16.")
 
     def _precision(self, operand: int) -> str:
