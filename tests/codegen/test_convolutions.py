@@ -85,6 +85,24 @@ def test_cells_of_neighbours_suit_other_arguments(layer, large, small):
         subject.check(subject.plan, arguments, [(2, arguments[0], 5, 14)])
 
 
+@pytest.mark.parametrize(
+    ("layer", "large", "small"),
+    [
+        ("Conv1d(a, b, k, 1, p, groups=2)", (64, 64, 3, 1), (6, 4, 5, 2)),
+        ("Conv3d(a, b, k, 1, p, (2, 1, 1))", (3, 16, 3, 0), (5, 3, 2, 1)),
+        ("ConvTranspose2d(a, b, k, 2, p, 1)", (64, 64, 4, 1), (5, 7, 4, 1)),  # Its cells are shifted.
+        ("ConvTranspose2d(a, b, k, 2, p)", (64, 64, 4, 1), (9, 3, 3, 0)),
+    ],
+)
+def test_patches_as_rows_of_a_descriptor(layer, large, small):
+    source = module_source("F.instance_norm(self.conv(x))", f"self.conv = nn.{layer}", "a, b, k, p")
+    rank = int(layer.partition("d(")[0][-1])
+    subject = plain_subject(source, large, [(8, large[0], *(1000, 40, 40)[-rank:][::-1])], torch.half)
+    plan = after(with_triton_conv(subject.plan), "use_descriptors")
+    assert "lhs_tiles" in render(plan, context())
+    subject.check(plan, small, [(2, small[0], *(3, 4, 7)[-rank:])])
+
+
 def test_shifted_cells_suit_other_arguments():
     source = module_source(
         "self.conv(x)", "self.conv = nn.ConvTranspose2d(a, 4 * a, k, s, p, e)", "a, k, s, p, e"

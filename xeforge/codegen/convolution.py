@@ -3,6 +3,8 @@
 All of a tile's rows use the same filters, so in a transposed convolution they are all of one phase.
 """
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xeforge.codegen.packing import WIDEST_TILE, Layout
@@ -46,7 +48,7 @@ class Convolution:
         self.lanes = "BLOCK_M" if self.cell == ONE else f"BLOCK_M * {self.kernel.size(self.cell)}"
         self._firsts: list[str] = []  # along each walk, where every row's cell starts
         self._offsets: list[str] = []  # and where the image's first cell of this phase does
-        self._image = self._matrix = ""
+        self._image = self._plane = self._first_cell = self._matrix = ""
         self.tiles: PatchTiles = choose_tiles(self.kernel, segment, layout, self.cells, self.phases, context)
         self.stack = product(self.tiles.stacks.values())
         self._height = self.kernel.number(["BLOCK_M", "0"], ["", self.kernel.size(self.stack)])
@@ -67,6 +69,10 @@ class Convolution:
             e=Size(shift),
             m=split * cell,
         )
+        if self.layout.advance:  # Cells run on through the padding, so that all are equally far apart.
+            split, last = (ONE, self.layout.advance) if dim == len(self.at) - 1 else (split, ONE)
+            if dim:
+                count = derive("padded_cells", "{n} // {a}", n=self.layout.lengths[dim], a=last)
         if self.frame.along and axis is self.frame.rows[-1]:
             count = derive("line_cells", "triton.next_power_of_2({n})", n=count)
             self.kernel.conditions.append(f"{self.kernel.scope.code(count)} <= {LONGEST_LINE}")
@@ -96,6 +102,7 @@ class Convolution:
         planes = kernel.number([image, group], ["", size(layout.conv.groups)])
         plane = size(product(layout.image.shape[1:]))
         self._image = kernel.let("image_start", f"{kernel.pointer(layout.image)} + {atom(planes)} * {plane}")
+        self._plane = planes
         self._matrix = kernel.number([group, channel_tile], ["", size(layout.tiles)])
         if self.tiles.holds_filters:
             filters = self._filters(["0"] * len(self.at))
@@ -119,6 +126,7 @@ class Convolution:
             sizes = ["", size(walk.split), size(walk.cell)]
             self._firsts.append(kernel.let("first", kernel.number([at, phase, "0"], sizes) + walk.back))
             self._offsets.append(kernel.number(["0", phase, "0"], sizes) + walk.back)
+        self._first_cell = f"{tile} * BLOCK_M"
         self._write_rows(tile, phases)
 
     def _write_rows(self, tile: str, phases: list[str]) -> None:
@@ -144,10 +152,10 @@ class Convolution:
         is_dense = [f"{size(self.phases)} == 1"] * (self.phases != ONE)
         if self.cell != ONE or self.frame.along:
             is_dense.append(f"{size(self.line)} == {lengths[-1]}")
-        if not is_dense:
-            dense()
-        elif self.phases.hint > 1 or any(walk.shift for walk in self.walks):
+        if self.layout.advance or self.phases.hint > 1 or any(walk.shift for walk in self.walks):
             with_gaps()
+        elif not is_dense:
+            dense()
         else:
             with kernel.block(f"if {' and '.join(is_dense)}"):
                 dense()
@@ -156,6 +164,58 @@ class Convolution:
 
     def write(self) -> str:
         """The main loop. It gives the convolution's values as channels by positions."""
+        kernel, size, layout = self.kernel, self.kernel.size, self.layout
+        shape = [self._height, size(layout.cell * layout.width)][:: -1 if self.tiles.is_flipped else 1]
+        kernel.write(f"acc = tl.zeros([{', '.join(shape)}], tl.float32)")
+        for _ in self._described(layout.advance) if layout.advance else self._gathered():
+            operands = "rhs, lhs.T" if self.tiles.is_flipped else "lhs, rhs.T"
+            kernel.accumulate(operands, layout.conv.dtype, self.context.precision)
+        by_channel = kernel.helpers.link("_by_channel({}, {}, {})")
+        acc = "acc.T" if self.tiles.is_flipped else "acc"
+        run = ROW_GAP if self._pairs else size(layout.width)
+        return kernel.let("conv", by_channel.format(acc, size(layout.cell), run))
+
+    def _described(self, advance: Size) -> Iterator[None]:
+        """Each step takes a piece of one run of the patches. Beyond the run, a descriptor gives zeros."""
+        kernel, size, layout = self.kernel, self.kernel.size, self.layout
+        found = [self._patch(dim, at, at) for dim, at in enumerate(self._positions(self._offsets))]
+        starts, phases, taps = map(list, zip(*found, strict=True))
+        conv, last = layout.conv, layout.taps[-1]
+        if conv.transposed:  # All cells are of one phase, which may have a tap fewer.
+            sizes = {"k": conv.args[1].shape[-1], "s": conv.stride[-1], "p": conv.padding[-1]}
+            formula = "({k} + 2 * {s} - 2 - ({p} + {s} - 1 - {e}) % {s}) // {s}"
+            last = kernel.scope.derive("run_taps", formula, e=Size(self.walks[-1].shift), **sizes)
+        lengths, run = [*map(size, layout.lengths)], size(last * layout.depth)
+        kernel.conditions.append(f"{kernel.scope.code(layout.image.size)} <= 2**33")
+        columns = size(layout.cell * layout.width)
+        image, filters = kernel.pointer(layout.image), kernel.pointer(layout.filters)
+        rows_of = kernel.helpers.link("_rows_of({}, {}, {}, {})")
+        step, pitch = size(advance * layout.depth), size(layout.pitch)
+        kernel.heuristics["lhs_tiles"] = rows_of.format(
+            f'"{image}"', *map(_from_meta, ("BLOCK_M", step, run))
+        )
+        kernel.heuristics["rhs_tiles"] = rows_of.format(
+            f'"{filters}"', *map(_from_meta, (columns, pitch, pitch))
+        )
+        corner = kernel.let("corner", kernel.number([self._plane, *starts], ["", *lengths]))
+        first = kernel.let(
+            "first_row", f"tl.cast({corner} // {size(advance)} + {self._first_cell}, tl.int32)"
+        )
+        matrix = kernel.let("first_filter", f"tl.cast({atom(self._matrix_of(phases))} * {columns}, tl.int32)")
+        pieces = kernel.let("pieces", f"({run} + BLOCK_K - 1) // BLOCK_K")
+        with kernel.block(f"for k in range({' * '.join([*taps[:-1], pieces])})"):
+            line, piece = kernel.digits("k", ["", pieces], ("line", "piece"))
+            places = kernel.digits(line, taps[:-1], [f"tap_{axis}" for axis in layout.conv.axes])
+            gaps = zip(places, layout.conv.dilation, strict=False)
+            spaced = [kernel.number([at, "0"], ["", size(gap)]) for at, gap in gaps]
+            below = kernel.let("below", kernel.number([*spaced, "0"], lengths))
+            kernel.write(
+                f"lhs = lhs_tiles.load([{first} + {below} // {size(advance)}, {piece} * BLOCK_K])",
+                f"rhs = rhs_tiles.load([{matrix}, {line} * {run} + {piece} * BLOCK_K])",
+            )
+            yield
+
+    def _gathered(self) -> Iterator[None]:
         kernel, size, layout = self.kernel, self.kernel.size, self.layout
         positions, offsets = self._positions(self._firsts), self._positions(self._offsets)
         found = [
@@ -166,11 +226,8 @@ class Convolution:
         corner = kernel.number(starts, [size(length) for length in layout.lengths])
         if not self.walks:
             corner += f" + tl.zeros([{self._height}], tl.int32)"
-        shape = [self._height, size(layout.cell * layout.width)][:: -1 if self.tiles.is_flipped else 1]
-        kernel.write(
-            f"lhs_ptrs = {self._image} + {kernel.let('corner', corner)}[:, None] * {size(layout.depth)}",
-            f"acc = tl.zeros([{', '.join(shape)}], tl.float32)",
-        )
+        corner = kernel.let("corner", corner)
+        kernel.write(f"lhs_ptrs = {self._image} + {corner}[:, None] * {size(layout.depth)}")
         depth = kernel.let("depth", " * ".join([*taps, size(layout.depth)]))
         loaded = f"tl.load({self._filters(phases)} + ks)"
         loops = [("k", f"range(0, {depth}, BLOCK_K)", loaded)]
@@ -179,18 +236,13 @@ class Convolution:
                 ("held_k", "tl.static_range(0, HELD, BLOCK_K)", "held[held_k // BLOCK_K]"),
                 ("k", f"range(HELD, {depth}, BLOCK_K)", loaded),
             ]
-        operands = "rhs, lhs.T" if self.tiles.is_flipped else "lhs, rhs.T"
         for k, steps, filters in loops:
             with kernel.block(f"for {k} in {steps}"):
                 kernel.write(f"ks = {k} + tl.arange(0, BLOCK_K)[None, :]")
                 offset = self._within_patch(taps)
                 kernel.write(f"lhs = tl.load(lhs_ptrs + {offset}, mask=ks < {depth}, other=0.0)")
                 kernel.write(f"rhs = {filters}")
-                kernel.accumulate(operands, layout.conv.dtype, self.context.precision)
-        by_channel = kernel.helpers.link("_by_channel({}, {}, {})")
-        acc = "acc.T" if self.tiles.is_flipped else "acc"
-        run = ROW_GAP if self._pairs else size(layout.width)
-        return kernel.let("conv", by_channel.format(acc, size(layout.cell), run))
+                yield
 
     @property
     def _pairs(self) -> bool:
@@ -198,20 +250,27 @@ class Convolution:
 
         Four cannot be: Triton 3.6 folds wrongly where a warp's lanes alternate between two dimensions.
         """
-        return self.tiles.is_flipped and self.layout.cell.hint == 2 and self.layout.conv.dtype != "float32"
+        layout = self.layout
+        return (
+            self.tiles.is_flipped
+            and layout.cell.hint == 2
+            and layout.conv.dtype != "float32"
+            and not layout.advance
+        )
+
+    def _matrix_of(self, phases: list[str]) -> str:
+        sizes = [*map(self.kernel.size, (*self.layout.phases, self.layout.filters.shape[1]))]
+        return self.kernel.let("matrix", self.kernel.number([*phases, self._matrix], sizes))
 
     def _filters(self, phases: list[str]) -> str:
         """Pointers to the start of each of the matrix's rows."""
         kernel, size, layout = self.kernel, self.kernel.size, self.layout
-        matrix = kernel.number(
-            [*phases, self._matrix], [*map(size, layout.phases), size(layout.filters.shape[1])]
-        )
         columns = size(layout.cell * layout.width)
         rows = f"tl.arange(0, {columns})"
         if self._pairs:
             template = kernel.helpers.link("_filter_rows({}, {}, {})")
             rows = template.format(size(layout.cell), size(layout.width), ROW_GAP)
-        rows = kernel.number([kernel.let("matrix", matrix), kernel.widened(rows)], ["", columns])
+        rows = kernel.number([self._matrix_of(phases), kernel.widened(rows)], ["", columns])
         rows = kernel.let("filters", rows)
         return kernel.let(
             "filter_ptrs", f"{kernel.pointer(layout.filters)} + {rows}[:, None] * {size(layout.pitch)}"
@@ -280,6 +339,10 @@ class Convolution:
             *places, run = kernel.digits("ks", [*taps, depth], [*stems, "channel"])
         spaced = [kernel.number([at, "0"], ["", size(gap)]) for at, gap in zip(places, gaps, strict=True)]
         return kernel.let("offset", kernel.number([*spaced, run], [*lengths, depth]))
+
+
+def _from_meta(code: str) -> str:
+    return "lambda meta: " + re.sub(r"[A-Z]\w*", r'meta["\g<0>"]', code)
 
 
 def _stepping(index: Index) -> tuple[Axis | None, Size]:

@@ -252,6 +252,22 @@ def _tiles_of(pointer, rows, columns):
 ''',
 )
 
+ROWS_OF = Snippet(
+    "_rows_of",
+    (),
+    '''\
+def _rows_of(pointer, height, step, length):
+    """A heuristic that describes a buffer as rows that are `step` apart, and may overlap."""
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    def describe(meta):
+        shape = [(meta[pointer].numel() - length(meta)) // step(meta) + 1, length(meta)]
+        return TensorDescriptor(meta[pointer], shape, [step(meta), 1], [height(meta), meta["BLOCK_K"]])
+
+    return describe
+''',
+)
+
 COUNT_TILES = Snippet(
     "_count_tiles",
     (),
@@ -281,7 +297,16 @@ def _device_functions() -> Iterable[Snippet]:
 SHARED = (snippets.TUNED_FOR, snippets.CORE_COUNT, snippets.FITS_DESCRIPTOR, snippets.PROVIDE_SCRATCH)
 HELPERS = {
     snippet.name: snippet
-    for snippet in (*SHARED, KEPT, HEADS_FIT, TILES_OF, COUNT_TILES, COUNT_PROGRAMS, *_device_functions())
+    for snippet in (
+        *SHARED,
+        KEPT,
+        HEADS_FIT,
+        TILES_OF,
+        ROWS_OF,
+        COUNT_TILES,
+        COUNT_PROGRAMS,
+        *_device_functions(),
+    )
 }
 
 

@@ -36,6 +36,7 @@ class Layout:
     pitch: Size  # of the filters' rows
     image: Node
     filters: Node
+    advance: Size | None  # pixels from one cell's patch to the next, if descriptors are to load them
 
     @property
     def phases(self) -> Shape:
@@ -63,7 +64,7 @@ class Layout:
         )
 
 
-def lay_out(conv: Conv, frames: Sequence[Frame], scope: Scope) -> Layout:
+def lay_out(conv: Conv, frames: Sequence[Frame], scope: Scope, described: bool) -> Layout:
     """One layout for all the kernels that compute the convolution."""
     x, w = conv.args[:2]
     inputs, outputs = (
@@ -83,6 +84,7 @@ def lay_out(conv: Conv, frames: Sequence[Frame], scope: Scope) -> Layout:
         if (axis := frame.neighbours) and axis not in frame.rows and cell != ONE:
             cell = scope.derive("cell", "min({c}, {n} & -{n})", c=cell, n=axis.size)
 
+    advance = _advance(conv, cell, depth, scope) if described and all(f.is_sweep for f in frames) else None
     taps, lengths = [], []
     for dim, (stride, padding, dilation) in enumerate(
         zip(conv.stride, conv.padding, conv.dilation, strict=True)
@@ -97,14 +99,9 @@ def lay_out(conv: Conv, frames: Sequence[Frame], scope: Scope) -> Layout:
             length = "(({o} + ({c} - 1)) // {c} * {c} - 1) * {s} + ({k} - 1) * {d} + 1"
         taps.append(scope.derive(f"{conv.axes[dim]}_taps", count, **sizes))
         # An even length keeps runs of four channels aligned in pairs.
-        lengths.append(
-            scope.derive(
-                f"padded_{conv.axes[dim]}",
-                f"({length} + 1) // 2 * 2" if last else length,
-                t=taps[-1],
-                **sizes,
-            )
-        )
+        unit = advance if advance and advance.hint > 2 else Size(2)
+        length = f"({length} + ({{u}} - 1)) // {{u}} * {{u}}" if last else length
+        lengths.append(scope.derive(f"padded_{conv.axes[dim]}", length, t=taps[-1], u=unit, **sizes))
     tiles = scope.derive("channel_tiles", "({n} - 1) // {w} + 1", n=outputs, w=width)
     rounded = f"({{n}} + {DEEPEST_TILE - 1}) // {DEEPEST_TILE} * {DEEPEST_TILE}"
     pitch = scope.derive("pitch", rounded, n=product(taps) * depth)
@@ -112,8 +109,27 @@ def lay_out(conv: Conv, frames: Sequence[Frame], scope: Scope) -> Layout:
     image = Node(shape=(x.shape[0] * conv.groups, *lengths, depth), dtype=x.dtype)
     filters = Node(shape=(phases, conv.groups * tiles, cell * width, pitch), dtype=x.dtype)
     return Layout(
-        conv, cell, depth, outputs, width, tiles, tuple(taps), tuple(lengths), pitch, image, filters
+        conv, cell, depth, outputs, width, tiles, tuple(taps), tuple(lengths), pitch, image, filters, advance
     )
+
+
+def _advance(conv: Conv, cell: Size, depth: Size, scope: Scope) -> Size | None:
+    """With unit strides, the patches of all cells are the overlapping rows of one matrix."""
+    if conv.transposed:
+        wanted, taps = {conv.stride[-1]: cell}, ONE
+    else:
+        wanted = dict.fromkeys((*conv.stride, conv.dilation[-1]), ONE)
+        taps = scope.derive("width_taps", "{k} + ({c} - 1)", k=conv.args[1].shape[-1], c=cell)
+    advance = ONE if conv.transposed else cell
+    aligned = [size * depth for size in (advance, taps)]  # to 16 bytes
+    if any(a.hint != b.hint for a, b in wanted.items()) or any(size.hint % 8 for size in aligned):
+        return None
+    for size, value in wanted.items():
+        if size != value:
+            scope.require(f"{scope.code(size)} == {scope.code(value)}")
+    for size in aligned:
+        scope.require(f"{scope.code(size)} % 8 == 0")
+    return advance
 
 
 def tile_width(channels: Size, most: int, scope: Scope) -> Size:

@@ -45,6 +45,8 @@ def choose_tiles(
     for prior in context.knowledge.priors(context.device, context.triton_version, "conv", sizes, conv.dtype):
         windows = max(int(prior.tiles["m"] or 0) // stack, LONGEST_LINE if frame.along else 1)
         step = min(int(prior.tiles["k"] or 0), DEEPEST_TILE)
+        if layout.advance:
+            step = min(step, max(1 << ((layout.taps[-1] * layout.depth).hint - 1).bit_length(), 16))
         # A running result needs as many registers again as the accumulator.
         is_capped = not frame.looped or stack > 1
         options = {key: value for key, value in prior.options.items() if key != "maxnreg" or is_capped}
@@ -52,7 +54,11 @@ def choose_tiles(
     kernel.space, kernel.elsewhere = tuple(space), Config({"BLOCK_M": 64, "BLOCK_K": 32}, 4, 2)
 
     # Intel's GPUs would keep them in registers. Those of a transposed convolution change with the phase.
-    holds = context.device.vendor == "cuda" and not conv.transposed and item_bytes(conv.dtype) == 2
+    holds = (
+        context.device.vendor == "cuda"
+        and not (conv.transposed or layout.advance)
+        and item_bytes(conv.dtype) == 2
+    )
     if holds := holds and columns <= WIDEST_TILE and depth <= DEEPEST_HELD:
         _offer_holding(kernel, layout, stack, None if segment.partials else min(cells.hint, share // 3))
     return PatchTiles(is_flipped, stacks, holds)

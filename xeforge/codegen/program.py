@@ -68,7 +68,8 @@ def write_program(plan: Plan, context: Context) -> Program:
 
     def pack(conv: Conv) -> Kernel:
         frames = [step.frame for step in steps if isinstance(step, Planes) and step.frame.image is conv]
-        layout = layouts[conv] = lay_out(conv, [frame for frame in frames if frame.pixel], plan.scope)
+        described = plan.descriptors and context.device.vendor == "cuda" and item_bytes(conv.dtype) == 2
+        layout = layouts[conv] = lay_out(conv, [f for f in frames if f.pixel], plan.scope, described)
         buffers.update({layout.image: names.new("packed_image"), layout.filters: names.new("packed_filters")})
         spans = [*_packed_spans(layout), product(conv.args[0].shape[1:])]
         summary = "The image channels-last with its padding, and the filters as the product reads them"

@@ -64,6 +64,12 @@ class Frame:
         return axes_of(self.position) == self.batch + self.kept + self.rows
 
     @property
+    def is_sweep(self) -> bool:
+        """Whether its rows are just the convolution's positions, in order."""
+        places = [flatten(index) for index in self.pixel.at[2:]] if self.pixel else []
+        return bool(places) and places == [(axis,) for axis in self.rows] and not self.along
+
+    @property
     def neighbours(self) -> Axis | None:
         """The axis that steps along the convolution's last dimension, if a tile may take several steps."""
         match flatten(self.pixel.at[-1]) if self.pixel else ():

@@ -143,6 +143,9 @@ def _transposed_weights(plan: Plan, context: Context) -> list[Proposal[Plan]]:
 
 
 def use_descriptors(plan: Plan, context: Context) -> list[Proposal[Plan]]:
+    if plan.triton_conv and not (plan.triton_gemm or plan.descriptors) and context.device.vendor == "cuda":
+        reason = "Loaded the patches through a tensor descriptor, as overlapping rows of the packed image."
+        return [Proposal(replace(plan, descriptors=True), reason, ("tensor-descriptors",), certain=False)]
     # An NVIDIA GPU takes longer to make a descriptor than a short walk saves by it.
     walks = [node.walk for node in plan.attentions if node.walk.kind != "rows"]
     attends = any(walk.has_full_tiles or context.device.vendor == "xpu" for walk in walks)
