@@ -256,15 +256,12 @@ ROWS_OF = Snippet(
     "_rows_of",
     (),
     '''\
-def _rows_of(pointer, height, step, length):
-    """A heuristic that describes a buffer as rows that are `step` apart, and may overlap."""
+def _rows_of(buffer, width, height, step, length):
+    """A descriptor for tiles of rows that are `step` apart, and may overlap."""
     from triton.tools.tensor_descriptor import TensorDescriptor
 
-    def describe(meta):
-        shape = [(meta[pointer].numel() - length(meta)) // step(meta) + 1, length(meta)]
-        return TensorDescriptor(meta[pointer], shape, [step(meta), 1], [height(meta), meta["BLOCK_K"]])
-
-    return describe
+    rows = (buffer.numel() - length) // step + 1
+    return TensorDescriptor(buffer, [rows, length], [step, 1], [height, width])
 ''',
 )
 

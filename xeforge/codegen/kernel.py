@@ -100,10 +100,13 @@ class Kernel:
 
     def size(self, size: Size) -> str:
         """A product of parameters."""
-        factors = [f if f.isdigit() else self._factor(f, size) for f in self.scope.code(size).split(" * ")]
-        if self.wide and len(factors) > 1:
-            factors[0] = f"tl.cast({factors[0]}, tl.int64)"
-        return " * ".join(factors)
+        first, *rest = self.constant(size).split(" * ")
+        return " * ".join([f"tl.cast({first}, tl.int64)" if self.wide and rest else first, *rest])
+
+    def constant(self, size: Size) -> str:
+        """As `size`, but never widened, so that it can be the shape of a tile."""
+        factors = self.scope.code(size).split(" * ")
+        return " * ".join(f if f.isdigit() else self._factor(f, size) for f in factors)
 
     def _factor(self, name: str, size: Size) -> str:
         if name not in self._parameters:

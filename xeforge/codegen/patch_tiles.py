@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from xeforge.codegen.cells import Cells
 from xeforge.codegen.kernel import Kernel
 from xeforge.codegen.packing import DEEPEST_TILE, WIDEST_TILE, Layout
 from xeforge.facts import Config, item_bytes
@@ -26,10 +27,9 @@ class PatchTiles:
     holds_filters: bool  # a program may load the first HOLD of K once, for all of its tiles
 
 
-def choose_tiles(
-    kernel: Kernel, segment: Planes, layout: Layout, cells: Size, phases: Size, context: Context
-) -> PatchTiles:
-    """It sets the kernel's configs too. An image has so many cells in each of so many phases."""
+def choose_tiles(segment: Planes, walked: Cells, context: Context) -> PatchTiles:
+    """It sets the kernel's configs too."""
+    kernel, layout, cells = walked.kernel, walked.layout, walked.count
     frame, conv = segment.frame, layout.conv
     columns, depth = (layout.cell * layout.width).hint, layout.patch.hint
     pooled = {term for fold in frame.looped for term in fold.terms}
@@ -38,7 +38,7 @@ def choose_tiles(
     stacks = _stacks(frame, layout, kernel.scope) if is_flipped else {}
     stack = product(stacks.values()).hint
 
-    in_all = (extent(frame.batch) * conv.groups * layout.tiles * cells * phases).hint
+    in_all = (extent(frame.batch) * conv.groups * layout.tiles * cells * walked.phases).hint
     share = in_all // (PROGRAMS_PER_CORE * context.device.cores)
     sizes = {"m": max(min(cells.hint, share) * stack, MATRIX_ROWS), "n": columns, "k": depth}
     space = []

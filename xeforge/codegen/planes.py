@@ -63,7 +63,7 @@ class _PlaneTile(Tile):
 
     def _along(self, fold: Fold) -> str:
         assert self.convolution
-        kernel, line = self.kernel, self.kernel.size(self.convolution.line)
+        kernel, line = self.kernel, self.kernel.constant(self.convolution.cells.line)
         self.bind(axes_of(fold.over), f"row % {atom(kernel.size(extent(fold.over)))}", "row_mask")
         lines = kernel.helpers.link("_grouped({}, {})").format(self.masked(fold, "row_mask"), line)
         folded = kernel.let("lines", self.reduced(fold.op, lines, 2))
@@ -99,7 +99,7 @@ class _PlaneTile(Tile):
     def _folded_within(self, fold: Fold, view: str, value: str, members: Size, axis: int) -> str:
         """Over members that lie side by side in the tile."""
         kernel = self.kernel
-        grouped = kernel.helpers.link(view).format(value, kernel.size(members))
+        grouped = kernel.helpers.link(view).format(value, kernel.constant(members))
         folded = kernel.let("members", self.reduced(fold.op, grouped, axis))
         return kernel.let("folded", f"tl.reshape({folded}, [{folded}.shape[0], {folded}.shape[{3 - axis}]])")
 
@@ -136,7 +136,8 @@ def write_planes(
     cells, phases = extent(frame.rows), ONE
     if layout:
         tile.convolution = Convolution(tile, segment, layout, context)
-        cells, phases, tile.lanes = tile.convolution.cells, tile.convolution.phases, tile.convolution.lanes
+        walked = tile.convolution.cells
+        cells, phases, tile.lanes = walked.count, walked.phases, walked.lanes
     else:
         _configure_loads(kernel, frame, width, context)
 
@@ -175,7 +176,7 @@ def write_planes(
 
     with _tiles(tile, segment, image, share, count) as (present, running):
         if tile.convolution:
-            tile.convolution.enter(present)
+            tile.convolution.cells.enter(present)
         else:
             kernel.write(f"row = {kernel.widened(f'({present} * BLOCK_M + tl.arange(0, BLOCK_M))')}")
             kernel.write(f"inside = row < {size(cells)}")
