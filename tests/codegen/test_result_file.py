@@ -26,7 +26,7 @@ from tests.graph.support import (
     with_triton_gemm,
 )
 from tests.support import ROOT, load_source
-from xeforge.codegen import cached_kernels, render, tunables, with_configs
+from xeforge.codegen import cached_kernels, render
 from xeforge.graph import start_plan
 from xeforge.problem import WeightPair
 
@@ -80,8 +80,7 @@ def test_results_compile_for_a_gpu_within_its_shared_memory():
     jobs.append([render(conv, context()), *CONV, "float16"])
     source = module_source("F.relu(self.c(x)).var((2, 3))", "self.c = nn.Conv2d(a, 16, 3)", "a")
     cells = with_triton_conv(plain_subject(source, (3,), [(64, 3, 64, 64)], torch.half).plan)
-    holding = with_configs(cells, {each.kernel: each.space[-1:] for each in tunables(cells, context())})
-    jobs.append([render(holding, context()), [8], [(2, 8, 64, 64)], "float16"])  # Deeper than what it holds.
+    jobs.append([render(cells, context()), [8], [(2, 8, 64, 64)], "float16"])  # Deeper than what it holds.
     jobs.append([render(attention, context()), [64], HEADS, "float16"])
     environment = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
     command = [sys.executable, "-m", "tests.codegen.offline"]

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from xeforge.codegen.cells import Cells
-from xeforge.codegen.kernel import Kernel
 from xeforge.codegen.packing import DEEPEST_TILE, WIDEST_TILE, Layout
 from xeforge.facts import Config, item_bytes
 from xeforge.graph.frames import LONGEST_LINE, Frame
+from xeforge.graph.nodes import Partial
 from xeforge.graph.segments import Planes
 from xeforge.graph.sizes import Scope, Size, product
 from xeforge.graph.terms import Axis, extent
@@ -15,8 +15,9 @@ from xeforge.proposal import Context
 
 MATRIX_ROWS = 64  # the fewest that the largest matrix instructions take
 TALLEST_STACK = 4
-DEEPEST_HELD = 320  # such filters fit in shared memory beside two tiles of whole patches
-HELD_STEP, MOST_STEPS = 32, 8
+DEEPEST_HELD = 448  # of filters that fit in shared memory beside the patches
+SHALLOW_PATCH = 128  # two tall tiles of such patches leave room for other programs
+HELD_STEP, HELD_ROWS = 32, 512  # of K; and of the product, that one program takes in all
 PROGRAMS_PER_CORE = 4
 
 
@@ -41,42 +42,56 @@ def choose_tiles(segment: Planes, walked: Cells, context: Context) -> PatchTiles
     in_all = (extent(frame.batch) * conv.groups * layout.tiles * cells * walked.phases).hint
     share = in_all // (PROGRAMS_PER_CORE * context.device.cores)
     sizes = {"m": max(min(cells.hint, share) * stack, MATRIX_ROWS), "n": columns, "k": depth}
-    space = []
-    for prior in context.knowledge.priors(context.device, context.triton_version, "conv", sizes, conv.dtype):
-        windows = max(int(prior.tiles["m"] or 0) // stack, LONGEST_LINE if frame.along else 1)
-        step = min(int(prior.tiles["k"] or 0), DEEPEST_TILE)
-        if layout.advance:
-            step = min(step, max(1 << ((layout.taps[-1] * layout.depth).hint - 1).bit_length(), 16))
-        # A running result needs as many registers again as the accumulator.
-        is_capped = not frame.looped or stack > 1
-        options = {key: value for key, value in prior.options.items() if key != "maxnreg" or is_capped}
-        space.append(replace(prior, tiles={"BLOCK_M": windows, "BLOCK_K": step}, options=options))
-    kernel.space, kernel.elsewhere = tuple(space), Config({"BLOCK_M": 64, "BLOCK_K": 32}, 4, 2)
+    priors = context.knowledge.priors(context.device, context.triton_version, "conv", sizes, conv.dtype)
+    space = [_fitted(prior, walked, stack) for prior in priors]
+    kernel.space = tuple(config for place, config in enumerate(space) if config not in space[:place])
+    kernel.elsewhere = Config({"BLOCK_M": 64, "BLOCK_K": 32}, 4, 2)
 
     # Intel's GPUs would keep them in registers. Those of a transposed convolution change with the phase.
-    holds = (
-        context.device.vendor == "cuda"
-        and not (conv.transposed or layout.advance)
-        and item_bytes(conv.dtype) == 2
-    )
-    if holds := holds and columns <= WIDEST_TILE and depth <= DEEPEST_HELD:
-        _offer_holding(kernel, layout, stack, None if segment.partials else min(cells.hint, share // 3))
+    may_hold = context.device.vendor == "cuda" and item_bytes(conv.dtype) == 2
+    may_hold &= not (conv.transposed or layout.advance)
+    holds = may_hold and _offer_holding(segment, walked, stack, sizes["m"], min(cells.hint, share // 3))
     return PatchTiles(is_flipped, stacks, holds)
 
 
-def _offer_holding(kernel: Kernel, layout: Layout, stack: int, share: int | None) -> None:
-    """A program takes about `share` cells; where that is None, it has its loop over tiles already."""
+def _fitted(prior: Config, walked: Cells, stack: int) -> Config:
+    frame, rows, wanted = walked.frame, int(prior.tiles["m"] or 0), int(prior.tiles["k"] or 0)
+    step, stages = min(wanted, DEEPEST_TILE), prior.num_stages
+    if walked.layout.advance:  # A step stays within one run, and more stages make up for it.
+        step = min(step, max(1 << (walked.run.hint - 1).bit_length(), 16))
+        stages = stages and stages + 2 * (step < wanted)
+    tiles = {"BLOCK_M": max(rows // stack, LONGEST_LINE if frame.along else 1), "BLOCK_K": step}
+    # A running result needs as many registers again as the accumulator.
+    is_capped = not frame.looped or stack > 1
+    options = {key: value for key, value in prior.options.items() if key != "maxnreg" or is_capped}
+    return Config({**tiles}, prior.num_warps, stages, options)
+
+
+def _offer_holding(segment: Planes, walked: Cells, stack: int, tallest: int, share: int) -> bool:
+    """Add a config that holds the filters, where one has been seen to win. `share` is a program's cells."""
+    kernel, frame, layout = walked.kernel, walked.frame, walked.layout
+    columns, depth = (layout.cell * layout.width).hint, layout.patch.hint
+    is_narrow, is_shallow = columns <= MATRIX_ROWS, depth <= SHALLOW_PATCH
+    stores_little = bool(frame.looped) or isinstance(segment.root, Partial)
+    if is_narrow and depth <= DEEPEST_HELD:
+        rows, stages = 2 * MATRIX_ROWS, 1  # Only loads that are not pipelined meet in the first cache.
+    elif columns <= WIDEST_TILE and stores_little and depth <= DEEPEST_HELD // 2:
+        rows, stages = MATRIX_ROWS * (1 + is_shallow), 2
+    else:
+        return False
+    rows = rows if tallest > MATRIX_ROWS else MATRIX_ROWS
 
     def config(plain: Config, hold: int, steps: int) -> Config:
-        return replace(
-            plain, tiles={**plain.tiles, "HOLD": hold, **({} if share is None else {"STEPS": steps})}
-        )
+        # A kernel with partial results has its loop over tiles already.
+        more = {"HOLD": hold} if segment.partials else {"HOLD": hold, "STEPS": steps}
+        return replace(plain, tiles={**plain.tiles, **more})
 
-    windows, depth = MATRIX_ROWS // stack, -(-layout.patch.hint // HELD_STEP) * HELD_STEP
-    steps = min(max((share or 0) // windows, 1), MOST_STEPS)
-    holding = config(Config({"BLOCK_M": windows, "BLOCK_K": HELD_STEP}, 4, 2), depth, steps)
-    kernel.space = (*(config(plain, 0, 1) for plain in kernel.space), holding)
+    holding = Config({"BLOCK_M": rows // stack, "BLOCK_K": HELD_STEP}, 4, stages)
+    steps = max(min(share * stack, HELD_ROWS) // rows, 1)
+    others = (config(plain, 0, 1) for plain in kernel.space[:2])
+    kernel.space = (config(holding, -(-depth // HELD_STEP) * HELD_STEP, steps), *others)
     kernel.elsewhere = config(kernel.elsewhere, HELD_STEP, 1)
+    return True
 
 
 def _stacks(frame: Frame, layout: Layout, scope: Scope) -> dict[Axis, Size]:
