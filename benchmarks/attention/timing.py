@@ -4,14 +4,13 @@ import random
 import statistics
 import time
 from collections.abc import Callable
-from unittest import mock
 
 import torch
-from torch._inductor.runtime.benchmarking import benchmarker
 
 from benchmarks.attention.cases import Contest, Figure
 from benchmarks.attention.peers import peers_of
 from xeforge.runtime.inside.backend import Backend
+from xeforge.runtime.inside.peers import tuning_alone
 from xeforge.runtime.inside.subject import Subject
 from xeforge.runtime.inside.timing import Stopwatch, quick_autotuning
 
@@ -33,27 +32,21 @@ def contest(backend: Backend, request: Contest) -> tuple[Figure, ...]:
     torch.compiler.reset()
     peers, faults = _compiled(backend, peers_of(request.problem, reference.entry, original.args))
     calls = {"ported": ported, "input": original, **peers}
-    if not backend.on_gpu:
-        _require_agreement(calls)
-        return (*map(Figure, calls), *faults)
     with backend.lock.held(large=True), backend.lock.alone():
         stopwatch = Stopwatch(backend)
         with quick_autotuning(stopwatch):
-            peaks = {name: _peak_mb(backend, call) for name, call in calls.items()}
-        _require_agreement(calls)
+            _require_agreement(calls)
+        if not backend.on_gpu:
+            return (*map(Figure, calls), *faults)
+        peaks = {name: _peak_mb(backend, call) for name, call in calls.items()}
         times = _race(calls, stopwatch)
     return (*(Figure(name, *times[name], peaks[name]) for name in calls), *faults)
 
 
 def _compiled(backend: Backend, peers: Calls) -> tuple[Calls, list[Figure]]:
-    """Those that run here. Compiling holds the GPU only while it times its own kernels."""
-    measure, faults = benchmarker.benchmark_gpu, {}
-
-    def measure_alone(*args, **kwargs):
-        with backend.lock.alone():
-            return measure(*args, **kwargs)
-
-    with mock.patch.object(benchmarker, "benchmark_gpu", measure_alone):
+    """Those that run here."""
+    faults = {}
+    with tuning_alone(backend):
         for name, call in peers.items():
             try:
                 call()

@@ -224,7 +224,8 @@ def test_a_reference_with_both_classes_uses_model(tmp_path):
         ("k.py", b"# coding: unicode_escape\n\\ud800", "not valid Python"),
         ("k.py", b"#" * (3 << 20), "limit of 2048 KiB"),
         ("k.yaml", b"#" * (1 << 20), "limit of 256 KiB"),
-        ("k_pytorch.py", b"", r"k_pytorch\.py: it defines no"),
+        ("k_pytorch.py", b"", r"k_pytorch\.py: it is empty"),
+        ("k_pytorch.py", b"x = 1", r"k_pytorch\.py: it defines no"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

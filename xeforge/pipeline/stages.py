@@ -20,6 +20,7 @@ from xeforge.proposal import Proposal
 _FUSION = 4
 _CLEAR_LOSS = 0.9
 _OUT_OF_REACH = 2.5
+_MOST_GAIN_BY_TUNING = 1.2  # of a plan, which starts near its best configs
 
 _TUNERS: dict[str, tuple[str, Callable[[Trials, Candidate, str], Draft | None]]] = {
     "xpu_tuning": ("apply_priors", for_device),
@@ -124,6 +125,9 @@ def _by_graph_rules(
 def _by_tuning(stage: Stage, trials: Trials, beam: list[Candidate]) -> Iterator[Candidate]:
     rule, tune = _TUNERS[stage.name]
     for parent in beam:
+        lag = trials.leader.speedup / parent.speedup
+        if trials.is_measured and parent.draft.plan and lag > _MOST_GAIN_BY_TUNING:
+            continue
         draft = None
         with trials.noting(stage.name, rule):
             draft = tune(trials, parent, stage.name)

@@ -43,8 +43,9 @@ def with_priors(trials: Trials, candidate: Candidate, stage: str) -> Draft | Non
 
 def for_device(trials: Trials, candidate: Candidate, stage: str) -> Draft | None:
     """Priors would replace all of an author's configs at once, so on the card each is timed against them."""
-    is_timed = trials.is_measured and candidate.draft.plan is None
-    return (with_search if is_timed else with_priors)(trials, candidate, stage)
+    if not trials.is_measured:
+        return with_priors(trials, candidate, stage)
+    return None if candidate.draft.plan else with_search(trials, candidate, stage)  # a plan starts from them
 
 
 def retuned(trials: Trials, candidate: Candidate, stage: str) -> Candidate | None:

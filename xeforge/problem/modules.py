@@ -37,7 +37,7 @@ def module_from(
 
 def require_entry(module: Module) -> Module:
     if not module.source.strip():
-        raise InputError(module.path, "it is empty", "Put the kernel in it, or leave it out.")
+        raise InputError(module.path, "it is empty", "Put its code in it, or leave it out.")
     if not module.entry:
         cause = "it defines no `Model`, no `ModelNew` and no public function that takes arguments"
         raise InputError(module.path, cause, "Wrap the kernel in a torch.nn.Module named Model.")

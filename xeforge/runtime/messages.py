@@ -223,7 +223,7 @@ class RaceTimes:
 
 @dataclass(frozen=True)
 class Profile:
-    """Time each launch under each of the given autotune config numbers."""
+    """Time each launch under each of the given autotune config numbers. One that it lacks gives zero."""
 
     program: Program
     draw: Draw

@@ -71,13 +71,14 @@ class Backend:
             take_shortcuts()
 
     def _load_libraries(self) -> None:
-        """First uses take seconds, which must not be spent holding the lock."""
+        """First uses take seconds, which must not be spent holding the card's memory."""
         import torch.fx.experimental.symbolic_shapes
         import triton
 
+        with self.lock.held(large=False):  # loading onto the card stalls whoever is timing there
+            image = torch.ones(1, 8, 8, 8, device=self.device, dtype=torch.float16)
+            torch.nn.functional.conv2d(image @ image, image)
         triton.runtime.driver.active.get_current_target()
-        image = torch.ones(1, 8, 8, 8, device=self.device, dtype=torch.float16)
-        torch.nn.functional.conv2d(image @ image, image)
 
     def _lend_gpu_while_compiling(self, jit_function: Any) -> None:
         compile_kernel = jit_function._do_compile

@@ -27,7 +27,8 @@ Clock = Callable[[], float]
 
 _FIRST_HEAT = 3  # rounds after which slow configs are dropped
 _NEAR = 1.3
-_FIRST_FLUSHES, _MOST_FLUSHES = 3, 32
+_FEWEST_FLUSHES, _MOST_FLUSHES = 3.0, 64.0
+_FLUSHES_UP, _FLUSHES_DOWN = 3.0, 0.1  # so the host falls behind in one call of thirty
 
 
 class Stopwatch:
@@ -37,11 +38,11 @@ class Stopwatch:
         self._backend = backend
         size = max(2 * backend.setup.l2_bytes, 256 << 20) if backend.on_gpu else 4
         self._flush = torch.empty(size // 4, dtype=torch.int32, device=backend.device)
-        self._flushes = _FIRST_FLUSHES
+        self._flushes = _FEWEST_FLUSHES
 
     def flush_cache(self) -> None:
         """Once would do for the cache. The rest keeps the device busy while the host gets ahead of it."""
-        for _ in range(self._flushes):
+        for _ in range(int(self._flushes)):
             self._flush.zero_()
 
     def time(self, work: Callable[[], Any]) -> tuple[Any, Clock]:
@@ -54,8 +55,9 @@ class Stopwatch:
         start.record()
         result = work()
         end.record()
-        if start.query():  # the device began before all the work was queued, so it may wait for the host
-            self._flushes = min(self._flushes + _FIRST_FLUSHES, _MOST_FLUSHES)
+        is_behind = start.query()  # the device began before all the work was queued
+        wanted = self._flushes + (_FLUSHES_UP if is_behind else -_FLUSHES_DOWN)
+        self._flushes = min(max(wanted, _FEWEST_FLUSHES), _MOST_FLUSHES)
         return result, lambda: start.elapsed_time(end)
 
     def synchronize(self) -> None:
@@ -154,9 +156,7 @@ def profile(backend: Backend, request: Profile) -> tuple[tuple[float, ...], ...]
 
 def _profile(backend: Backend, request: Profile, subject: Subject) -> tuple[tuple[float, ...], ...]:
     stopwatch = Stopwatch(backend)
-
     tuned: dict[int, list[int]] = {}  # the places of the launches that have a config of each number
-
     names: list[str] = []  # of the first call's launches; one that builds a kept buffer is not repeated
 
     def timed_launches(config: int) -> list[Clock]:
@@ -170,6 +170,10 @@ def _profile(backend: Backend, request: Profile, subject: Subject) -> tuple[tupl
                 names.append(launch.name)
             if config < len(launch.configs):
                 tuned[config].append(len(clocks))
+            elif config:  # an earlier number has timed it
+                launch.run()
+                clocks.append(lambda: 0.0)
+                return
             stopwatch.flush_cache()
             clocks.append(stopwatch.time(launch.run)[1])
 
