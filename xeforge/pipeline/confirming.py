@@ -106,7 +106,7 @@ def _rematch(stored: Outcome, problem: Problem, run: Run, lab: Lab) -> Outcome:
                 is_algebraic=finalist.is_algebraic,
                 idle_kernels=frozenset(finalist.idle_kernels),
             )
-            candidate = trials.submit(Draft(finalist.source, finalist.changes), like)
+            candidate = trials.submit(Draft(finalist.source, finalist.changes), like, times_first=True)
             choice = candidate if finalist is stored.chosen else choice
         finished = finish(trials, ranked(trials.passed), run.settings.time_peers)
     notes, hindsight = list(opening.notes), None

@@ -131,7 +131,8 @@ def _by_tuning(stage: Stage, trials: Trials, beam: list[Candidate]) -> Iterator[
         draft = None
         with trials.noting(stage.name, rule):
             draft = tune(trials, parent, stage.name)
-        if draft and (child := trials.submit(draft, parent, times_first=True)):
+        # Source rules read the small cases' traces too, so source is screened at once.
+        if draft and (child := trials.submit(draft, parent, times_first=draft.plan is not None)):
             yield child
 
 

@@ -52,9 +52,9 @@ class Trials:
     def submit(self, draft: Draft, parent: Candidate | None, times_first: bool = False) -> Candidate | None:
         """A rule's draft as a candidate. None if it was refused, or its text has been tried already.
 
-        With `times_first`, a plan on the card meets the small cases only once it `holds` the lead.
+        With `times_first` on the card, it meets the small cases only once it leads or is a finalist.
         """
-        check = self.gate.admit if times_first and draft.plan and self.is_measured else self.gate.screen
+        check = self.gate.admit if times_first and self.is_measured else self.gate.screen
         with self.noting(draft.changes[-1].stage, draft.changes[-1].rule):
             source = self.source_of(draft)
             if source not in self._seen:
