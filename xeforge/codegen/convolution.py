@@ -23,10 +23,6 @@ class Convolution:
         self._height = self.kernel.number(["BLOCK_M", "0"], ["", self.kernel.constant(self.stack)])
         self._columns = self.kernel.constant(layout.cell * layout.width)
         self._plane = self._matrix = ""
-        # The product's channels can be so ordered that a lane holds both members of a cell. With four, a
-        # warp's lanes would alternate between two dimensions, and Triton 3.6 folds those wrongly.
-        is_free = self.tiles.is_flipped and layout.conv.dtype != "float32" and not layout.advance
-        self._pairs = is_free and layout.cell.hint == 2
 
     def step(self, axis: Axis) -> Size:
         """How many of a pool's members one product takes along an axis."""
@@ -59,7 +55,7 @@ class Convolution:
             self._through_pointers()
         by_channel = kernel.helpers.link("_by_channel({}, {}, {})")
         acc = "acc.T" if self.tiles.is_flipped else "acc"
-        run = ROW_GAP if self._pairs else kernel.size(layout.width)
+        run = ROW_GAP if self.tiles.pairs else kernel.size(layout.width)
         return kernel.let("conv", by_channel.format(acc, kernel.size(layout.cell), run))
 
     def _multiply(self, patches: str, filters: str) -> None:
@@ -129,7 +125,7 @@ class Convolution:
         """Pointers to the start of each of the matrix's rows."""
         kernel, size, layout = self.kernel, self.kernel.size, self.layout
         rows = f"tl.arange(0, {self._columns})"
-        if self._pairs:
+        if self.tiles.pairs:
             template = kernel.helpers.link("_filter_rows({}, {}, {})")
             rows = template.format(size(layout.cell), size(layout.width), ROW_GAP)
         rows = kernel.number([self._matrix_of(phases), kernel.widened(rows)], ["", self._columns])

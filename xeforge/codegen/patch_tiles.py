@@ -24,6 +24,7 @@ PROGRAMS_PER_CORE = 4
 @dataclass(frozen=True)
 class PatchTiles:
     is_flipped: bool  # positions are the product's columns, along which folds are cheap
+    pairs: bool  # its channels are so ordered that one lane holds both members of a cell
     stacks: Mapping[Axis, Size]  # how many of a pool's members along each axis are rows of one product
     holds_filters: bool  # a program may load the first HOLD of K once, for all of its tiles
 
@@ -36,7 +37,11 @@ def choose_tiles(segment: Planes, walked: Cells, context: Context) -> PatchTiles
     pooled = {term for fold in frame.looped for term in fold.terms}
     folds_every_position = frame.across and (not frame.looped or pooled.intersection(frame.across))
     is_flipped = columns >= MATRIX_ROWS and not folds_every_position
-    stacks = _stacks(frame, layout, kernel.scope) if is_flipped else {}
+    # What follows suits NVIDIA's 16-bit matrix units. On Intel's it spills.
+    is_tuned = context.device.vendor == "cuda" and item_bytes(conv.dtype) == 2
+    stacks = _stacks(frame, layout, kernel.scope) if is_flipped and is_tuned else {}
+    # With cells of four, a warp's lanes would alternate between dimensions, which Triton 3.6 folds wrongly.
+    pairs = is_flipped and is_tuned and layout.cell.hint == 2 and not layout.advance
     stack = product(stacks.values()).hint
 
     in_all = (extent(frame.batch) * conv.groups * layout.tiles * cells * walked.phases).hint
@@ -47,11 +52,9 @@ def choose_tiles(segment: Planes, walked: Cells, context: Context) -> PatchTiles
     kernel.space = tuple(config for place, config in enumerate(space) if config not in space[:place])
     kernel.elsewhere = Config({"BLOCK_M": 64, "BLOCK_K": 32}, 4, 2)
 
-    # Intel's GPUs would keep them in registers. Those of a transposed convolution change with the phase.
-    may_hold = context.device.vendor == "cuda" and item_bytes(conv.dtype) == 2
-    may_hold &= not (conv.transposed or layout.advance)
+    may_hold = is_tuned and not (conv.transposed or layout.advance)  # Phases have filters of their own.
     holds = may_hold and _offer_holding(segment, walked, stack, sizes["m"], min(cells.hint, share // 3))
-    return PatchTiles(is_flipped, stacks, holds)
+    return PatchTiles(is_flipped, pairs, stacks, holds)
 
 
 def _fitted(prior: Config, walked: Cells, stack: int) -> Config:

@@ -1,7 +1,7 @@
 """Kernels on tiles of one image: its channels by some of its positions, loaded or convolved on the spot."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from xeforge.codegen.convolution import Convolution
@@ -15,7 +15,19 @@ from xeforge.graph.frames import MOST_CHANNELS, Frame
 from xeforge.graph.nodes import Conv, Partial
 from xeforge.graph.segments import IDENTITY, Planes
 from xeforge.graph.sizes import ONE, Size, atom
-from xeforge.graph.terms import Apply, Constant, Fold, Index, Load, Pixel, Term, axes_of, extent, flatten
+from xeforge.graph.terms import (
+    Apply,
+    Axis,
+    Constant,
+    Fold,
+    Index,
+    Load,
+    Pixel,
+    Term,
+    axes_of,
+    extent,
+    flatten,
+)
 from xeforge.proposal import Context
 
 FEW_PLANES, MANY_PLANES = 4, 64  # in a loaded tile, as positions or channels run along memory
@@ -78,16 +90,10 @@ class _PlaneTile(Tile):
             f"{running} = tl.full([{height}, {self.lanes}], {number(IDENTITY[fold.op])}, tl.float32)"
         )
         axes, convolution = axes_of(fold.over), self.convolution
-        steps = [convolution.step(axis) if convolution else ONE for axis in axes]
-        counts = [
-            kernel.size(kernel.scope.derive("steps", "{n} // {s}", n=axis.size, s=step))
-            for axis, step in zip(axes, steps, strict=True)
-        ]
-        turn = kernel.names.new("turn")
-        # One loop, since only the innermost has its loads pipelined.
-        with kernel.block(f"for {turn} in range({' * '.join(counts)})"):
-            for axis, at, step in zip(axes, kernel.digits(turn, counts), steps, strict=True):
-                self.bind([axis], kernel.let("step", kernel.number([at, "0"], ["", kernel.size(step)])))
+        with ExitStack() as loops:
+            # A product gets one loop, since only the innermost has its loads pipelined.
+            for together in [axes] if convolution else [(axis,) for axis in axes]:
+                loops.enter_context(self._loop(together))
             value = self.value(fold.args[0])
             if convolution and not convolution.tiles.stacks.keys().isdisjoint(axes):
                 value = self._folded_within(fold, "_stacked({}, {})", value, convolution.stack, 1)
@@ -95,6 +101,16 @@ class _PlaneTile(Tile):
                 value = self._folded_within(fold, "_grouped({}, {})", value, convolution.layout.cell, 2)
             kernel.write(f"{running} = {self.joined(fold, running, value)}")
         return running
+
+    @contextmanager
+    def _loop(self, axes: tuple[Axis, ...]) -> Iterator[None]:
+        kernel, size = self.kernel, self.kernel.size
+        steps = {axis: self.convolution.step(axis) if self.convolution else ONE for axis in axes}
+        counts = [size(kernel.scope.derive("steps", "{n} // {s}", n=a.size, s=s)) for a, s in steps.items()]
+        with kernel.block(f"for {(turn := kernel.names.new('turn'))} in range({' * '.join(counts)})"):
+            for axis, at in zip(axes, kernel.digits(turn, counts), strict=True):
+                self.bind([axis], kernel.let("step", kernel.number([at, "0"], ["", size(steps[axis])])))
+            yield
 
     def _folded_within(self, fold: Fold, view: str, value: str, members: Size, axis: int) -> str:
         """Over members that lie side by side in the tile."""
@@ -171,8 +187,9 @@ def write_planes(
 
     if tile.convolution:
         tile.convolution.prepare(image, group, channel_tile)
-    if not tile.convolution or tile.convolution.tiles.is_flipped:  # Otherwise a lane holds many channels.
-        tile.hoist()
+        # Otherwise a lane holds many channels, and has no registers for their terms.
+        if tile.convolution.tiles.is_flipped and context.device.vendor == "cuda":
+            tile.hoist()
 
     with _tiles(tile, segment, image, share, count) as (present, running):
         if tile.convolution:
