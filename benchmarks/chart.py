@@ -44,7 +44,7 @@ def shapes(height: int) -> Iterator[str]:
     def place(value: float) -> float:
         return LEFT + (math.log2(value) - low) / (high - low) * (RIGHT - LEFT)
 
-    yield label(8, 14, "Measured speedup on an NVIDIA H100, in fp16", style=f'{bold} font-size="15"')
+    yield label(8, 14, "Measured speedup on an NVIDIA H100, in 16 bits", style=f'{bold} font-size="15"')
     yield label(WIDTH - 8, 14, "Geometric mean", "end", bold)
     yield label(RIGHT + 70, 44, "all", "end") + label(WIDTH - 8, 44, "without algebra", "end")
     for power in range(math.ceil(low), math.floor(high) + 1):
