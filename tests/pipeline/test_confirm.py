@@ -14,6 +14,7 @@ from tests.pipeline import samples
 from tests.pipeline.card import with_card
 from xeforge.cli import app
 from xeforge.errors import UsageError
+from xeforge.gate import Gate
 from xeforge.pipeline import confirming
 from xeforge.pipeline.batch import port_all
 from xeforge.pipeline.results import Change, Snapshot
@@ -165,3 +166,9 @@ def test_a_folder_without_results_is_a_wrong_call(tmp_path):
     with pytest.raises(UsageError, match="holds no results"):
         CliRunner().invoke(app, ["confirm", str(tmp_path / "none")], catch_exceptions=False)
     assert not (tmp_path / "none").exists()
+
+
+def test_what_the_gate_left_unchecked_stays_in_the_note(root, confirm, monkeypatch):
+    monkeypatch.setattr(Gate, "caveats", lambda gate, program: ("no call runs `spare`",))
+    assert confirm().exit_code == 0
+    assert samples.rows(root / "out")["k"]["note"] == "no call runs `spare`"

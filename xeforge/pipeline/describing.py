@@ -145,7 +145,7 @@ def lint_notes(source: str, context: Context, *levels: Level) -> list[str]:
 
 
 def _notes(trials: Trials, winner: Candidate, refiner: Refiner | None) -> list[str]:
-    notes = []
+    notes = list(trials.gate.caveats(winner.screened.program))
     operators = trials.entry_trace(winner).operators
     if left := dict.fromkeys(each.name for each in operators if each.kind == "compute" and each.on_input):
         notes.append(f"left in PyTorch: {', '.join(left)}")
@@ -185,7 +185,7 @@ def _stage_report(name: str, trials: Trials, winner: Candidate) -> StageReport:
     if changes:
         summary = " ".join(change.reason for change in changes)
     elif passed or refusals:
-        summary = f"Nothing kept: {len(passed)} passed but led to no better result, {len(refusals)} refused."
+        summary = f"Nothing kept: {len(passed)} led to no better result, {len(refusals)} refused."
     else:
         summary = "Found nothing to change."
     return StageReport(name, summary, changes, refusals, rivals)

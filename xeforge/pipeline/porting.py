@@ -73,7 +73,6 @@ def _ported(opening: Opening, run: Run, begin: Callable[[str], None], folder: Ru
     else:
         begin(FINAL)
         finished = finish(trials, beam, run.settings.time_peers)
-    notes += trials.gate.caveats(finished.winner.screened.program)
     if refiner and refiner.usage.replayed:
         notes.append(f"recorded answers replayed: {refiner.usage.replayed}")
     if fenced := sum(each.kind == "fence" for refusals in trials.refusals.values() for each in refusals):
