@@ -15,7 +15,7 @@ from tests.pipeline import samples
 from tests.pipeline.card import with_card
 from tests.pipeline.test_refining import ONE_LAUNCH
 from tests.support import ROOT
-from xeforge import UsageError
+from xeforge import UsageError, codegen
 from xeforge.agent.server import server_for
 from xeforge.agent.tree import Choices
 from xeforge.agent.workbench import Workbench
@@ -164,3 +164,18 @@ def test_knowledge_is_found_by_id_or_words_for_one_device():
     assert "[tensor-descriptors]" in command("knowledge", "block", "loads", "descriptor").output
     listed = [command("knowledge", "--device", name).output for name in ("arc-b70", "h100")]
     assert ["no-inline-ptx" in text for text in listed] == [True, False]
+
+
+def test_a_wrong_kernel_that_was_only_timed_is_not_offered_as_a_trial(run, lab, kernel, out, monkeypatch):
+    render = codegen.render
+    monkeypatch.setattr(codegen, "render", lambda *plan: render(*plan).replace("tl.dot(", "2 * tl.dot("))
+
+    def milliseconds(source, trace):
+        return 0.2 if "tl.dot(" in source else 0.05 if trace.launches else 0.1
+
+    card = with_card(replace(run, stages=run.knowledge.select_stages(["fusion"])), lab, milliseconds)
+    bench = Workbench(out, Choices(), Limits(), lambda settings: contextlib.nullcontext((card, card.lab())))
+    kernel.write_text(samples.PYTORCH_ONLY.replace("1024, 2048", "32, 64").replace("2048, 4096", "64, 48"))
+    bench.brief(kernel)
+    sources = [bench.source(kernel, each.trial) for each in bench.trials(kernel)]
+    assert [("@triton.jit" in each, "tl.dot(" in each) for each in sources] == [(False, False), (True, False)]

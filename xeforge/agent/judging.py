@@ -41,7 +41,7 @@ class Bench:
         trials = self.opening.trials
         winner = finish(trials, self._staged(), time_peers=False).winner
         found = [Trial(0, None, "input", snapshot(trials.baseline), self.evidence)]
-        for candidate in trials.passed[1:]:
+        for candidate in filter(trials.holds, trials.passed[1:]):  # some have only been timed
             changes = candidate.draft.changes
             kin = (each for each in found if changes[: len(each.candidate.changes)] == each.candidate.changes)
             parent = max(kin, key=lambda each: len(each.candidate.changes), default=found[0])
