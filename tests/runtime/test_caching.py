@@ -12,15 +12,21 @@ import triton.language as tl
 from triton.language.extra.libdevice import tanh as activation
 
 WIDE = tl.float32
+SHIFT = 0.5
 
-def kernel(x):
-    tl.store(x, activation(tl.load(x).to(WIDE)))
+def kernel(x, shift=SHIFT):
+    tl.store(x, activation(tl.load(x).to(WIDE)) + shift)
 """
 
 
 @pytest.mark.parametrize(
     ("old", "new", "is_same"),
-    [("\ndef", "\n\n\ndef", True), ("tanh as", "exp as", False), ("float32", "float16", False)],
+    [
+        ("\ndef", "\n\n\ndef", True),
+        ("tanh as", "exp as", False),
+        ("float32", "float16", False),
+        ("0.5", "2.0", False),
+    ],
 )
 def test_a_kernel_is_compiled_again_only_if_its_meaning_changed(old, new, is_same, tmp_path, monkeypatch):
     monkeypatch.setattr(JITCallable, "cache_key", JITCallable.cache_key)

@@ -10,14 +10,14 @@ from triton.runtime.jit import JITCallable
 
 
 def key_by_meaning() -> None:
-    """Triton's key holds a kernel's line, which most edits move, but not what its imports and types are."""
+    """Triton's key holds a kernel's line, which most edits move, but not its imports, types or defaults."""
     key_of = JITCallable.cache_key.fget
 
     def cache_key(kernel: Any) -> str:
         kernel.starting_line_number = 0
         known = kernel.fn.__globals__
         meanings = [_meaning(known[name]) for name in kernel.fn.__code__.co_names if name in known]
-        return f"{key_of(kernel)}{meanings}"
+        return f"{key_of(kernel)}{meanings}{kernel.fn.__defaults__}"
 
     JITCallable.cache_key = property(cache_key)
 
