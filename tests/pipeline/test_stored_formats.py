@@ -1,7 +1,9 @@
 """Run folders that users have stored must open in every later release. Never edit these samples."""
 
 from tests.pipeline.samples import write
-from xeforge.pipeline.run_folder import open_folder
+from xeforge.facts import Config
+from xeforge.pipeline.results import Snapshot
+from xeforge.pipeline.run_folder import RunFolder, open_folder
 
 VERSION_1 = """{
  "version": 1, "key": "key", "input_uri": "file:///kernels/k.py",
@@ -25,10 +27,25 @@ VERSION_1 = """{
  }
 }"""
 
+CONFIRMED = VERSION_1.replace('"is_settled": true', '"is_settled": true, "hindsight": {"lag": 1.25}').replace(
+    '"changes": []}',
+    """"changes": [], "speedup": 1.5, "certain": false, "flops": 8.0, "is_algebraic": true,
+    "idle_kernels": ["fold"], "plan_configs": {"product": [{"tiles": {"BLOCK_M": 64}, "num_warps": 8}]}}""",
+)
+
 
 def test_a_version_1_record_opens(tmp_path):
     write(tmp_path / "kernels" / "k.py", "x = 1\n")
     write(tmp_path / "records" / "k.json", VERSION_1)
     with open_folder(tmp_path) as folder:
-        row = folder.finished_row("k", "key")
+        row, outcome = folder.finished_row("k", "key"), folder.outcome("k")
+    assert (outcome.finalists, outcome.hindsight) == ((Snapshot("x = 1", ()),), None)
     assert (row.status, row.speedup, row.stages) == ("improved", 2.0, ("fusion",))
+
+
+def test_a_confirmed_record_opens_whole(tmp_path):
+    write(tmp_path / "records" / "k.json", CONFIRMED)
+    outcome = RunFolder(tmp_path).outcome("k")
+    configs = {"product": (Config({"BLOCK_M": 64}, num_warps=8),)}
+    assert outcome.finalists == (Snapshot("x = 1", (), 1.5, False, 8.0, True, ("fold",), configs),)
+    assert outcome.hindsight.lag == 1.25
