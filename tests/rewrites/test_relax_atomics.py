@@ -25,6 +25,11 @@ def test_a_sum_needs_no_fence():
     assert_same_results(SUMS, after, randn(3, 5))
 
 
+def test_a_histogram_beside_a_sum_needs_none_either():
+    source = changed(SUMS, ADD, f"{ADD}; tl.atomic_add(flag_ptr + (x > 0), 1)")
+    assert rewritten(relax_atomics, source).count("relaxed") == 2
+
+
 @pytest.mark.parametrize(
     "new",
     [
@@ -34,6 +39,9 @@ def test_a_sum_needs_no_fence():
         f"{ADD}; tl.atomic_xchg(flag_ptr, 0)",
         f"{ADD}; seen = tl.load(total_ptr, volatile=True)",
         "tl.store(total_ptr + columns, x, mask=columns < n); tl.atomic_add(flag_ptr, 1)",
+        f"{ADD}; tl.atomic_add(flag_ptr, 1)",
+        f"{ADD}; tl.atomic_or(flag_ptr, 1 << tl.program_id(0))",
+        f"{ADD}; tl.atomic_add(flag_ptr + tl.arange(0, 2), 1)",
     ],
 )
 def test_atomics_that_may_order_other_work_keep_their_fences(new):

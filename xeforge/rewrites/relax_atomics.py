@@ -8,6 +8,7 @@ from xeforge.source import syntax
 from xeforge.source.dataflow import Access
 from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
+from xeforge.source.symbolic import Result, sources
 
 _COMBINING = ("atomic_add", "atomic_max", "atomic_min", "atomic_and", "atomic_or", "atomic_xor")
 
@@ -27,7 +28,7 @@ def _relax(study: Study) -> Edits | None:
         return None
     if None in targets or not targets.isdisjoint(each.pointer for each in others):
         return None
-    if any(each.writes for each in others) and any(map(_may_signal, atomics)):
+    if len({each.pointer for each in flow.writes}) > 1 and any(map(_may_signal, atomics)):
         return None
     for call in {each.call for each in atomics if each.direct and not syntax.argument(each.call, 3, "sem")}:
         edits.update(call, _relaxed)
@@ -40,8 +41,9 @@ def _only_combines(file: SourceFile, atomic: Access) -> bool:
 
 
 def _may_signal(atomic: Access) -> bool:
-    """Counting a flag up may tell a kernel on another stream that this program's stores are done."""
-    return not atomic.address.lanes and atomic.value.uniform
+    """One that neither adds nor counts data may tell a kernel on another stream that the writes are done."""
+    parts = (atomic.value, atomic.address) if atomic.address.lanes else (atomic.value,)
+    return not any(isinstance(atom, Result) for atom in sources(*parts))
 
 
 def _relaxed(call: cst.Call) -> cst.Call:
