@@ -13,6 +13,9 @@ STRIDED = (
     .replace("ks[:, None] * N + cols[None, :]", "ks[:, None] * sbk + cols[None, :] * sbn")
     .replace("*c.stride()", "*c.stride(), *b.stride()")
 )
+IN_PLACE = changed(DENSE, "    c = torch.empty((M, N), dtype=a.dtype)\n", "").replace(
+    COPY, f"c = torch.ones((32, 32))\n    {COPY}"
+)
 
 
 @pytest.mark.parametrize("source", [DENSE, STRIDED], ids=["new strides", "its own strides"])
@@ -30,13 +33,14 @@ def test_a_transposed_weight_is_read_where_it_lies(source):
         (DENSE, COPY, "w = b\n    b = w.t().contiguous()\n    w.zero_()"),
         (DENSE, "return c", "return c, b"),
         (DENSE, "torch.empty((M, N), dtype=a.dtype)", "a"),
+        (IN_PLACE, "b.t()", "c.t()"),
         (DENSE, "N = b.shape[1]", "N = b.shape[1] // 2"),
         (DENSE, "(ks[:, None] < K) & (cols[None, :] < N)", "ks[:, None] < K"),
         (STRIDED, " * sbn", ""),
         (STRIDED, "cols[None, :] * scn", "cols[None, :] * sbn"),
         (STRIDED, "ks[:, None] * sbk + cols[None, :] * sbn", "(ks[:, None] * N + cols[None, :]) * sbn"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_copy_that_is_free_or_may_matter_stays(source, old, new):
     source = changed(source, old, new)

@@ -98,13 +98,15 @@ def _stays_the_same(copy: _Copy) -> bool:
     made = file.statement_of(copy.call)
     between = order[order.index(made) : order.index(copy.site.statement)]
     own = host.tensor(host.value(copy.original, made)).buffer
+    # The original may be a view of any buffer that was used before, as `out.t()` is.
+    viewed = {each for line in order[: order.index(made) + 1] for each in host.steps[line].touched}
     written = {
         each.pointer and host.tensor(arguments[each.pointer]).buffer for each in copy.study.flow.writes
     }
     return (
         host.steps[copy.site.statement].certain
         and all(only_binds(file, line) or is_check(file, line) for line in between)
-        and written.isdisjoint({None, own})
+        and written.isdisjoint({None, own, *viewed})
     )
 
 
