@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.rewrites.chains import MODEL, MULTIPLY, PRODUCT, flat, indented, program
-from tests.rewrites.support import assert_same_results, randn, traced
+from tests.rewrites.support import assert_same_results, context, randn, trace_of, traced
 from tests.support import load_source
-from xeforge.facts import Config
+from xeforge.facts import Config, Trace
 from xeforge.rewrites.group_tiles import group_tiles
 from xeforge.rewrites.rules import tunables, with_configs
 
@@ -180,6 +180,14 @@ def test_a_shared_grid_stays_for_the_other_launch_and_work_in_place_is_restored(
     assert 'restore_value=["dst"]' in tuned(source, {"flat": [Config({"BLOCK": 256})]}, A)
 
 
+def test_a_callers_output_that_might_be_its_input_is_restored():
+    source = program(flat(), run="flat[(triton.cdiv(a.numel(), 64),)](a, b, a.numel(), 64)")
+    [launch] = trace_of(source, A, A.clone()).launches
+    tensors = {name: dataclasses.replace(each, role="input") for name, each in launch.tensors.items()}
+    seen = context(traces=[Trace((dataclasses.replace(launch, tensors=tensors),))])
+    assert 'restore_value=["dst"]' in with_configs(source, {"flat": [Config({"BLOCK": 256})]}, seen)
+
+
 def row_kernel(body, grid="(triton.cdiv(n, 16),)", more=""):
     kernel = f"\n\n@triton.jit\ndef work(X, Y, n, more: tl.constexpr, B: tl.constexpr):\n{indented(body)}\n"
     run = f"n, y = a.numel(), torch.zeros_like(a)\nwork[{grid}](a, y, n, {more or 0}, B=16)\nreturn y"
@@ -254,11 +262,36 @@ def test_every_config_of_a_space_gives_the_same_result(spelling, sizes, choice):
     tuned(source, {"product": [tunable.space[choice % len(tunable.space)]]}, randn(m, k), randn(k, n))
 
 
-def test_an_optional_output_that_is_left_out_has_no_input_restored():
-    body = "tl.store(Y + lanes, tl.load(X + lanes))\n    if Z is not None:\n        tl.store(Z + lanes, 1.0)"
+def with_optional_tensor(use):
+    body = f"tl.store(Y + lanes, tl.load(X + lanes))\n    if Z is not None:\n        {use}"
     kernel = f"@triton.jit\ndef copy(X, Y, Z):\n    lanes = tl.arange(0, 16)\n    {body}\n"
-    source = program(
+    return program(
         kernel, run=["y = torch.zeros_like(a)", "copy[(1,)](a, y, None)", "return y"], parameters="a"
     )
+
+
+def test_a_kernel_that_adds_to_an_optional_tensor_is_not_tuned():
+    assert not free(with_optional_tensor("tl.atomic_add(Z + lanes, 1.0)"), A)
+
+
+def test_an_optional_output_that_is_left_out_has_no_input_restored():
+    source = with_optional_tensor("tl.store(Z + lanes, 1.0)")
     result = tuned(source, {"copy": [Config({}, 1), Config({}, 2)]}, A)
     assert "autotune" in result and "restore_value" not in result
+
+
+@pytest.mark.parametrize(
+    ("divisor", "tiles"),
+    [('args["BK"]', {"BM", "BN", "BK"}), ("16", {"BM", "BN"}), ('args["BM"]', {"BN"})],
+)
+def test_a_flag_frees_only_the_tile_that_it_tests(divisor, tiles):
+    load = "a = tl.load(A + rows[:, None] * K + ks[None, :], "
+    even = f"if EVEN:\n            {load}rows[:, None] < M, 0.0)\n        else:\n            "
+    source = (
+        GEMM.replace(load, even + load)
+        .replace("BK: tl.constexpr", "BK: tl.constexpr, EVEN: tl.constexpr")
+        .replace(
+            "@triton", f'@triton.heuristics({{"EVEN": lambda args: args["K"] % {divisor} == 0}})\n@triton'
+        )
+    )
+    assert free(source, A, B) == {"product": tiles}

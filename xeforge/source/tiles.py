@@ -62,6 +62,14 @@ def sweeps_of(access: Access) -> list[Sweep]:
     return found + [sweep for wrap in wraps if (sweep := _sweep(*wrap)) and sweep.index not in masked]
 
 
+def unbounded_tiles(access: Access) -> set[str]:
+    """The names that size the lanes which nothing keeps inside the tensor."""
+    bounded = {sweep.lane for sweep in sweeps_of(access) if sweep.number}
+    # A load at a remainder, such as `i // area % channels`, stays inside whatever the lane.
+    address = access.address if access.writes else access.address.mapped(_without_remainder)
+    return {name for lane in set(address.lanes) - bounded for name in _names(lane.size)}
+
+
 def masked_by(condition: Poly) -> Sweep | None:
     room = condition.arguments_of("positive")
     return _sweep(-room[0], ZERO) if room else None
@@ -126,7 +134,7 @@ class _Meaning:
             name: {atom for sweep in each for atom in sweep.number.all_atoms} for name, each in sweeps.items()
         }
         for access in flow.accesses:
-            self._check_bounds(access)
+            self.tiles |= unbounded_tiles(access)
             for value in filter(None, (access.address, access.mask, access.value)):
                 self._visit(value)
             for condition in access.conditions:
@@ -146,13 +154,6 @@ class _Meaning:
             for sweep in sweeps
             for tie in (ZERO, ONE)
         )
-
-    def _check_bounds(self, access: Access) -> None:
-        bounded = {sweep.lane for sweep in sweeps_of(access) if sweep.number}
-        # A load at a remainder, such as `i // area % channels`, stays inside whatever the lane.
-        address = access.address if access.writes else access.address.mapped(_without_remainder)
-        for lane in set(address.lanes) - bounded:
-            self._note_sizes(lane.size)
 
     def _check_loops(self) -> None:
         for loop in (each for each in self.flow.loops if each is not self.covering):

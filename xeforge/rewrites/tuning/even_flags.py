@@ -14,33 +14,50 @@ from xeforge.source.host import Host, grid_function
 from xeforge.source.launch_edits import drop_arguments
 from xeforge.source.ordering import condition
 from xeforge.source.symbolic import ZERO, Symbol, apply, conjuncts, of
+from xeforge.source.tiles import unbounded_tiles
 
 
-def without_even_paths(flow: Dataflow) -> Dataflow:
-    """Without the accesses behind flags that the kernel's heuristics work out anew for every tile."""
+def without_even_paths(flow: Dataflow) -> tuple[Dataflow, set[str]]:
+    """Without the accesses behind flags that the kernel's heuristics work out anew for every tile.
+
+    Also gives the tiles that must stay: those that a flag tests or its accesses leave unmasked, but not both.
+    """
     rules = syntax.find(flow.kernel.heuristics, cst.DictElement) if flow.kernel.heuristics else ()
     flags = {
-        of(Symbol(syntax.literal(rule.key)))
+        of(Symbol(syntax.literal(rule.key))): tiles
         for rule in rules
-        if (formula := grid_function(rule.value)) and _tests_remainders(formula[1])
+        if (formula := grid_function(rule.value)) and (tiles := _dividing(formula[1]))
     }
-    kept = (
-        access
-        for access in flow.accesses
-        if not any(
-            holds and flags & set(conjuncts(test)) for test, holds in map(condition, access.conditions)
-        )
-    )
-    return replace(flow, accesses=tuple(kept))
+    kept, held, tested, unmasked = [], set(), set(), set()
+    for access in flow.accesses:
+        tests = (test for test, holds in map(condition, access.conditions) if holds)
+        if even := {tile for test in tests for flag in conjuncts(test) for tile in flags.get(flag, ())}:
+            held |= unbounded_tiles(access) - even
+            unmasked |= unbounded_tiles(access)
+            tested |= even
+        else:
+            kept.append(access)
+    return replace(flow, accesses=tuple(kept)), held | (tested - unmasked)
 
 
-def _tests_remainders(node: cst.BaseExpression) -> bool:
+def _dividing(node: cst.BaseExpression) -> set[str]:
+    """The tiles that divide a size wherever a formula such as `args["K"] % args["BLOCK_K"] == 0` holds."""
     match node:
         case cst.BooleanOperation(operator=cst.And()):
-            return _tests_remainders(node.left) and _tests_remainders(node.right)
-        case cst.Comparison(cst.BinaryOperation(operator=cst.Modulo()), [only]):
-            return isinstance(only.operator, cst.Equal) and syntax.literal(only.comparator) == 0
-    return False
+            return _dividing(node.left) | _dividing(node.right)
+        case cst.Comparison(cst.BinaryOperation(_, cst.Modulo(), divisor), [only]):
+            if isinstance(only.operator, cst.Equal) and syntax.literal(only.comparator) == 0:
+                return _factors(divisor)
+    return set()
+
+
+def _factors(node: cst.BaseExpression) -> set[str]:
+    match node:
+        case cst.BinaryOperation(left, cst.Multiply(), right):
+            return _factors(left) | _factors(right)
+        case cst.Subscript(slice=[cst.SubscriptElement(cst.Index(cst.SimpleString() as key))]):
+            return {key.raw_value}
+    return set()
 
 
 def derive_flags(study: Study) -> Edits:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from xeforge.facts import Config, Scalar, Vendor
+from xeforge.facts import Config, Scalar, TensorFacts, Vendor
 from xeforge.rewrites.tuning.grids import TiledGrid
 from xeforge.rewrites.tuning.knobs import Knobs, is_vendor_option
 from xeforge.source import syntax
@@ -114,11 +114,17 @@ def _read_and_written(knobs: Knobs) -> list[str]:
     unknown = not flow.complete or None in writing
     restored = set()
     for launch in launches:
-        read = {each.buffer for name, each in launch.tensors.items() if name in reading or None in reading}
+        read = [each for name, each in launch.tensors.items() if name in reading or None in reading]
         restored |= {
             name
             for name, each in launch.tensors.items()
-            if unknown or (name in writing and each.buffer in read)
+            if unknown or (name in writing and any(_may_be_one(each, other) for other in read))
         }
     always = [name for name in flow.kernel.parameters if all(name in each.tensors for each in launches)]
     return [name for name in always if name in restored]
+
+
+def _may_be_one(written: TensorFacts, read: TensorFacts) -> bool:
+    """A caller who passed two tensors alike may next pass one for both, as in `out=x`."""
+    are_alike = (written.shape, written.dtype) == (read.shape, read.dtype)
+    return written.buffer == read.buffer or (are_alike and written.role == read.role == "input")

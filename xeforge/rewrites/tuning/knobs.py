@@ -49,10 +49,12 @@ def knobs_of(study: Study, context: Context) -> Knobs | None:
         return None
     chosen = dict(study.launch.config.tiles) if kernel.autotune else {}
     known = _passed_values(kernel, hosts, study.launch) | chosen
-    general = without_even_paths(study.flow)
+    if _updates_an_optional_tensor(study):
+        return None
+    general, uneven = without_even_paths(study.flow)
     tiles = attention_tiles(file, study.flow) if is_attention(study.flow) else free_tiles(general)
     group = group_size(general, tiles)
-    free = {tile: sweeps for tile, sweeps in tiles.items() if tile in known}
+    free = {tile: sweeps for tile, sweeps in tiles.items() if tile in known and tile not in uneven}
     grids = [TiledGrid(host, site, free) for site, host in hosts.items()]
     held = {tile for grid in grids for tile in grid.unfollowed | grid.feeding_other_arguments(free)}
     computed = _computed_sizes(study, hosts, chosen)
@@ -71,6 +73,15 @@ def knobs_of(study: Study, context: Context) -> Knobs | None:
 def _is_pruned(kernel: Kernel) -> bool:
     call = kernel.autotune and kernel.autotune.decorator
     return isinstance(call, cst.Call) and syntax.argument(call, 2, "prune_configs_by") is not None
+
+
+def _updates_an_optional_tensor(study: Study) -> bool:
+    """Each trial would update it again, and `restore_value` fails on a tensor that is left out."""
+    absent = {name for launch in study.launches for name, value in launch.scalars.items() if value is None}
+    kinds = (
+        {each.kind for each in study.flow.accesses if Symbol(name) in each.address.atoms} for name in absent
+    )
+    return any(each - {"load"} and each - {"store"} for each in kinds)
 
 
 def _computed_sizes(study: Study, hosts: dict[Site, Host], chosen: dict[str, Scalar]) -> dict[str, Poly]:
