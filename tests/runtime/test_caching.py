@@ -14,8 +14,15 @@ from triton.language.extra.libdevice import tanh as activation
 WIDE = tl.float32
 SHIFT = 0.5
 
-def kernel(x, shift=SHIFT):
-    tl.store(x, activation(tl.load(x).to(WIDE)) + shift)
+class Limits:
+    TOP = tl.constexpr(6.0)
+
+def make(narrow):
+    def kernel(x, shift=SHIFT):
+        tl.store(x, tl.minimum(activation(tl.load(x).to(WIDE)) + shift, Limits.TOP).to(narrow))
+    return kernel
+
+kernel = make(tl.bfloat16)
 """
 
 
@@ -26,6 +33,8 @@ def kernel(x, shift=SHIFT):
         ("tanh as", "exp as", False),
         ("float32", "float16", False),
         ("0.5", "2.0", False),
+        ("6.0", "7.0", False),
+        ("tl.bfloat16", "tl.float16", False),
     ],
 )
 def test_a_kernel_is_compiled_again_only_if_its_meaning_changed(old, new, is_same, tmp_path, monkeypatch):

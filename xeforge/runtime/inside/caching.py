@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import triton
+import triton.language as tl
 from triton.runtime.cache import FileCacheManager
 from triton.runtime.jit import JITCallable
 
@@ -15,11 +16,18 @@ def key_by_meaning() -> None:
 
     def cache_key(kernel: Any) -> str:
         kernel.starting_line_number = 0
-        known = kernel.fn.__globals__
-        meanings = [_meaning(known[name]) for name in kernel.fn.__code__.co_names if name in known]
-        return f"{key_of(kernel)}{meanings}{kernel.fn.__defaults__}"
+        return f"{key_of(kernel)}{_meanings(kernel.fn)}{kernel.fn.__defaults__}"
 
     JITCallable.cache_key = property(cache_key)
+
+
+def _meanings(function: types.FunctionType) -> list[str]:
+    """Of what it reads from outside, by a name or as an attribute of one."""
+    names, known = function.__code__.co_names, function.__globals__
+    values = [known[name] for name in names if name in known]
+    values += [cell.cell_contents for cell in function.__closure__ or ()]
+    owners = [getattr(value, "__dict__", {}) for value in values if not isinstance(value, JITCallable)]
+    return list(map(_meaning, [*values, *(own[name] for own in owners for name in names if name in own)]))
 
 
 def _meaning(value: object) -> str:
@@ -27,7 +35,7 @@ def _meaning(value: object) -> str:
         return value.__name__
     if isinstance(value, types.FunctionType):
         return f"{value.__module__}.{value.__name__}"
-    return str(value) if isinstance(value, triton.language.dtype) else ""
+    return str(value) if isinstance(value, (tl.dtype, tl.constexpr, int, float, str)) else ""
 
 
 def read_through(trusted: Path) -> None:
