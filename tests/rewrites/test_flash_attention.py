@@ -77,7 +77,7 @@ def test_a_kernel_with_block_pointers_and_a_helper_is_improved_too():
     after, fired = improved(before)
     assert fired == [BASE_TWO, ORDER, DESCRIBE, ACCUMULATE]
     assert after.count("_desc") >= 10
-    assert "def sweep" not in after
+    assert after.count("sweep(") == after.count("def sweep(") == 1  # inlined, and kept for importers
     for causal in (True, False):
         assert_same_results(before, after, *inputs(64, 64), causal, **CLOSE)
 
