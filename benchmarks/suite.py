@@ -4,17 +4,16 @@ python -m benchmarks.suite RUN_FOLDER OUT.csv [--no-reference RUN_FOLDER] [--onl
 """
 
 import argparse
-import json
 import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from benchmarks.harness import read_table, tabulate
 from xeforge.gate.original import draw_for
 from xeforge.gate.questions import WEIGHTS
 from xeforge.pipeline.run import open_run
+from xeforge.pipeline.run_folder import RunFolder
 from xeforge.pipeline.settings import Settings
 from xeforge.problem import Input, discover, load_module, load_problem, pairings
 from xeforge.runtime.lab import DRY_RUN, Lab
@@ -52,11 +51,6 @@ RACE: Task[Race, RaceTimes] = Task("benchmarks.in_worker:race_with_cudnn_search"
 FOOTPRINT: Task[tuple[Program, Draw], tuple[float, int]] = Task(
     "benchmarks.in_worker:footprint", tuple[float, int]
 )
-
-
-def stored_row(folder: Path, name: str) -> dict[str, Any]:
-    """From the records, since the CSV of a folder that was filled in shards holds only the last."""
-    return json.loads((folder / "records" / f"{name}.json").read_text())["outcome"]["row"]
 
 
 def peer(reference: Program, setup: str, family: str) -> Contender:
@@ -97,10 +91,10 @@ def measure(item: Input, lab: Lab, folders: dict[str, Path]) -> Iterator[dict[st
     times = lab.runner.call(RACE, Race(tuple(contenders.values()), draw, ROUNDS), patience=4)
     ms = dict(zip(contenders, map(statistics.median, times.samples), strict=True))
     best = min(peers, key=ms.__getitem__)
-    row = stored_row(folders["ported"], item.name)
+    rows = {name: RunFolder(folder).outcome(item.name).row for name, folder in folders.items()}
     yield {
         "kernel": item.name,
-        **{f"{name}_status": stored_row(folder, item.name)["status"] for name, folder in folders.items()},
+        **{f"{name}_status": row.status for name, row in rows.items()},
         **{f"{name}_ms": f"{ms[name]:.5g}" for name in ("original", *folders, "eager", "compile")},
         "best_pytorch_ms": f"{ms[best]:.5g}",
         "best_pytorch": best,
@@ -108,8 +102,7 @@ def measure(item: Input, lab: Lab, folders: dict[str, Path]) -> Iterator[dict[st
         "floor_ms": known["floor_ms"],
         "first_call_s": f"{first_call:.3g}",
         "memory_ratio": f"{ported_bytes / original_bytes:.3g}",
-        **{name: str(row[name]).lower() for name in ("uses_library", "algebraic")},
-        "stages": ";".join(row["stages"]),
+        **{name: getattr(rows["ported"], name) for name in ("uses_library", "algebraic", "stages")},
     }
 
 

@@ -1,6 +1,7 @@
 """What was observed when a module ran or compiled. Plain records, so they cross process boundaries."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -51,6 +52,11 @@ class Config:
     num_warps: int = 4
     num_stages: int | None = None  # None leaves it to the back end
     options: dict[str, Scalar] = field(default_factory=dict)  # vendor options, such as grf_mode
+
+
+def distinct(configs: Sequence[Config]) -> list[Config]:
+    """The first of each. Configs hold dictionaries, so a set will not do."""
+    return [config for place, config in enumerate(configs) if config not in configs[:place]]
 
 
 @dataclass(frozen=True)

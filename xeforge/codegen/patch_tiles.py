@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from xeforge.codegen.cells import Cells
 from xeforge.codegen.packing import DEEPEST_TILE, WIDEST_TILE, Layout
-from xeforge.facts import Config, item_bytes
+from xeforge.facts import Config, distinct, item_bytes
 from xeforge.graph.frames import LONGEST_LINE, Frame
 from xeforge.graph.nodes import Partial
 from xeforge.graph.segments import Planes
@@ -49,7 +49,7 @@ def choose_tiles(segment: Planes, walked: Cells, context: Context) -> PatchTiles
     sizes = {"m": max(min(cells.hint, share) * stack, MATRIX_ROWS), "n": columns, "k": depth}
     priors = context.knowledge.priors(context.device, context.triton_version, "conv", sizes, conv.dtype)
     space = [_fitted(prior, walked, stack) for prior in priors]
-    kernel.space = tuple(config for place, config in enumerate(space) if config not in space[:place])
+    kernel.space = tuple(distinct(space))
     kernel.elsewhere = Config({"BLOCK_M": 64, "BLOCK_K": 32}, 4, 2)
 
     may_hold = is_tuned and not (conv.transposed or layout.advance)  # Phases have filters of their own.

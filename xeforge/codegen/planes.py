@@ -10,7 +10,7 @@ from xeforge.codegen.kernel import Kernel, number
 from xeforge.codegen.packing import Layout, tile_width
 from xeforge.codegen.rows import ONE_WARP, in_one_warp
 from xeforge.codegen.tile import Tile
-from xeforge.facts import Config
+from xeforge.facts import Config, distinct
 from xeforge.graph.frames import MOST_CHANNELS, Frame
 from xeforge.graph.nodes import Conv, Partial
 from xeforge.graph.segments import IDENTITY, Planes
@@ -259,5 +259,5 @@ def _configure_loads(kernel: Kernel, frame: Frame, width: Size, context: Context
     ]
     if frame.across and width.hint <= MANY_PLANES:
         space = in_one_warp(max(ONE_WARP // width.hint, 64), "BLOCK_M", context) + space[:1]
-    kernel.space = tuple(config for place, config in enumerate(space) if config not in space[:place])
+    kernel.space = tuple(distinct(space))
     kernel.elsewhere = Config({"BLOCK_M": max(4096 // width.hint, 32)})

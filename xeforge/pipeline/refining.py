@@ -15,7 +15,7 @@ from xeforge.pipeline.results import Change
 from xeforge.pipeline.trials import Trials
 from xeforge.pipeline.tuning import retuned
 from xeforge.runtime.lab import PROFILE, Lab
-from xeforge.runtime.messages import Draw, Profile
+from xeforge.runtime.messages import Profile
 from xeforge.runtime.worker import WorkerError
 from xeforge.source.fences import is_fenced
 
@@ -106,7 +106,7 @@ def vetted(trials: Trials, draft: Draft, parent: Candidate, rival: Candidate | N
 def brief_for(trials: Trials, stage: Stage, parent: Candidate) -> Brief:
     """With times on the card, or Intel's machine code without it."""
     gate, program = trials.gate, parent.screened.program
-    brief, draws = _bare_brief(trials, stage, parent), list(_first_calls(trials, parent).values())
+    brief, draws = _bare_brief(trials, stage, parent), trials.first_calls(parent)
     launch_ms: tuple[float, ...] = ()
     total_ms = None
     if trials.is_measured:
@@ -123,7 +123,7 @@ def _bare_brief(trials: Trials, stage: Stage, parent: Candidate) -> Brief:
     probe, problem = trials.gate.probe, trials.gate.probe.problem
     return Brief(
         stage,
-        replace(trials.context(), traces=tuple(trace for _, trace in _first_calls(trials, parent).values())),
+        replace(trials.context(), traces=tuple(trace for _, trace in trials.first_calls(parent))),
         parent.source,
         problem.reference.source if problem.reference else None,
         tuple(draw.call for draw in (*probe.timed, *probe.screens)),
@@ -132,13 +132,6 @@ def _bare_brief(trials: Trials, stage: Stage, parent: Candidate) -> Brief:
         input_sha256=text_digest(problem.kernel.source),
         fenced=is_fenced(problem.kernel.source),
     )
-
-
-def _first_calls(trials: Trials, parent: Candidate) -> dict[str, tuple[Draw, Trace]]:
-    by_entry: dict[str, tuple[Draw, Trace]] = {}
-    for draw, trace in zip(trials.gate.probe.timed, parent.screened.traces, strict=False):
-        by_entry.setdefault(draw.call.entry, (draw, trace))
-    return by_entry
 
 
 def _with_machine_code(trace: Trace, lab: Lab) -> Trace:

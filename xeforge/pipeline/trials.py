@@ -15,6 +15,7 @@ from xeforge.pipeline.candidates import Candidate, Draft, ranked
 from xeforge.pipeline.estimate import estimated_seconds
 from xeforge.pipeline.results import Refusal
 from xeforge.proposal import Context
+from xeforge.runtime.messages import Draw
 from xeforge.runtime.worker import StoppedError
 from xeforge.source.fences import FenceError, within_fences
 
@@ -111,14 +112,19 @@ class Trials:
         except Exception as error:
             self.refuse(stage, rule, Rejection("compile", "rule_failed", f"the rule failed: {error!r}"))
 
-    def entry_trace(self, candidate: Candidate) -> Trace:
+    def first_calls(self, candidate: Candidate) -> list[tuple[Draw, Trace]]:
         """One call of each entry point, at its first benchmark size."""
-        first: dict[str, Trace] = {}
+        first: dict[str, tuple[Draw, Trace]] = {}
         for draw, trace in zip(self.gate.probe.timed, candidate.screened.traces, strict=False):
-            first.setdefault(draw.call.entry, trace)
+            first.setdefault(draw.call.entry, (draw, trace))
+        return list(first.values())
+
+    def entry_trace(self, candidate: Candidate) -> Trace:
+        """The first calls as one."""
+        traces = [trace for _, trace in self.first_calls(candidate)]
         return Trace(
-            tuple(event for trace in first.values() for event in trace.events),
-            tuple(build for trace in first.values() for build in trace.builds),
+            tuple(event for trace in traces for event in trace.events),
+            tuple(build for trace in traces for build in trace.builds),
         )
 
     def _seconds(self, candidate: Candidate) -> float:

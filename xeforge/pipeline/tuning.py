@@ -1,11 +1,10 @@
 """Stages 8 and 9 for source and plans alike: launch settings from priors, then from times or machine code."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 from xeforge import codegen
-from xeforge.facts import Build, Config, Trace
+from xeforge.facts import Build, Config, Trace, distinct
 from xeforge.gate.structure import breaches
 from xeforge.gate.verdict import as_rejection
 from xeforge.pipeline.candidates import Candidate, Draft
@@ -106,7 +105,7 @@ def configured(trials: Trials, candidate: Candidate, configs: Configs, *changes:
 
 def _fastest(trials: Trials, candidate: Candidate, tunables: list[Tunable]) -> dict[str, list[Config]]:
     """The best config for each benchmark size, for the kernels where that is not the present one."""
-    spaces = {each.kernel: _distinct([each.current, *each.space]) for each in tunables}
+    spaces = {each.kernel: distinct([each.current, *each.space]) for each in tunables}
     if all(len(space) == 1 for space in spaces.values()):
         return {}
     program = trials.gate.program(trials.source_of(configured(trials, candidate, spaces)))
@@ -114,7 +113,7 @@ def _fastest(trials: Trials, candidate: Candidate, tunables: list[Tunable]) -> d
     for draw in trials.gate.probe.timed:
         for kernel, total in config_times(trials, program, spaces, draw).items():
             best = min(total, key=lambda number: total[number] * (_NEAR if number else 1))
-            shipped[kernel] = _distinct([*shipped.get(kernel, []), spaces[kernel][best]])
+            shipped[kernel] = distinct([*shipped.get(kernel, []), spaces[kernel][best]])
     return {kernel: configs for kernel, configs in shipped.items() if configs != spaces[kernel][:1]}
 
 
@@ -150,7 +149,7 @@ def _likeliest(
     likeliest = {each.kernel: list(each.space[:count]) for each in tunables}
     if not _is_worth_compiling(trials, candidate):
         return likeliest
-    spaces = {each.kernel: _distinct([*each.space, each.current]) for each in tunables}
+    spaces = {each.kernel: distinct([*each.space, each.current]) for each in tunables}
     judged = _judged(trials, candidate, spaces, {kernel: len(each) for kernel, each in likeliest.items()})
     reliefs = {}
     for kernel, found in judged.items():
@@ -210,7 +209,3 @@ def _usable(trials: Trials, trace: Trace, kernel: str, space: list[Config]) -> l
         return []
     bad = [build.config for build in trace.builds if build.kernel == kernel and is_bad(build)]
     return [number for number, config in enumerate(configs) if config not in bad]
-
-
-def _distinct(configs: Sequence[Config]) -> list[Config]:
-    return [config for place, config in enumerate(configs) if config not in configs[:place]]

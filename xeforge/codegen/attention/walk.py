@@ -15,7 +15,7 @@ from xeforge.codegen.attention.shares import Shares, store_share, take_share
 from xeforge.codegen.attention.step import Stepper
 from xeforge.codegen.kernel import Kernel, Strided
 from xeforge.codegen.tile import Tile
-from xeforge.facts import Config, item_bytes
+from xeforge.facts import Config, distinct, item_bytes
 from xeforge.graph.attention.logits import NO_FLOOR
 from xeforge.graph.attention.segment import Attend
 from xeforge.graph.attention.selector import SMALL_TILES, priors
@@ -123,7 +123,7 @@ def _configure(kernel: Kernel, segment: Attend, context: Context) -> None:
         ]
     if walk.tile:
         configs = [replace(config, tiles=kernel.elsewhere.tiles) for config in configs]
-    kernel.space = tuple(config for place, config in enumerate(configs) if config not in configs[:place])
+    kernel.space = tuple(distinct(configs))
     # Decoding meets every length, so the autotuner tells only their powers of two apart.
     kernel.values["size_class"] = f"({kernel.values['queries']} * {kernel.values['keys']}).bit_length()"
     kernel.keys[:] = ["HEAD", "size_class"]

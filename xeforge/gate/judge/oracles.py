@@ -16,7 +16,7 @@ from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.draws import dtype_named, name_of
 from xeforge.runtime.inside.faults import explain
 from xeforge.runtime.inside.loading import load
-from xeforge.runtime.inside.running import Observation, card_bytes, observe
+from xeforge.runtime.inside.running import Observation, observe
 from xeforge.runtime.inside.storage import named_outputs
 from xeforge.runtime.inside.subject import Subject
 from xeforge.runtime.messages import Case, Draw
@@ -160,8 +160,8 @@ def _run_reference(
         if held.element_size() > 1 and not held.equal(before[name])
     }
     found = canonical(backend, oracle, outputs) | mutated
-    is_bulky = backend.on_gpu and sum(each.nbytes for each in found.values()) > _TRUTH_SHARE * card_bytes(
-        backend
+    is_bulky = (
+        backend.on_gpu and sum(each.nbytes for each in found.values()) > _TRUTH_SHARE * backend.card_bytes
     )
     return {name: each.cpu() for name, each in found.items()} if is_bulky else found
 

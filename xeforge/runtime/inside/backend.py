@@ -28,6 +28,10 @@ class Backend:
         if setup.mode != "offline":
             self._prepare_triton()
 
+    @property
+    def card_bytes(self) -> int:
+        return int(self.api.get_device_properties(self.device).total_memory)
+
     def line_under_test(self) -> int:
         """The line of the file under test that is executing now."""
         folder, frame = str(self.modules), inspect.currentframe()
@@ -82,7 +86,7 @@ class Backend:
 
     def _lend_gpu_while_compiling(self, jit_function: Any) -> None:
         compile_kernel = jit_function._do_compile
-        light_bytes = _LIGHT_SHARE * self.api.get_device_properties(self.device).total_memory
+        light_bytes = _LIGHT_SHARE * self.card_bytes
 
         def compile_unlocked(*args: Any, **kwargs: Any) -> Any:
             with self.lock.lent(keep_room=self.api.memory_reserved() > light_bytes):

@@ -56,17 +56,13 @@ def turn_on_card(backend: Backend, call: Call) -> Iterator[None]:
     if call.recorded and backend.on_gpu:
         tensors = (arg for arg in call.args if isinstance(arg, TensorSpec))
         size = sum(math.prod(each.shape) * item_bytes(each.dtype) for each in tensors)
-        large = size * _CALLS_IN_CARD > card_bytes(backend)
+        large = size * _CALLS_IN_CARD > backend.card_bytes
     else:
         large = not is_small(call)
     with backend.lock.held(large):
         yield
         if large:
             backend.release_memory()
-
-
-def card_bytes(backend: Backend) -> int:
-    return int(backend.api.get_device_properties(backend.device).total_memory)
 
 
 def observe(
