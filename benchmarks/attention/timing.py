@@ -35,10 +35,10 @@ def contest(backend: Backend, request: Contest) -> tuple[Figure, ...]:
     with backend.lock.held(large=True), backend.lock.alone():
         stopwatch = Stopwatch(backend)
         with quick_autotuning(stopwatch):
+            peaks = {name: _peak_mb(backend, call) for name, call in calls.items() if backend.on_gpu}
             _require_agreement(calls)
         if not backend.on_gpu:
             return (*map(Figure, calls), *faults)
-        peaks = {name: _peak_mb(backend, call) for name, call in calls.items()}
         times = _race(calls, stopwatch)
     return (*(Figure(name, *times[name], peaks[name]) for name in calls), *faults)
 
