@@ -4,7 +4,7 @@ import contextlib
 import gc
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -45,6 +45,14 @@ class Backend:
             return bool(torch.ones(1, device=self.device).item())
         except RuntimeError:
             return False
+
+    @contextlib.contextmanager
+    def turn(self, large: bool) -> Iterator[None]:
+        """A large one waits until no other holds the card's memory, and gives that back."""
+        with self.lock.held(large):
+            yield
+            if large:
+                self.release_memory()
 
     def release_memory(self) -> None:
         """Other workers share the card, so large cached blocks go back to it."""

@@ -40,11 +40,10 @@ def _compiled(
 ) -> Subject:
     from torch._inductor import config
 
-    with backend.lock.held(large=True):
+    with backend.turn(large=True):
         subject = Subject(backend, contender.program, draw.call, backend.device)
         subject.set_weights(draw, shared=weights)
         subject.set_arguments(draw)
-        backend.release_memory()
     options: dict[str, Any] = dict.fromkeys(contender.compile_options or (), True)
     if isinstance(subject.entry, torch.nn.Module):
         subject.entry.compile(dynamic=False, options=options)

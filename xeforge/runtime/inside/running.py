@@ -50,19 +50,12 @@ def run(backend: Backend, request: Run) -> tuple[Outcome, ...]:
     return outcomes
 
 
-@contextlib.contextmanager
-def turn_on_card(backend: Backend, call: Call) -> Iterator[None]:
-    """A large call waits until no other holds the card's memory."""
+def turn_on_card(backend: Backend, call: Call) -> contextlib.AbstractContextManager[None]:
     if call.recorded and backend.on_gpu:
         tensors = (arg for arg in call.args if isinstance(arg, TensorSpec))
         size = sum(math.prod(each.shape) * item_bytes(each.dtype) for each in tensors)
-        large = size * _CALLS_IN_CARD > backend.card_bytes
-    else:
-        large = not is_small(call)
-    with backend.lock.held(large):
-        yield
-        if large:
-            backend.release_memory()
+        return backend.turn(large=size * _CALLS_IN_CARD > backend.card_bytes)
+    return backend.turn(large=not is_small(call))
 
 
 def observe(

@@ -11,6 +11,9 @@ from torch.utils._pytree import keystr, tree_flatten_with_path
 from xeforge.runtime.inside.draws import dtype_named, name_of
 from xeforge.runtime.messages import Stored
 
+_PREFIX = "result-"
+_PIECE_BYTES = 16 << 20
+
 
 class NamedResults(dict[str, Any]):
     """Tensors that have their names already."""
@@ -45,7 +48,7 @@ class Shelf:
     def put(self, tensors: dict[str, torch.Tensor]) -> tuple[Stored, ...]:
         stored = []
         for name, tensor in tensors.items():
-            file = f"result-{len(self._pending)}"
+            file = f"{_PREFIX}{len(self._pending)}"
             self._pending[file] = as_bytes(tensor).clone()
             stored.append(
                 Stored(name, file, tuple(tensor.shape), tuple(tensor.stride()), name_of(tensor.dtype))
@@ -53,8 +56,13 @@ class Shelf:
         return tuple(stored)
 
     def write(self) -> None:
-        for file, data in self._pending.items():
-            (self._folder / file).write_bytes(data.cpu().numpy().data)
+        """In place of the last request's results, which have been judged."""
+        # Overwriting a file would make ext4 flush it, and gigabytes a job then stall every compiler.
+        for old in list(self._folder.glob(f"{_PREFIX}*")):
+            old.unlink()
+        for name, data in self._pending.items():
+            with (self._folder / name).open("xb") as file:
+                file.writelines(piece.cpu().numpy().data for piece in data.split(_PIECE_BYTES))
 
 
 def read(folder: Path, stored: Stored) -> torch.Tensor:

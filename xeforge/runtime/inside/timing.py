@@ -71,14 +71,13 @@ def race(backend: Backend, request: Race) -> RaceTimes:
     with unpatched(backend):
         for contender in request.contenders:
             load(backend, contender.program, backend.device)
-        with backend.lock.held(large=True):
+        with backend.turn(large=True):
             subjects = _subjects(backend, request, compiled, weights)
             with backend.lock.alone():
                 times = _race(request, subjects, Stopwatch(backend), shelf)
             del subjects
             compiled.clear()
             weights.clear()
-            backend.release_memory()
     shelf.write()
     return times
 
@@ -143,14 +142,13 @@ def _race(request: Race, subjects: list[Subject], stopwatch: Stopwatch, shelf: S
 
 def profile(backend: Backend, request: Profile) -> tuple[tuple[float, ...], ...]:
     """Median milliseconds of each launch, for each config number."""
-    with unpatched(backend), backend.lock.held(large=True):
+    with unpatched(backend), backend.turn(large=True):
         subject = subject_for(backend, request.program, request.draw.call, backend.device)
         subject.set_weights(request.draw)
         subject.set_arguments(request.draw)
         with backend.lock.alone():
             medians = _profile(backend, request, subject)
         del subject
-        backend.release_memory()
     return medians
 
 
