@@ -2,12 +2,15 @@
 
 import functools
 import time
+import timeit
 from unittest import mock
 
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.subject import Subject
 from xeforge.runtime.inside.timing import race
 from xeforge.runtime.messages import Draw, Program, Race, RaceTimes
+
+HOST_CALLS = 8
 
 
 def race_with_cudnn_search(backend: Backend, request: Race) -> RaceTimes:
@@ -26,8 +29,8 @@ def race_with_cudnn_search(backend: Backend, request: Race) -> RaceTimes:
         return race(backend, request)
 
 
-def footprint(backend: Backend, request: tuple[Program, Draw]) -> tuple[float, int]:
-    """Seconds for the first call, and the peak bytes of a later one with its weights and arguments."""
+def footprint(backend: Backend, request: tuple[Program, Draw]) -> tuple[float, float, int]:
+    """The first call's seconds; a later one's ms on the host, and peak bytes with weights and arguments."""
     program, draw = request
     with backend.lock.held(large=False):
         before = backend.api.memory_allocated()
@@ -39,5 +42,6 @@ def footprint(backend: Backend, request: tuple[Program, Draw]) -> tuple[float, i
         backend.api.synchronize()
         seconds = time.perf_counter() - backend.lock.waited_seconds - began
         backend.api.reset_peak_memory_stats()
-        subject()
-        return seconds, backend.api.max_memory_allocated() - before
+        host_ms = 1000 * min(timeit.repeat(subject, number=1, repeat=HOST_CALLS))
+        backend.api.synchronize()
+        return seconds, host_ms, backend.api.max_memory_allocated() - before

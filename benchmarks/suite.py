@@ -1,6 +1,6 @@
 """Times a run's results beside their inputs and PyTorch, all in one race for each kernel.
 
-python -m benchmarks.suite RUN_FOLDER OUT.csv [--no-reference RUN_FOLDER] [--only NUMBER...] [--jobs N]
+python -m benchmarks.suite RUN_FOLDER OUT.csv [--only NUMBER...] [--jobs N]
 """
 
 import argparse
@@ -22,6 +22,7 @@ from xeforge.runtime.worker import Task
 
 HERE = Path(__file__).parent
 ROUNDS = 40
+PEERS = ("original", "eager", "compile", "best_pytorch", "floor")
 MAX_AUTOTUNE = ("max_autotune", "coordinate_descent_tuning")
 SETUPS = {
     "eager": None,
@@ -48,8 +49,8 @@ def _channels_last(tensor):
     return tensor.contiguous(memory_format=layout) if layout else tensor
 """
 RACE: Task[Race, RaceTimes] = Task("benchmarks.in_worker:race_with_cudnn_search", RaceTimes)
-FOOTPRINT: Task[tuple[Program, Draw], tuple[float, int]] = Task(
-    "benchmarks.in_worker:footprint", tuple[float, int]
+FOOTPRINT: Task[tuple[Program, Draw], tuple[float, float, int]] = Task(
+    "benchmarks.in_worker:footprint", tuple[float, float, int]
 )
 
 
@@ -75,15 +76,14 @@ def programs(item: Input, lab: Lab) -> tuple[Program, Program, Draw]:
     return original, replace(reference, pairs=next(pairings(ours, theirs))), draw
 
 
-def measure(item: Input, lab: Lab, folders: dict[str, Path]) -> Iterator[dict[str, object]]:
+def measure(item: Input, lab: Lab, folder: Path) -> Iterator[dict[str, object]]:
     original, reference, draw = programs(item, lab)
     (known,) = (row for row in read_table(HERE / "fastest_pytorch.csv") if row["kernel"] == item.name)
     peers = {name: peer(reference, name, known["family"]) for name in ("eager", "compile", known["setup"])}
-    own = {name: Program(load_module(path / "kernels" / f"{item.name}.py")) for name, path in folders.items()}
-    own["original"] = original
+    own = {"ported": Program(load_module(folder / "kernels" / f"{item.name}.py")), "original": original}
     # In the other worker, whose compiler cache is its own, and where cuDNN does not search.
-    (first_call, ported_bytes), (_, original_bytes) = (
-        lab.judge.call(FOOTPRINT, (own[name], draw)) for name in ("ported", "original")
+    (first_call, host_ms, ported_bytes), (_, original_host_ms, original_bytes) = (
+        lab.judge.call(FOOTPRINT, (program, draw)) for program in own.values()
     )
     for program in own.values():  # or the race would compile while it holds the card's memory
         lab.runner.call(DRY_RUN, DryRun(program, draw, build=True))
@@ -91,47 +91,45 @@ def measure(item: Input, lab: Lab, folders: dict[str, Path]) -> Iterator[dict[st
     times = lab.runner.call(RACE, Race(tuple(contenders.values()), draw, ROUNDS), patience=4)
     ms = dict(zip(contenders, map(statistics.median, times.samples), strict=True))
     best = min(peers, key=ms.__getitem__)
-    rows = {name: RunFolder(folder).outcome(item.name).row for name, folder in folders.items()}
+    port = RunFolder(folder).outcome(item.name).row
     yield {
         "kernel": item.name,
-        **{f"{name}_status": row.status for name, row in rows.items()},
-        **{f"{name}_ms": f"{ms[name]:.5g}" for name in ("original", *folders, "eager", "compile")},
+        "status": port.status,
+        **{f"{name}_ms": f"{ms[name]:.5g}" for name in ("original", "ported", "eager", "compile")},
         "best_pytorch_ms": f"{ms[best]:.5g}",
         "best_pytorch": best,
         "family": known["family"],
         "floor_ms": known["floor_ms"],
         "first_call_s": f"{first_call:.3g}",
+        "host_ms": f"{host_ms:.3g}",
+        "original_host_ms": f"{original_host_ms:.3g}",
         "memory_ratio": f"{ported_bytes / original_bytes:.3g}",
-        **{name: getattr(rows["ported"], name) for name in ("uses_library", "algebraic", "stages")},
+        "port_s": f"{port.seconds:.0f}",
+        **{name: getattr(port, name) for name in ("uses_library", "algebraic", "stages")},
     }
+
+
+def gains(rows: list[dict[str, str]], peer: str) -> str:
+    ratios = {row["kernel"]: float(row[f"{peer}_ms"]) / float(row["ported_ms"]) for row in rows}
+    if not ratios:
+        return "none"
+    worst = min(ratios, key=ratios.__getitem__)
+    mean = statistics.geometric_mean(ratios.values())
+    return f"{mean:.3f}x, least {ratios[worst]:.3f}x ({worst.partition('_')[0]})"
 
 
 def summarise(path: Path) -> None:
     rows = read_table(path)
-    plain = [row for row in rows if row["algebraic"] != "true"]
-    for title, chosen, peer, ours in (
-        ("over the input", rows, "original_ms", "ported_ms"),
-        ("over eager", rows, "eager_ms", "ported_ms"),
-        ("over torch.compile", rows, "compile_ms", "ported_ms"),
-        ("over the best PyTorch", rows, "best_pytorch_ms", "ported_ms"),
-        ("the same without algebra", plain, "best_pytorch_ms", "ported_ms"),
-        ("no reference, over the input", rows, "original_ms", "no_reference_ms"),
-        ("no reference, over eager", rows, "eager_ms", "no_reference_ms"),
-    ):
-        if not chosen or ours not in chosen[0]:
-            continue
-        ratios = {row["kernel"]: float(row[peer]) / float(row[ours]) for row in chosen}
-        worst = min(ratios, key=ratios.__getitem__)
-        mean = statistics.geometric_mean(ratios.values())
-        print(f"{title}: {mean:.3f}x over {len(ratios)} kernels; least {ratios[worst]:.3f}x ({worst})")
-    for family in sorted({row["family"] for row in rows}):
-        chosen = [row for row in rows if row["family"] == family]
-        gain, share = (
-            statistics.geometric_mean(float(row[column]) / float(row["ported_ms"]) for row in chosen)
-            for column in ("best_pytorch_ms", "floor_ms")
-        )
-        print(f"{family}: {gain:.3f}x the best PyTorch, at {share:.0%} of the floor's speed")
-    for column in ("first_call_s", "memory_ratio"):
+    groups = {"all": rows} | {
+        family: [row for row in rows if row["family"] == family]
+        for family in sorted({row["family"] for row in rows})
+    }
+    for title, group in groups.items():
+        plain = [row for row in group if row["algebraic"] != "true"]
+        print(f"{title}: {len(group)} kernels, {len(plain)} of them without algebra")
+        for peer in PEERS:
+            print(f"  over {peer}: {gains(group, peer)}; without algebra {gains(plain, peer)}")
+    for column in ("first_call_s", "host_ms", "memory_ratio"):
         worst = max(rows, key=lambda row: float(row[column]))
         print(f"largest {column}: {worst[column]} ({worst['kernel']})")
     print(f"results that call the library: {sum(row['uses_library'] == 'true' for row in rows)}")
@@ -141,11 +139,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ported", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--no-reference", type=Path)
     parser.add_argument("--only", nargs="+", help="the kernels' numbers")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
-    folders = {name: path for name in ("ported", "no_reference") if (path := getattr(options, name))}
     inputs = [
         item
         for item in discover([HERE.parent / "kernels_in"])
@@ -158,7 +154,7 @@ def main() -> None:
         tabulate(
             options.out,
             inputs,
-            lambda item, lab: measure(item, lab, folders),
+            lambda item, lab: measure(item, lab, options.ported),
             run,
             jobs,
             lambda item: item.name,
