@@ -41,9 +41,12 @@ def test_results_can_be_fed_back_and_written_beside_the_inputs(tmp_path):
     assert discover([tmp_path / "kernels"], exclude=tmp_path) == [Input("a", tmp_path / "kernels/a.py")]
 
 
-def test_a_reference_is_an_input_only_when_alone_or_named(tmp_path):
+def test_a_reference_is_an_input_only_without_its_kernel(tmp_path):
     make(tmp_path, "a.py", "A_PyTorch.py", "b_triton.py", "b_pytorch.py", "c_pytorch.py", "c.yaml")
     assert names(tmp_path) == ["a", "b_triton", "c_pytorch"]
+    make(tmp_path, "test_a.py")
+    assert names(*sorted(tmp_path.iterdir())) == ["a", "b_triton", "c_pytorch"]
+    assert names(tmp_path / "a.py", tmp_path / "b_pytorch.py") == ["a", "b_pytorch"]
     assert names(tmp_path / "b_pytorch.py", tmp_path / "c.yaml") == ["b_pytorch"]
     alone = load(tmp_path / "c_pytorch.py")
     assert alone.reference is None

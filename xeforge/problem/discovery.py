@@ -28,7 +28,9 @@ def discover(paths: Sequence[Path], exclude: Path | None = None, driver: Path | 
     if not found:
         places = ", ".join(map(str, paths)) or "the paths given"
         raise UsageError(f"No kernel was found in {places}. Give a .py file, or a folder that holds some.")
-    named = _rename_clashes(_rename_clashes(list(found.values()), _with_folders), _with_hash)
+    own = _without_companions(list(found))  # a shell pattern sweeps them up too
+    kernels = [item for location, item in found.items() if location in own]
+    named = _rename_clashes(_rename_clashes(kernels, _with_folders), _with_hash)
     return [Input(_as_text(item.name), item.path) for item in named]
 
 
@@ -89,13 +91,18 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 def _kernels(files: list[Path]) -> set[Path]:
     """The Python files of one folder, without tests and those that are another's reference."""
     sources = [file for file in files if fold(file.suffix) == ".py"]
-    references = {
-        fold(stem) + REFERENCE_SUFFIX
-        for file in sources
+    return {file for file in _without_companions(sources) if not _only_tests(file)}
+
+
+def _without_companions(files: list[Path]) -> set[Path]:
+    """Those that are neither the reference nor the tests of another beside them."""
+    companions = {
+        (file.parent, fold(name))
+        for file in files
         if not fold(file.stem).endswith(REFERENCE_SUFFIX)
-        for stem in stems(file)
+        for name in (f"test_{file.stem}", f"{file.stem}_test", *(s + REFERENCE_SUFFIX for s in stems(file)))
     }
-    return {file for file in sources if fold(file.stem) not in references and not _only_tests(file)}
+    return {file for file in files if (file.parent, fold(file.stem)) not in companions}
 
 
 def _only_tests(file: Path) -> bool:
