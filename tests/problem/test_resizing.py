@@ -88,6 +88,15 @@ def test_indices_stay_inside_their_table():
     assert small.args[1].range == (0, 256)
 
 
+@pytest.mark.parametrize(
+    ("high", "axis_names", "follows"), [(4998, (), True), (4998, ("N",), False), (4000, (), False)]
+)
+def test_a_drawn_range_may_stop_just_short_of_its_table(high, axis_names, follows):
+    tokens = TensorSpec((4096,), "int64", (0, high), axis_names=axis_names)
+    small = first(call(tokens, init=(5000, 384)), "ragged")
+    assert small.args[0].range == (0, small.init_args[0] if follows else high)
+
+
 def test_is_small_counts_the_likely_weights():
     assert is_small(call((37, 75), init=(75, 83)))
     assert not is_small(call((2, 8192), init=(8192, 8192)))

@@ -1,6 +1,7 @@
 """The whole numbers in a call, and the part that each seems to play."""
 
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ Ties = Literal["name", "value", "role"]
 
 _LARGEST_STRUCTURAL = 8  # kernel sizes, strides, paddings, colour channels
 _MOST_COLOURS = 4
+_LEAST_CHANCE = 1e-4
 _COUNT_NAME = re.compile(r"group|head(?!_?(dim|size))|expert|chunk|split|patch", re.IGNORECASE)
 _WINDOW_NAME = re.compile(r"kernel|stride|pad|dilation", re.IGNORECASE)
 _WIDTH_NAME = re.compile(r"norm|width|length", re.IGNORECASE)
@@ -174,15 +176,14 @@ class Sizes:
         def argument(arg: TensorSpec | Constant) -> TensorSpec | Constant:
             if isinstance(arg, Constant):
                 return Constant(renumber(arg.value))
-            arg = replace(arg, shape=tuple(new.get(size, size.value) for size in self.shape(arg)))
-            if arg.range and "int" in arg.dtype:
-                arg = replace(arg, range=index_range(*arg.range))
-            return arg
-
-        def index_range(low: float, high: float) -> tuple[float, float]:
-            """Indices must stay inside whichever size they index, so the least of the equal ones."""
-            ends = [value for size, value in new.items() if size.value == high]
-            return (min(low, min(ends) - 1), min(ends)) if ends else (low, high)
+            shape = tuple(new.get(size, size.value) for size in self.shape(arg))
+            # Indices must stay inside whichever size they index, so the least of the nearest ones.
+            tables = [size.value for size in self.axes | self.settings if _may_index(arg, size.value)]
+            ends = [value for size, value in new.items() if size.value == min(tables, default=None)]
+            if arg.range and ends:
+                low, high = arg.range[0], min(arg.range[1], *ends)
+                return replace(arg, shape=shape, range=(min(low, high - 1), high))
+            return replace(arg, shape=shape)
 
         init_args = tuple(renumber(value, name) for value, name in self.inits)
         axes = {
@@ -197,6 +198,14 @@ class Sizes:
             init_args=None if self.call.init_args is None else init_args,
             dims=tuple((name, axes.get(name, renumber(value, name))) for name, value in self.call.dims),
         )
+
+
+def _may_index(tensor: TensorSpec, size: int) -> bool:
+    """A spec states its range. That of `get_inputs()` is read from one draw, which may stop short."""
+    if not tensor.range or "int" not in tensor.dtype or not 0 < tensor.range[1] <= size:
+        return False
+    share = tensor.range[1] / size
+    return share == 1 if tensor.axis_names else share ** math.prod(tensor.shape) > _LEAST_CHANCE
 
 
 def _is_no_count(name: str) -> bool:
