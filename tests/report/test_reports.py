@@ -72,6 +72,10 @@ def test_an_estimate_is_never_shown_as_a_measurement(tmp_path):
     assert "Not compiled for the target" in page.text
 
 
+def test_a_rival_is_never_shown_as_verified(tmp_path):
+    assert "not verified: some were only timed" in page_of(tmp_path, outcome("k")).text
+
+
 def test_each_kind_of_evidence_has_a_mean_of_its_own():
     found = [outcome("a", 2.0).row, outcome("b", 8.0).row, outcome("c", 50.0, "estimated").row]
     text = markdown_text(found)

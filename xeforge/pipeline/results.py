@@ -27,7 +27,7 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Rival:
-    """A change that passed the screen and did not reach the result."""
+    """A change that was rated and did not reach the result. On the card, its values may be unchecked."""
 
     rule: str
     reason: str
@@ -97,7 +97,7 @@ class Work:
 
 @dataclass(frozen=True)
 class Step:
-    """From one checked candidate to the next, on the way to the result."""
+    """From one candidate to the next, on the way to the result."""
 
     changes: tuple[Change, ...]
     diff: str
