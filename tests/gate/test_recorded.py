@@ -411,6 +411,15 @@ def test_a_port_leaves_alone_what_a_function_that_no_call_runs_depends_on(probed
     assert gate.caveats(program) == ("no call runs `spare`, so the changes there are unchecked",)
 
 
+def test_a_port_leaves_alone_a_kernel_with_a_launch_in_a_branch_that_no_call_takes(probed, lab, gate_run):
+    branch = "block=4):\n    if block > 64:\n        return gather_kernel[(1,)](table, index, out, 1, 1, 4)\n"
+    gate = Gate(probed(edited(GATHER, {"block=4):\n": branch}) + CALL), lab, gate_run.knowledge)
+    assert gate.probe.launched_unrun == {"gather_kernel"}
+    changed = edited(gate.probe.problem.kernel.source, {"index * stride": "stride * index"})
+    with pytest.raises(RejectedError, match="other launch no call runs"):
+        gate.screen(gate.program(changed))
+
+
 def test_a_switch_that_only_a_large_call_sets_is_checked_or_noted(probed, lab, gate_run, on_interpreter):
     switched = {
         "BLOCK: tl.constexpr": "BLOCK: tl.constexpr, MANY: tl.constexpr",

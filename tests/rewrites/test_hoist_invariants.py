@@ -1,12 +1,10 @@
-import dataclasses
-
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.rewrites.products import changed
-from tests.rewrites.support import HEADER, assert_same_results, context, randn, rewritten, trace_of, traced
+from tests.rewrites.support import HEADER, assert_same_results, randn, rewritten, traced
 from xeforge.rewrites.hoist_invariants import hoist_invariants
 
 SCALE = f"""{HEADER}
@@ -71,9 +69,7 @@ def test_a_load_that_may_change_stays(old, new):
     assert "tl.load(gain_ptr" in in_loop(proposal.result if proposal else source)
 
 
-def test_a_caller_may_pass_one_tensor_twice():
-    trace = trace_of(SCALE, *ARGUMENTS)
-    [launch] = trace.launches
-    launch.tensors["y_ptr"] = dataclasses.replace(launch.tensors["y_ptr"], role="input")
-    assert hoist_invariants(SCALE, context(traces=[trace])) is None
-    assert hoist_invariants(SCALE, context()) is None
+def test_a_caller_may_pass_an_input_as_the_output_that_was_left_out():
+    source = changed(SCALE, "shift):", "shift, out=None):")
+    source = changed(source, "zeros_like(x)", "zeros_like(x) if out is None else out")
+    assert hoist_invariants(source, traced(source, *ARGUMENTS)) is None

@@ -1,8 +1,9 @@
 import pytest
+import torch
 
 from tests.rewrites.chains import MULTIPLY, PRODUCT, program
 from tests.rewrites.products import changed
-from tests.rewrites.support import assert_same_results, randn, rewritten, traced
+from tests.rewrites.support import assert_same_results, randn, rewritten, trace_of, traced
 from xeforge.rewrites.read_through_strides import read_through_strides
 
 A, B = randn(19, 21), randn(35, 21)
@@ -21,8 +22,15 @@ IN_PLACE = changed(DENSE, "    c = torch.empty((M, N), dtype=a.dtype)\n", "").re
 @pytest.mark.parametrize("source", [DENSE, STRIDED], ids=["new strides", "its own strides"])
 def test_a_transposed_weight_is_read_where_it_lies(source):
     result = rewritten(read_through_strides, source, traced(source, A, B))
-    assert "contiguous" not in result
+    assert "b = _within_32_bits(b.t())" in result
     assert_same_results(source, result, A, B)
+
+
+@pytest.mark.parametrize(("gap", "is_copied"), [(2**25, False), (2**26, True)])
+def test_a_view_that_32_bits_cannot_span_is_still_copied(gap, is_copied):
+    result = rewritten(read_through_strides, DENSE, traced(DENSE, A, B))
+    [launch] = trace_of(result, A, torch.empty(35, gap, device="meta")[:, :21]).launches
+    assert launch.tensors["B"].strides == ((35, 1) if is_copied else (1, gap))
 
 
 @pytest.mark.parametrize(

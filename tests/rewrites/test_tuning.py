@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.rewrites.chains import MODEL, MULTIPLY, PRODUCT, flat, indented, program
-from tests.rewrites.support import assert_same_results, context, randn, trace_of, traced
+from tests.rewrites.support import assert_same_results, randn, traced
 from tests.support import load_source
-from xeforge.facts import Config, Trace
+from xeforge.facts import Config
 from xeforge.rewrites.group_tiles import group_tiles
 from xeforge.rewrites.rules import tunables, with_configs
 
@@ -180,12 +180,50 @@ def test_a_shared_grid_stays_for_the_other_launch_and_work_in_place_is_restored(
     assert 'restore_value=["dst"]' in tuned(source, {"flat": [Config({"BLOCK": 256})]}, A)
 
 
-def test_a_callers_output_that_might_be_its_input_is_restored():
-    source = program(flat(), run="flat[(triton.cdiv(a.numel(), 64),)](a, b, a.numel(), 64)")
-    [launch] = trace_of(source, A, A.clone()).launches
-    tensors = {name: dataclasses.replace(each, role="input") for name, each in launch.tensors.items()}
-    seen = context(traces=[Trace((dataclasses.replace(launch, tensors=tensors),))])
-    assert 'restore_value=["dst"]' in with_configs(source, {"flat": [Config({"BLOCK": 256})]}, seen)
+@pytest.mark.parametrize(
+    ("output", "given", "is_restored"),
+    [
+        ("torch.empty_like(a) if b is None else b", None, True),
+        ("b", A.clone(), True),
+        ("b", randn(999), False),
+    ],
+    ids=["left out", "given", "a cache"],
+)
+def test_a_callers_output_that_might_be_its_input_is_restored(output, given, is_restored):
+    source = program(flat(), run=f"flat[(triton.cdiv(a.numel(), 64),)](a, {output}, a.numel(), 64)")
+    result = with_configs(source, {"flat": [Config({"BLOCK": 256})]}, traced(source, A, given))
+    assert ('restore_value=["dst"]' in result) == is_restored
+
+
+def under_the_authors_tuner(settings, kernel=None):
+    decorator = f'@triton.autotune([triton.Config({{"BLOCK": 64}})], {settings})\n@triton.jit'
+    run = 'flat[lambda m: (triton.cdiv(a.numel(), m["BLOCK"]),)](a, b, a.numel())'
+    source = program(kernel or flat(), run=run).replace("@triton.jit", decorator)
+    configs = {"flat": [Config({"BLOCK": 256})]}
+    result = with_configs(source, configs, traced(source, A, A.clone()))
+    assert with_configs(result, configs, traced(result, A, A.clone())) == result
+    return result
+
+
+@pytest.mark.parametrize(
+    ("settings", "wanted"),
+    [
+        ('key=[], restore_value=["src"]', 'restore_value=["src", "dst"]'),
+        ('key=[], reset_to_zero=["src"]', 'restore_value=["dst"]'),
+        ('[], **{"cache_results": False}', '**{"cache_results": False}'),
+    ],
+)
+def test_the_authors_settings_are_added_to(settings, wanted):
+    assert wanted in under_the_authors_tuner(settings)
+
+
+def test_the_authors_key_gains_no_length_and_constexprs_on_the_target_alone():
+    assert "key=[]," in under_the_authors_tuner("key=[]")
+    kernel = flat("y = x\nif TWICE:\n    y += tl.load(src + i, live)", "TWICE: tl.constexpr = 1, ")
+    result = under_the_authors_tuner(
+        "key=[]", kernel.replace("BLOCK: tl.constexpr", "BLOCK: tl.constexpr = 1")
+    )
+    assert 'key=["TWICE"] if torch.cuda.is_available() else [],' in result
 
 
 def row_kernel(body, grid="(triton.cdiv(n, 16),)", more=""):
@@ -272,6 +310,11 @@ def with_optional_tensor(use):
 
 def test_a_kernel_that_adds_to_an_optional_tensor_is_not_tuned():
     assert not free(with_optional_tensor("tl.atomic_add(Z + lanes, 1.0)"), A)
+
+
+def test_nor_is_one_whose_optional_tensor_was_given():
+    source = with_optional_tensor("tl.atomic_add(Z + lanes, 1.0)").replace("None)", "b)")
+    assert not free(source.replace("run(a)", "run(a, b=None)"), A, A.clone())
 
 
 def test_an_optional_output_that_is_left_out_has_no_input_restored():

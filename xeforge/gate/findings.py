@@ -45,5 +45,5 @@ class Probe:
     rebuilt: tuple[Draw, ...] = ()  # recorded calls that compile to other code than the timed ones
     faults: tuple[str, ...] = ()  # why recorded calls or scripts failed
     unrun: frozenset[str] = frozenset()  # host functions that no recorded call runs
-    launched_unrun: frozenset[str] = frozenset()  # kernels that one of those launches too
+    launched_unrun: frozenset[str] = frozenset()  # kernels with a launch that no recorded call runs
     large_only: frozenset[Branch] = frozenset()  # taken only in recorded calls too large to run whole

@@ -66,6 +66,14 @@ class Gate:
         """Take the input's portable form as known: a kernel that no call checks may be as it is there."""
         self._forms.add(source)
 
+    def frozen(self, baseline: Screened) -> frozenset[str]:
+        """The kernels that rules must leave alone, since no case would check one of their launches."""
+        if self._is_recorded:
+            return self.probe.launched_unrun
+        launches = [launch for trace in baseline.traces for launch in trace.launches]
+        unseen = reach.launched_unseen(baseline.program.module.source, {each.line for each in launches})
+        return frozenset(unseen & {each.kernel for each in launches})
+
     def cases_passed(self, program: Program) -> tuple[str, ...]:
         return tuple(self._passed[program.module.source])
 

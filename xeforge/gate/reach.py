@@ -27,7 +27,7 @@ def check(source: str, probe: Probe, forms: Collection[str], is_port: bool) -> N
     if is_port:
         _require_tests_kept(source, forms)
         _require_untouched(source, probe.unrun, forms, "which no call runs")
-        _require_untouched(source, probe.launched_unrun, forms, "whose other launcher no call runs")
+        _require_untouched(source, probe.launched_unrun, forms, "whose other launch no call runs")
 
 
 def caveats(source: str, probe: Probe, forms: Collection[str], lines: Collection[int]) -> Iterator[str]:
@@ -38,7 +38,7 @@ def caveats(source: str, probe: Probe, forms: Collection[str], lines: Collection
         yield f"no call runs {listed(names)}, so the changes there are unchecked"
     kernels = changed_kernels(source, forms)
     for host, kernel, call in _launches(source):
-        if kernel in kernels and not any(call.lineno <= line <= (call.end_lineno or 0) for line in lines):
+        if kernel in kernels and not _is_among(call, lines):
             yield f"no case reaches a launch of the changed `{kernel}` in `{host}`"
 
 
@@ -52,8 +52,13 @@ def unrun(source: str, run: Collection[str]) -> set[str]:
     return _hosts(source).keys() - set(run)
 
 
-def launched_in(source: str, functions: Collection[str]) -> set[str]:
-    return {kernel for host, kernel, _ in _launches(source) if host in functions}
+def launched_unseen(source: str, lines: Collection[int]) -> set[str]:
+    """The kernels with a launch at none of those lines: in a function, or a branch, that no call takes."""
+    return {kernel for _, kernel, call in _launches(source) if not _is_among(call, lines)}
+
+
+def _is_among(call: ast.Call, lines: Collection[int]) -> bool:
+    return any(call.lineno <= line <= (call.end_lineno or 0) for line in lines)
 
 
 def _changed(source: str, forms: Collection[str]) -> set[str]:

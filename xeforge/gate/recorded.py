@@ -7,7 +7,7 @@ from dataclasses import replace
 from xeforge.facts import Precision
 from xeforge.gate.findings import CannotRunError, NoCallsError, Probe
 from xeforge.gate.questions import DRIVE, Oracle
-from xeforge.gate.reach import launched_in, unreached, unrun
+from xeforge.gate.reach import launched_unseen, unreached, unrun
 from xeforge.gate.rehearsing import LIGHT_WORK, WHOLE_WORK, Rehearsed, Rehearser, Settled
 from xeforge.gate.structure import Branch, branches
 from xeforge.gate.verdict import listed
@@ -62,7 +62,7 @@ def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
         notes.append(f"other files launch {listed(shared)} too, so only portability changes were made there")
     # A function that is made a kernel by a call, and not by a decorator, reads like host code.
     hosts = unrun(problem.kernel.source, plan.functions_run() | reached)
-    if half_seen := launched_in(problem.kernel.source, hosts) - launched_directly - idle - shared:
+    if half_seen := launched_unseen(problem.kernel.source, plan.lines()) - launched_directly - idle - shared:
         notes.append(
             f"code that no call runs launches {listed(half_seen)} too, so a port leaves that as it is"
         )
@@ -128,6 +128,11 @@ class _Plan:
     def functions_run(self) -> set[str]:
         calls = (*self._usable, *(each.rehearsed for each in self.settled))
         return {name for each in calls for name in each.seen.functions}
+
+    def lines(self) -> set[int]:
+        """Those from which some call launches a kernel."""
+        calls = (*self._usable, *(each.rehearsed for each in self.settled))
+        return {launch.line for each in calls for launch in each.seen.trace.launches}
 
     def large_only(self) -> set[Branch]:
         taken = {branch for each in self.settled for branch in branches(each.vetting.trace)}

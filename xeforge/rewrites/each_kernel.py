@@ -11,6 +11,7 @@ from xeforge.source.dataflow import Access, Dataflow
 from xeforge.source.edits import Edits
 from xeforge.source.evaluation import analyse
 from xeforge.source.file import Kernel, SourceFile, parsed
+from xeforge.source.sharing import may_share
 from xeforge.source.tidy import tidied
 
 _analysed = functools.lru_cache(maxsize=32)(analyse)
@@ -41,16 +42,13 @@ class Study:
         if load.pointer is None or not load.direct or syntax.argument(load.call, None, "volatile"):
             return False
         writes = [write for write in self.flow.writes if load.loops[-1] in write.loops]
-        return all(write.kind == "store" and self._are_apart(load.pointer, write.pointer) for write in writes)
-
-    def _are_apart(self, read: str, written: str | None) -> bool:
-        """They are if the module allocates the written one itself: a caller may pass one tensor twice."""
-        return bool(self.launches) and all(
-            {read, written} <= launch.tensors.keys()
-            and (target := launch.tensors[written or ""]).buffer != launch.tensors[read].buffer
-            and target.role in ("output", "temporary")
-            for launch in self.launches
+        return not any(
+            write.kind != "store" or self.may_share(load.pointer, write.pointer) for write in writes
         )
+
+    def may_share(self, first: str | None, second: str | None) -> bool:
+        """Whether two pointers may reach the same memory, in any call. None stands for any pointer."""
+        return first is None or second is None or may_share(self.file, self.kernel, first, second)
 
 
 def largest_first(launches: Iterable[Launch]) -> tuple[Launch, ...]:

@@ -17,6 +17,7 @@ from xeforge.source.host_values import item
 from xeforge.source.launch_edits import add_parameter
 from xeforge.source.launch_values import passed_arguments
 from xeforge.source.purity import is_check, only_binds
+from xeforge.source.snippets import WITHIN_32_BITS
 from xeforge.source.strides import follows_strides, restrided
 from xeforge.source.symbolic import ONE, Poly
 from xeforge.source.tidy import tidied
@@ -123,12 +124,8 @@ def _drop(copy: _Copy) -> Edits | None:
     else:
         is_whole = sorted(axes.get(texts[name], -1) for name in asking) == list(range(rank))
         edits = Edits(file) if is_whole and follows_strides(copy.study.flow, copy.pointer, asking) else None
-    if edits is None:
-        return None
-    if syntax.assignment(file.statement_of(copy.call)) and syntax.dotted(copy.original) == copy.name:
-        edits.remove(file.statement_of(copy.call))
-    else:
-        edits.replace(copy.call, copy.original)
+    if edits is not None:
+        edits.replace(copy.call, f"{edits.need(WITHIN_32_BITS)}({syntax.code(copy.original)})")
     return edits
 
 

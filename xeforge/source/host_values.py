@@ -13,6 +13,7 @@ from xeforge.source.expressions import arithmetic
 from xeforge.source.file import SourceFile
 from xeforge.source.options import entries
 from xeforge.source.purity import is_pure
+from xeforge.source.snippets import WITHIN_32_BITS
 from xeforge.source.symbolic import ONE, ZERO, Poly, Symbol, apply, of
 
 CONTIGUOUS = ZERO
@@ -112,6 +113,9 @@ class Values(abc.ABC):
         match name or syntax.dotted(call.func), given:
             case "len", [owner] if owner.arguments_of("tuple") is None:
                 return item(self.tensor(owner).shape, 0)
+            case WITHIN_32_BITS.name, [owner]:
+                same = self.tensor(owner)
+                return self._name(call, Tensor(None, same.shape, same.dtype, _opaque(call)))
             case "triton.cdiv", [size, step]:
                 return apply("cdiv", size, step)
             case "math.ceil", [quotient] if parts := quotient.arguments_of("Divide"):

@@ -89,6 +89,17 @@ def _fits_descriptor(tensor, row_stride, column_stride=1):
 ''',
 )
 
+WITHIN_32_BITS = Snippet(
+    "_within_32_bits",
+    (),
+    '''\
+def _within_32_bits(tensor):
+    """The tensor as it lies, or a dense copy if 32-bit offsets cannot reach across its gaps."""
+    span = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    return tensor if span < 2**31 else tensor.contiguous()
+''',
+)
+
 PROVIDE_SCRATCH = Snippet(
     "_provide_scratch",
     ("torch", "triton"),

@@ -32,7 +32,7 @@ def defaults(backend: Backend, request: tuple[Program, Call, bool]) -> Defaults:
 
 def weights(backend: Backend, request: tuple[Program, Call]) -> tuple[Weight, ...]:
     program, call = request
-    with backend.lock.held(large=not is_small(call)):
+    with backend.turn(large=not is_small(call)):
         entry = _too_large_to_run(backend, program, call)
         if entry is None:
             entry = construct(backend, program, call, backend.device)
@@ -41,7 +41,6 @@ def weights(backend: Backend, request: tuple[Program, Call]) -> tuple[Weight, ..
             for key, held in state_of(entry).items()
         )
         del entry
-        backend.release_memory()
     return found
 
 

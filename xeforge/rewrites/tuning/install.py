@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from xeforge.facts import Config, Scalar, TensorFacts, Vendor
+from xeforge.facts import Config, Scalar, Vendor
 from xeforge.rewrites.tuning.grids import TiledGrid
 from xeforge.rewrites.tuning.knobs import Knobs, is_vendor_option
+from xeforge.rewrites.tuning.restoring import to_restore
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.launch_edits import drop_arguments
@@ -18,6 +19,7 @@ from xeforge.source.tiles import sweeps_of
 
 Tiles = dict[str, Scalar]
 
+_AUTOTUNE_PARAMETERS = ("configs", "key", "prune_configs_by", "reset_to_zero", "restore_value")
 _SET_BY_CONFIG = ("num_warps", "num_stages", "num_ctas", "maxnreg", "grf_mode", "warp_size")
 
 
@@ -25,12 +27,11 @@ def install(knobs: Knobs, configs: Sequence[Config], vendor: Vendor) -> Edits:
     kernel, edits = knobs.study.kernel, Edits(knobs.study.file)
     edits.need_import("torch")
     edits.need_import("triton")
-    text = autotune_code(
-        vendor, configs, dataclasses.replace(knobs.current, options={}), _key(knobs), _read_and_written(knobs)
-    )
+    elsewhere = dataclasses.replace(knobs.current, options={})
+    text = autotune_code(vendor, configs, elsewhere, _key(knobs), to_restore(knobs.study))
     [decorator] = syntax.find(syntax.statements(f"{text}def kernel(): pass")[0], cst.Decorator)
     if kernel.autotune:
-        merged = _merged(edits, kernel.autotune.decorator, decorator.decorator, knobs.passed)
+        merged = _merged(edits, kernel.autotune.decorator, decorator.decorator, knobs.passed, vendor)
         edits.replace(kernel.autotune.decorator, _pruned_elsewhere(merged, vendor))
     else:
         edits.need(TUNED_FOR)
@@ -44,7 +45,9 @@ def install(knobs: Knobs, configs: Sequence[Config], vendor: Vendor) -> Edits:
     return edits
 
 
-def _merged(edits: Edits, old: cst.BaseExpression, new: cst.BaseExpression, tiles: Tiles) -> cst.Call:
+def _merged(
+    edits: Edits, old: cst.BaseExpression, new: cst.BaseExpression, tiles: Tiles, vendor: Vendor
+) -> cst.Call:
     """The user's other settings stay, and so does what other vendors' GPUs were given."""
     assert isinstance(old, cst.Call) and isinstance(new, cst.Call)
     before, after = (syntax.argument(each, 0, "configs") for each in (old, new))
@@ -57,14 +60,38 @@ def _merged(edits: Edits, old: cst.BaseExpression, new: cst.BaseExpression, tile
         others = syntax.keyword("others", deeper).with_changes(comma=after.args[-1].comma)
     others = others.with_changes(value=_also_setting(edits, others.value, tiles)) if tiles else others
     new = syntax.replaced(new, {after: after.with_changes(func=function, args=[*after.args[:-1], others])})
-    settings = {each.keyword.value: each for each in new.args if each.keyword}
-    for given in (each for each in old.args if each.keyword and each.keyword.value != "configs"):
-        name = syntax.code(given.keyword or given)
-        if name != "key" or syntax.literal(given.value) is None:
-            settings[name] = syntax.keyword(name, given.value)
-    if "reset_to_zero" in settings and syntax.argument(old, None, "restore_value") is None:
-        settings.pop("restore_value", None)
-    return syntax.with_arguments(new, list(settings.values()))
+    ours, theirs = {each.keyword.value: each for each in new.args if each.keyword}, _settings(old)
+    settings = ours | theirs | {"configs": ours["configs"]}
+    # A key that is already chosen by vendor is no literal, and stays.
+    key = theirs["key"].value if "key" in theirs else syntax.expression("[]")
+    if (longer := _extended(key, _names(ours["key"]))) is not key:
+        test = syntax.expression(f"torch.{vendor}.is_available()")
+        settings["key"] = ours["key"].with_changes(value=cst.IfExp(test, longer, key))
+    if restored := settings.pop("restore_value", None):
+        zeroed = _names(theirs.get("reset_to_zero"))
+        wanted = [name for name in _names(ours.get("restore_value")) if name not in zeroed]
+        own = theirs["restore_value"].value if "restore_value" in theirs else syntax.expression("[]")
+        if syntax.literal(names := _extended(own, wanted)) != []:
+            settings["restore_value"] = restored.with_changes(value=names)
+    return syntax.with_arguments(new, [*settings.values(), *(each for each in old.args if each.star == "**")])
+
+
+def _settings(autotune: cst.Call) -> dict[str, cst.Arg]:
+    placed = zip(_AUTOTUNE_PARAMETERS, (each for each in autotune.args if not each.keyword), strict=False)
+    named = [(name, each) for name, each in placed if not each.star]
+    named += [(each.keyword.value, each) for each in autotune.args if each.keyword]
+    return {name: syntax.keyword(name, each.value) for name, each in named}
+
+
+def _names(setting: cst.Arg | None) -> list[str]:
+    return list(syntax.literal(setting and setting.value) or ())
+
+
+def _extended(names: cst.BaseExpression, more: Sequence[str]) -> cst.BaseExpression:
+    """The author's list with those names that it lacks. One that is no literal stays as it is."""
+    own = syntax.literal(names)
+    lacking = [] if own is None else [name for name in more if name not in own]
+    return syntax.expression(json.dumps([*own, *lacking])) if lacking else names
 
 
 def _pruned_elsewhere(autotune: cst.Call, vendor: Vendor) -> cst.Call:
@@ -89,7 +116,10 @@ def _also_setting(edits: Edits, configs: cst.BaseExpression, tiles: Tiles) -> cs
 
 
 def _key(knobs: Knobs) -> list[str]:
-    """The sizes, the switches that choose between the kernel's paths, and what the user had asked for."""
+    """The sizes, and the switches that choose between the kernel's paths.
+
+    An author's key says which sizes are worth tuning for. Only constexprs join it: they decide what builds.
+    """
     flow, kernel = knobs.study.flow, knobs.study.kernel
     deciding = [sweep.extent for access in flow.accesses for sweep in sweeps_of(access)]
     deciding += [lane.size for access in flow.accesses for lane in access.address.lanes]
@@ -97,34 +127,6 @@ def _key(knobs: Knobs) -> list[str]:
     switches = [condition for access in flow.accesses for condition in access.conditions]
     names = {atom.name for value in deciding for atom in value.all_atoms if isinstance(atom, Symbol)}
     names |= {name for name in kernel.constexprs if any(Symbol(name) in each.all_atoms for each in switches)}
-    if kernel.autotune and isinstance(kernel.autotune.decorator, cst.Call):
-        names.update(syntax.literal(syntax.argument(kernel.autotune.decorator, 1, "key"), ()))
     names -= {*knobs.current.tiles, *knobs.launches[0].tensors}
+    names &= kernel.constexprs if kernel.autotune else names
     return [name for name in kernel.parameters if name in names and not kernel.derives(name)]
-
-
-def _read_and_written(knobs: Knobs) -> list[str]:
-    """Tensors that a second run would find changed, under whichever parameter it reads them."""
-    flow, launches = knobs.study.flow, knobs.study.launches
-    # An optional tensor that is left out is reached by no access, so it casts no doubt on the others.
-    absent = {Symbol(name) for name, value in launches[0].scalars.items() if value is None}
-    made = [each for each in flow.accesses if each.pointer or absent.isdisjoint(each.address.all_atoms)]
-    reading = {access.pointer for access in made if access.kind != "store"}
-    writing = {access.pointer for access in made if access.kind != "load"}
-    unknown = not flow.complete or None in writing
-    restored = set()
-    for launch in launches:
-        read = [each for name, each in launch.tensors.items() if name in reading or None in reading]
-        restored |= {
-            name
-            for name, each in launch.tensors.items()
-            if unknown or (name in writing and any(_may_be_one(each, other) for other in read))
-        }
-    always = [name for name in flow.kernel.parameters if all(name in each.tensors for each in launches)]
-    return [name for name in always if name in restored]
-
-
-def _may_be_one(written: TensorFacts, read: TensorFacts) -> bool:
-    """A caller who passed two tensors alike may next pass one for both, as in `out=x`."""
-    are_alike = (written.shape, written.dtype) == (read.shape, read.dtype)
-    return written.buffer == read.buffer or (are_alike and written.role == read.role == "input")

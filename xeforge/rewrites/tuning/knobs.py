@@ -11,6 +11,7 @@ from xeforge.rewrites.each_kernel import Study, largest_first, may_change
 from xeforge.rewrites.portable.helpers import ONLY_ON
 from xeforge.rewrites.tuning.even_flags import without_even_paths
 from xeforge.rewrites.tuning.grids import TiledGrid
+from xeforge.rewrites.tuning.restoring import can_restore
 from xeforge.source import syntax
 from xeforge.source.attention_tiles import attention_tiles, is_attention
 from xeforge.source.file import Kernel, Site, SourceFile
@@ -49,7 +50,7 @@ def knobs_of(study: Study, context: Context) -> Knobs | None:
         return None
     chosen = dict(study.launch.config.tiles) if kernel.autotune else {}
     known = _passed_values(kernel, hosts, study.launch) | chosen
-    if _updates_an_optional_tensor(study):
+    if not can_restore(study):
         return None
     general, uneven = without_even_paths(study.flow)
     tiles = attention_tiles(file, study.flow) if is_attention(study.flow) else free_tiles(general)
@@ -73,15 +74,6 @@ def knobs_of(study: Study, context: Context) -> Knobs | None:
 def _is_pruned(kernel: Kernel) -> bool:
     call = kernel.autotune and kernel.autotune.decorator
     return isinstance(call, cst.Call) and syntax.argument(call, 2, "prune_configs_by") is not None
-
-
-def _updates_an_optional_tensor(study: Study) -> bool:
-    """Each trial would update it again, and `restore_value` fails on a tensor that is left out."""
-    absent = {name for launch in study.launches for name, value in launch.scalars.items() if value is None}
-    kinds = (
-        {each.kind for each in study.flow.accesses if Symbol(name) in each.address.atoms} for name in absent
-    )
-    return any(each - {"load"} and each - {"store"} for each in kinds)
 
 
 def _computed_sizes(study: Study, hosts: dict[Site, Host], chosen: dict[str, Scalar]) -> dict[str, Poly]:
@@ -120,7 +112,11 @@ def _can_be_wrapped(file: SourceFile, kernel: Kernel, hosts: dict[Site, Host]) -
         given.star == "**" and not is_vendor_option(given) for site in hosts for given in site.call.args
     )
     configs = (call for call in file.find(cst.Call) if file.qualified(call) == "triton.Config")
-    hooks = kernel.autotune and any(syntax.argument(call, None, "pre_hook") for call in configs)
+    hooks = kernel.autotune and any(
+        syntax.argument(call, None, hook)
+        for call in (*configs, *syntax.find(kernel.autotune, cst.Call))
+        for hook in ("pre_hook", "post_hook")
+    )
     followed = all(site.statement in host.steps for site, host in hosts.items())
     foreign = any(
         not (file.qualified(each.decorator) or "").startswith("triton.") for each in kernel.node.decorators
