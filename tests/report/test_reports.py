@@ -136,9 +136,10 @@ def test_a_run_is_compared_with_an_earlier_csv(tmp_path, old, new, kind):
     assert {each.kind for each in compare([new.row], earlier, "old").differences} == {kind} - {None}
 
 
-def test_a_csv_of_something_else_is_refused(tmp_path):
+@pytest.mark.parametrize("text", ["kernel,b\n1,2\n", "", "Not Found"])
+def test_a_csv_of_something_else_is_refused(tmp_path, text):
     with pytest.raises(UsageError, match="row 1"):
-        read_rows(write(tmp_path / "other.csv", "a,b\n1,2\n"))
+        read_rows(write(tmp_path / "other.csv", text))
 
 
 def test_the_command_rewrites_the_reports_and_fails_on_a_regression(tmp_path, command):

@@ -28,7 +28,10 @@ def read_rows(path: Path) -> list[Row]:
     rows, adapter = [], TypeAdapter(Row)
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
-            for cells in csv.DictReader(file):
+            reader = csv.DictReader(file)
+            if "kernel" not in (reader.fieldnames or ()):  # or an empty file would show no regression
+                raise csv.Error("no header")
+            for cells in reader:
                 stages = filter(None, (cells.get("stages") or "").split(";"))
                 filled = {name: cells[name] for name in COLUMNS if cells.get(name)}
                 rows.append(adapter.validate_python(filled | {"stages": tuple(stages)}))
