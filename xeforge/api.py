@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 PathName = str | os.PathLike[str]
 
+_WRITTEN_ONLY_FOR = "Triton is written only for an nn.Module that takes floating-point tensors and numbers."
+
 
 @dataclass(frozen=True)
 class Result:
@@ -114,6 +116,7 @@ def refine(
     from xeforge.pipeline.porting import port_problem
     from xeforge.pipeline.run import open_run
     from xeforge.pipeline.settings import Settings
+    from xeforge.problem.modules import holds_triton
 
     subject = _subject(kernel, example_args, example_kwargs or {}, init_args, entry)
     settings = Settings(
@@ -132,6 +135,9 @@ def refine(
         lab.start()
         outcome = port_problem(problem, run, lab)
     row = outcome.row
+    if subject.examples and not row.evidence and not holds_triton(problem.kernel):
+        row = replace(row, note=f"{row.note.rstrip('.')}. {_WRITTEN_ONLY_FOR}")
+        outcome = replace(outcome, row=row)
     assert outcome.source is not None
     figures = (row.status, row.evidence, row.speedup, row.estimated_speedup, row.model_calls, row.cost_usd)
     return Result(*figures, row.note, outcome.source, outcome.stages, outcome, problem, subject)

@@ -71,6 +71,12 @@ def test_a_model_comes_back_in_triton_with_its_own_weights():
         torch.testing.assert_close(result.load()(x), model(x))
 
 
+def test_a_function_of_pytorch_alone_is_told_what_would_serve():
+    result = refine(cells("def twice(x):\n    return x.relu() * 2")["twice"], torch.randn(5))
+    assert result.status == "unchanged"
+    assert "Triton is written only for an nn.Module" in result.note
+
+
 @pytest.mark.parametrize(
     ("arguments", "keywords", "message"),
     [

@@ -169,6 +169,8 @@ def _why_kept(trials: Trials) -> str:
         return "a bolder candidate passed its screen, but only a measurement on the card could justify it"
     if refusals or len(trials.passed) > 1:
         return "no candidate was both right and better"
+    if trials.baseline.draft.changes:
+        return "it was made portable, and no stage found more to change"
     return "no stage found anything to change"
 
 
