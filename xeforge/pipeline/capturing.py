@@ -7,6 +7,7 @@ import torch
 
 from xeforge.graph import Graph
 from xeforge.graph.capture import capture
+from xeforge.graph.records import CaptureError
 from xeforge.problem import Call, TensorSpec
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.draws import draw_argument
@@ -24,8 +25,15 @@ def capture_reference(backend: Backend, request: tuple[Program, Call]) -> Graph:
     def build_with_values() -> Any:
         return construct(backend, program, call, torch.device("cpu"))
 
+    if call.init_args is None:  # no guard could compare such an argument with the one captured
+        raise CaptureError(
+            "get_init_inputs() gives more than numbers, strings and lists of them. "
+            "Build the other values in the constructor"
+        )
+    if not isinstance(build(call.init_args), torch.nn.Module):
+        raise CaptureError("Triton is written only for an nn.Module. Call the function from a `Model`")
     args = [
         draw_argument(arg, "normal", 0, place, meta) if isinstance(arg, TensorSpec) else arg.value
         for place, arg in enumerate(call.args)
     ]
-    return capture(build, call.init_args or (), args, build_with_values)
+    return capture(build, call.init_args, args, build_with_values)

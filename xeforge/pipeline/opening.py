@@ -63,7 +63,9 @@ def open_trials(problem: Problem, run: Run, lab: Lab) -> Opening:
         except Exception as error:  # source rules can still port it
             notes.append(f"the reference was not used for rewriting: {error}")
     flops = generated.plan.flops if generated and generated.plan else probed.timed[0].call.flop or 0.0
-    context = replace(context, frozen=probed.launched_unrun)
+    context = replace(context, frozen=gate.frozen(baseline.screened))
+    if unrun := ", ".join(sorted(context.frozen - probed.launched_unrun)):
+        notes.append(f"code that no case runs launches {unrun} too, so source rules leave that as it is")
     return Opening(Trials(gate, context, replace(baseline, flops=flops)), generated, tuple(notes))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from xeforge.errors import XeforgeError
 from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.subject import InterfaceError
 from xeforge.runtime.worker import Fault, FaultKind
@@ -28,7 +29,7 @@ def describe(error: BaseException, backend: Backend) -> Fault:
 def explain(error: BaseException) -> str:
     """Triton keeps the useful message in the innermost cause, and the code it points at further out."""
     chain = list(_causes(error))
-    if isinstance(error, TamperingError | InterfaceError):
+    if isinstance(error, TamperingError | InterfaceError | XeforgeError):
         return str(error)
     cause = getattr(chain[-1], "error_message", None) or str(chain[-1])
     text = f"{type(chain[-1]).__name__}: {str(cause).strip()[:700]}"
