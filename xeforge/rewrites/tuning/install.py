@@ -84,7 +84,7 @@ def _settings(autotune: cst.Call) -> dict[str, cst.Arg]:
 
 
 def _names(setting: cst.Arg | None) -> list[str]:
-    return list(syntax.literal(setting and setting.value) or ())
+    return list(syntax.literal(setting.value) or ()) if setting else []
 
 
 def _extended(names: cst.BaseExpression, more: Sequence[str]) -> cst.BaseExpression:
