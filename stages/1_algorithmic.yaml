@@ -10,7 +10,7 @@ instruction: >-
   row that one online pass can replace. State the identity that you use. It must hold for all inputs,
   weights and sizes, negative scales included. Leave the tiles of existing kernels alone.
 topics: [algebra, portability]
-source_rules: [hoist_invariants, share_repeated_work, online_softmax, skip_masked_tiles, exponentiate_in_base_two]
+source_rules: [hoist_invariants, online_softmax, share_repeated_work, skip_masked_tiles, exponentiate_in_base_two]
 graph_rules:
   - fuse_attention
   - merge_pools

@@ -6,9 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.rewrites.chains import MULTIPLY, PRODUCT, program
-from tests.rewrites.support import assert_same_results, randn, rewritten, traced
+from tests.rewrites.support import assert_same_results, randn, rewritten, trace_of, traced
 from tests.support import load_source
 from xeforge.rewrites.rules import SOURCE_RULES
+from xeforge.source.dtypes import Types
+from xeforge.source.file import SourceFile
 
 A, B = randn(19, 40), randn(40, 35)
 HALVES = A.half(), B.half()
@@ -34,13 +36,26 @@ def applied(rule, source, *arguments, **settings):
     return rewritten(SOURCE_RULES[rule], source, traced(source, *arguments, **settings))
 
 
-@settings(derandomize=True, deadline=None, max_examples=6)
+def dot_types(source, *arguments):
+    file, [launch] = SourceFile(source), trace_of(source, *arguments).launches
+    [dot] = file.tl_calls(file.module, "dot")
+    return {Types(file, launch).of(each.value) for each in dot.args}
+
+
+@settings(derandomize=True, deadline=None, max_examples=4)
 @given(st.sampled_from(UPCASTS), st.integers(1, 40))
 def test_upcasts_go(step, k):
     source, arguments = product(step), (randn(5, k).half(), randn(k, 18).half())
     result = applied("drop_dot_upcasts", source, *arguments)
-    assert result.count("float32") == 1
+    assert dot_types(result, *arguments) == {"float16"}
+    assert dot_types(result, A.half(), B) == dot_types(result, A.double(), B.double()) == {"float32"}
     assert_same_results(source, result, *arguments)
+    assert_same_results(source, result, A.half(), B)
+
+
+def test_upcasts_of_one_tensor_leave_no_trace():
+    result = applied("drop_dot_upcasts", product(f"acc += tl.dot(a{UP}, a.T{UP})"), *HALVES)
+    assert result == product("acc += tl.dot(a, a.T)")
 
 
 @pytest.mark.parametrize(
@@ -67,6 +82,14 @@ def test_a_wide_sum_keeps_the_small_terms(step):
     result = applied("widen_accumulators", source, a, b)
     assert load_source(source).run(a, b).item() == 2048
     assert load_source(result).run(a, b).item() == 2052
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.int32])
+def test_a_sum_that_follows_its_tensor_stays_exact_in_a_wider_type(dtype):
+    source = product("acc += a", "A.dtype.element_ty")
+    large = torch.full((16, 32), 2**24 + 1).to(dtype)
+    result = applied("widen_accumulators", source, *HALVES)
+    assert_same_results(source, result, large, large.T.contiguous(), rtol=0, atol=0)
 
 
 def test_later_code_sees_the_old_type():

@@ -61,7 +61,7 @@ def test_kernels_in_any_style_get_the_rules_and_keep_their_results(style, idle, 
     after, fired = improved(before)
     assert fired == [name for name in IN_ORDER if name not in idle]
     assert after.count("make_tensor_descriptor") == 3
-    assert after.count("# the scores of one tile") == 1
+    assert after.count("# the scores of one tile") == 1 >= after.count("# the longest loops first")
     [tunable] = tunables(after, seen(after))
     assert tunable.current.tiles == {"TM": 32, "TN": 16}
     assert tunable.space[0].tiles != tunable.current.tiles

@@ -86,6 +86,11 @@ def test_what_would_not_broadcast_is_not_stacked(body):
     assert stack_rows(rows(body), sized(rows(body), 65536, 100)) is None
 
 
+def test_nothing_is_worked_out_above_the_test_that_guards_a_launch():
+    source = rows().replace("    work[", "    if N: work[")
+    assert stack_rows(source, sized(source, 65536, 100)) is None
+
+
 @pytest.mark.parametrize("shape", [(65536, 1000), (40, 100)], ids=["long rows", "a unit test"])
 def test_rows_are_stacked_only_where_they_are_seen_to_be_short_and_many(shape):
     assert stack_rows(rows(), sized(rows(), *shape)) is None

@@ -106,6 +106,24 @@ def test_a_library_keeps_its_constants():
     assert "\nTILE = 16\n" in tuned(SPELLINGS["constants"], {"product": [SQUARE]}, A, B)
 
 
+def test_a_class_keeps_the_fields_that_held_the_tiles():
+    fields = "\n\nclass Tiles:\n    rows: int = 16\n"
+    source = GEMM.replace("BM=16", "BM=Tiles.rows").replace("(M, 16)", "(M, Tiles.rows)") + fields
+    assert tuned(source + MODEL, {"product": [SQUARE]}, A, B).count("rows: int = 16") == 1
+
+
+def test_a_size_that_the_author_does_not_specialise_is_no_key():
+    source = GEMM.replace("@triton.jit", '@triton.jit(do_not_specialize=["M"])')
+    assert 'key=["N", "K"]' in with_configs(source, {"product": [SQUARE]}, traced(source, A, B))
+
+
+def test_the_config_for_elsewhere_is_that_of_one_launch():
+    launch = "flat[(triton.cdiv(len({0}), {1}),)]({0}, {0}, len({0}), {1}, num_warps={2})"
+    source = program(flat(), run=[launch.format("a", 32, 1), launch.format("b", 64, 2)])
+    [tunable] = tunables(source, traced(source, randn(7), randn(99)))
+    assert tunable.current == Config({"BLOCK": 64}, 2)
+
+
 def test_tuning_again_replaces_the_list_and_keeps_elsewhere():
     once = tuned(GEMM, {"product": [SQUARE]}, A, B)
     other = Config({"BM": 16, "BN": 32, "BK": 64})

@@ -122,3 +122,13 @@ def test_kernels_that_no_wrapper_was_seen_to_launch_stay(change):
 
     assert fired(seen) == {"share_repeated_work", "drop_needless_fills", "tuner"}
     assert fired(dataclasses.replace(seen, **change)) == fired(seen, {"flat"}) == set()
+
+
+def test_tiles_suit_both_layouts_that_were_seen():
+    kernel = COLUMN_SUMS.replace("M, N, BM", "M, N, down, across, BM")
+    kernel = kernel.replace("* N + cols[None, :]", "* down + cols[None, :] * across")
+    launch = "M, N = a.shape\nwork[(triton.cdiv(N, 8),)](a, a.new_empty(N), M, N, *a.stride(), 8, 8)"
+    source = program(kernel, run=launch, parameters="a")
+    traces = [trace_of(source, each) for each in (meta(1024, 700).T, meta(33, 40))]
+    [tunable] = tunables(source, context("arc-b70", traces))
+    assert min(tunable.space[0].tiles.values()) >= 16

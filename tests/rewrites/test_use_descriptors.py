@@ -64,6 +64,18 @@ def test_a_batch_is_part_of_the_base_and_its_stride_is_checked():
         assert_same_results(BATCHED, after, a, b, gap, rtol=0, atol=0)
 
 
+def test_batches_may_lie_any_aligned_distance_apart():
+    a, b = whole_numbers(2, 17, 20), whole_numbers(2, 9, 20)
+    after = rewritten(use_descriptors, BATCHED, traced(BATCHED, a, b))
+    assert takes_descriptors(after, a.to("meta"), b, 2**24)
+
+
+def test_strides_may_be_passed_as_a_slice():
+    before = changed(BATCHED, "a.stride(0)", "*a.stride()[:-1]")
+    a, b = whole_numbers(2, 17, 20), whole_numbers(2, 9, 20)
+    assert "_keeps_alignment(a, a.stride(0))" in rewritten(use_descriptors, before, traced(before, a, b))
+
+
 def test_loads_without_masks_read_what_the_grid_and_the_loop_reach():
     before = product(Style(edges="wrapped")).replace("(r % R)", "r").replace("(c % C)", "c")
     before = changed(before, STORE_MASK, ")")

@@ -29,8 +29,16 @@ def probe(problem: Problem, lab: Lab, precision: Precision) -> Probe:
     try:
         return _Prober(problem, lab, precision).probe()
     except WorkerError as error:
-        mend = "Mend the file, or give a spec that suits it."
-        raise InputError(problem.kernel.path, f"it cannot be run: {error}", mend, error.fault.line) from None
+        raise _cannot_run(problem, str(error), error.fault.line) from None
+
+
+def _cannot_run(problem: Problem, reason: str, line: int | None) -> InputError:
+    mend = "Mend the file, or give a spec that suits it."
+    if "ModuleNotFoundError" in reason:
+        mend = "Install that package, or remove the import."
+    elif "TypeError" in reason and "__init__()" in reason:
+        mend = "Give its positional arguments in get_init_inputs(), or as `inits` in a spec."
+    return InputError(problem.kernel.path, f"it cannot be run: {reason}", mend, line)
 
 
 class _Prober:
@@ -210,12 +218,7 @@ class _Prober:
     def wrong(self, fault: Rejection) -> InputError:
         path, reason = self.problem.kernel.path, replace(fault, line=None).reason
         if fault.kind in (*CANNOT_RUN, "undefined"):
-            return InputError(
-                path,
-                f"it cannot be run: {reason}",
-                "Mend the file, or give a spec that suits it.",
-                fault.line,
-            )
+            return _cannot_run(self.problem, reason, fault.line)
         if fault.kind == "wrong_values" and self.reference:
             mend = "Mend whichever of the two is wrong, or pass --no-reference."
             return WrongInputError(path, f"the input differs from its reference: {reason}", mend, fault.line)

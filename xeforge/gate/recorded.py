@@ -24,7 +24,7 @@ _DRIVER_SECONDS = 90
 
 
 def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
-    mend = "Give a script or a pytest file that calls it, with --driver."
+    mend = "If it holds more than helpers, give a script or a pytest file that calls it, with --driver."
     no_calls = NoCallsError(problem.kernel.path, "nothing calls it in a way that launches a kernel", mend)
     if not any(isinstance(node, ast.FunctionDef) for node in ast.walk(ast.parse(problem.kernel.source))):
         raise no_calls

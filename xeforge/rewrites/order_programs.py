@@ -12,6 +12,8 @@ from xeforge.source.launch_edits import grid_calls, insert_above
 from xeforge.source.ordering import cases, never_negative
 from xeforge.source.symbolic import Poly, ProgramId, of, sources
 
+_LONGEST_FIRST = "# the longest loops first"
+
 
 def order_programs(source: str, context: Context) -> Proposal[str] | None:
     result, kernels = rewrite_products(source, context, _order)
@@ -38,26 +40,31 @@ def _order(study: Study) -> Edits | None:
     tl, is_uneven = edits.spell("triton.language"), any(_grows(each, axis) for each in loops)
     ids = {each: f"{tl}.program_id({each})" for each in range(axis + 1)}
     counts = [f"{tl}.num_programs({each})" for each in ids]
+    lines = []
     if axis:
         number = study.fresh_name("program")
-        lines = [f"{number} = {ids[axis - 1]} + {counts[axis - 1]} * {ids[axis]}"]
+        lines += ["# Programs that read the same tiles start together."]
+        lines += [f"{number} = {ids[axis - 1]} + {counts[axis - 1]} * {ids[axis]}"]
         lines += [f"{number} = {ids[0]} + {counts[0]} * {number}"] * (axis == 2)
-        first = next(each for each in study.kernel.body if set(syntax.walk(each)) & calls.keys())
-        insert_above(edits, first, "\n".join(["# Programs that read the same tiles start together.", *lines]))
         others = f"{number} // {counts[axis]}"
         ids = {0: others} if axis == 1 else {0: f"{others} % {counts[0]}", 1: f"{others} // {counts[0]}"}
         ids[axis] = f"{number} % {counts[axis]}"
     if is_uneven:
         ids[axis] = f"{counts[axis]} - 1 - {ids[axis]}"
+        first, *more = (call for call, own in calls.items() if own == axis)
+        if more or not isinstance(file.parent(first), cst.Assign | cst.Element):
+            lines.append(f"{(tile := study.fresh_name('tile'))} = {ids[axis]}  {_LONGEST_FIRST}")
+            ids[axis] = tile
+        else:
+            edits.update(file.statement_of(first), _commented)
+    if lines:
+        start = next(each for each in study.kernel.body if set(syntax.walk(each)) & calls.keys())
+        insert_above(edits, start, "\n".join(lines))
     for call, own in calls.items():
         if own in ids and (axis or is_uneven):
-            new, is_whole = (
-                syntax.expression(ids[own]),
-                isinstance(file.parent(call), cst.Assign | cst.Element),
-            )
+            new = syntax.expression(ids[own])
+            is_whole = isinstance(file.parent(call), cst.Assign | cst.Element)
             edits.replace(call, new if is_whole else syntax.operand(new))
-            if own == axis and is_uneven:
-                edits.update(file.statement_of(call), _commented)
     return edits
 
 
@@ -98,5 +105,5 @@ def _unrounded(value: Poly) -> Poly:
 def _commented(line: cst.BaseStatement) -> cst.BaseStatement:
     if not isinstance(line, cst.SimpleStatementLine) or line.trailing_whitespace.comment:
         return line
-    comment = cst.TrailingWhitespace(cst.SimpleWhitespace("  "), cst.Comment("# the longest loops first"))
+    comment = cst.TrailingWhitespace(cst.SimpleWhitespace("  "), cst.Comment(_LONGEST_FIRST))
     return line.with_changes(trailing_whitespace=comment)

@@ -150,7 +150,7 @@ def _along_rows(call: cst.Call) -> cst.Call:
 
 def _can_be_written_at_its_launch(grid: Grid) -> bool:
     host, launch = grid.host, grid.site.statement
-    if grid.holder is not grid.node or not is_pure(host.file, grid.node):
+    if grid.holder is not grid.node or not (grid.site.stands_alone and is_pure(host.file, grid.node)):
         return False
     written = launch if grid.holder is grid.site.grid else host.file.statement_of(grid.holder)
     return all(

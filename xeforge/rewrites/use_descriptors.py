@@ -18,7 +18,7 @@ from xeforge.source.file import Site
 from xeforge.source.launch_edits import add_constexpr, insert_above
 from xeforge.source.launch_values import passed_arguments
 from xeforge.source.line_breaks import LINE_LENGTH
-from xeforge.source.snippets import FITS_DESCRIPTOR, PROVIDE_SCRATCH
+from xeforge.source.snippets import FITS_DESCRIPTOR, KEEPS_ALIGNMENT, PROVIDE_SCRATCH, Snippet
 from xeforge.source.spelling import Speller
 from xeforge.source.symbolic import ONE, Poly, Result, Symbol, of, sources
 
@@ -161,16 +161,16 @@ def _branch(edits: Edits, study: Study, spelt: Mapping[cst.CSTNode, cst.BaseExpr
                     edits.remove(statement)
 
 
-def _strides(load: BlockLoad) -> list[tuple[Poly, ...]]:
-    """What follows the tensor in each call of the host's check."""
+def _checks(load: BlockLoad) -> list[tuple[Snippet, tuple[Poly, ...]]]:
+    """The host's checks, each with what follows the tensor in its call."""
     surface = load.surface
     layout = (surface.pitch,) if surface.column_stride == ONE else (surface.pitch, surface.column_stride)
-    return [layout, *((jump,) for jump in load.jumps)]
+    return [(FITS_DESCRIPTOR, layout), *([(KEEPS_ALIGNMENT, load.jumps)] if load.jumps else [])]
 
 
 def _host_knows(study: Study, site: Site, load: BlockLoad) -> bool:
     passed = passed_arguments(study.file, site, study.launch)
-    atoms = {atom for strides in _strides(load) for stride in strides for atom in stride.atoms}
+    atoms = {atom for _, strides in _checks(load) for stride in strides for atom in stride.atoms}
     return all(
         isinstance(atom, Symbol) and atom.name in passed for atom in {*atoms, Symbol(load.surface.pointer)}
     )
@@ -190,10 +190,10 @@ def _guard(edits: Edits, study: Study, site: Site, loads: Sequence[BlockLoad]) -
     speller = Speller({name: of(Symbol(name)) for name in passed})
     checks: dict[str, None] = {}
     for load in loads:
-        for strides in _strides(load):
+        for check, strides in _checks(load):
             given = ", ".join([load.surface.pointer, *(speller.spell(each) or "" for each in strides)])
             call = syntax.substitute(syntax.expression(f"_({given})"), passed)
-            checks[edits.need(FITS_DESCRIPTOR) + syntax.code(call).removeprefix("_")] = None
+            checks[edits.need(check) + syntax.code(call).removeprefix("_")] = None
     answer = syntax.fresh_name("fits", taken)
     line = f"{answer} = {' and '.join(checks)}"
     margin = 4 * sum(isinstance(each, cst.IndentedBlock) for each in study.file.ancestors(site.statement))

@@ -7,6 +7,7 @@ from xeforge.rewrites.each_kernel import Study, rewrite_kernels
 from xeforge.source import syntax
 from xeforge.source.dtypes import HALVES, Types, cast_parts
 from xeforge.source.edits import Edits
+from xeforge.source.launch_edits import insert_above
 
 
 def widen_accumulators(source: str, context: Context) -> Proposal[str] | None:
@@ -36,11 +37,22 @@ def _widen_one(study: Study) -> Edits | None:
         reads = [read for read in file.reads(name, loop) if file.statement_of(read) not in inside]
         edits = Edits(file)
         if not reads and all(_widen_update(edits, line, name, dtype) for line in inside):
-            edits.replace(dtype, edits.spell("triton.language.float32"))
+            _widen_start(edits, study, start, dtype)
             if not _is_only_stored(study, name, loop):
                 edits.insert_after(loop, f"{name} = {name}.to({syntax.code(dtype)})")
             return edits
     return None
+
+
+def _widen_start(edits: Edits, study: Study, start: cst.BaseStatement, dtype: cst.BaseExpression) -> None:
+    """A type that follows a tensor may be float64 or an integer in another call, and must then stay."""
+    wide = edits.spell("triton.language.float32")
+    if Types(study.file, None).named(dtype) is None:
+        own, name = syntax.code(syntax.operand(dtype)), study.fresh_name("SUM_TYPE")
+        choice = f"{wide} if {own}.primitive_bitwidth == 16 else {own}"
+        insert_above(edits, start, f"{name}: {edits.spell('triton.language.constexpr')} = {choice}")
+        wide = name
+    edits.replace(dtype, wide)
 
 
 def _widen_update(edits: Edits, line: cst.BaseStatement, name: str, dtype: cst.BaseExpression) -> bool:

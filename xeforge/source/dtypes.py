@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import libcst as cst
 
-from xeforge.facts import Launch
+from xeforge.facts import Launch, item_bytes
 from xeforge.source import syntax
 from xeforge.source.file import SourceFile
 
@@ -44,6 +44,21 @@ class Types:
                 return self.of(value)
             case cst.Attribute() | cst.Name() as name:
                 return self.file.tl(name)
+            case cst.IfExp(test=test, body=chosen, orelse=other) if (holds := self._holds(test)) is not None:
+                return self.named(chosen if holds else other)
+        return None
+
+    def _holds(self, test: cst.BaseExpression) -> bool | None:
+        """Whether two types are equal, or a type has so many bits."""
+        match test:
+            case cst.BooleanOperation(left, cst.And(), right):
+                return self._holds(left) and self._holds(right)
+            case cst.Comparison(left, [cst.ComparisonTarget(cst.Equal(), right)]):
+                if isinstance(left, cst.Attribute) and left.attr.value == "primitive_bitwidth":
+                    dtype, bits = self.named(left.value), syntax.literal(right)
+                    return 8 * item_bytes(dtype) == bits if dtype and bits else None
+                first, second = self.named(left), self.named(right)
+                return first == second if first and second else None
         return None
 
     def pointee(self, node: cst.BaseExpression) -> str | None:

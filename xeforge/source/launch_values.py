@@ -31,6 +31,11 @@ def passed_arguments(file: SourceFile, site: Site, launch: Launch | None) -> dic
 def _unpacked(
     node: cst.BaseExpression, arguments: Mapping[str, cst.BaseExpression], launch: Launch | None
 ) -> list[cst.BaseExpression]:
+    match node:
+        case cst.Subscript(whole, [cst.SubscriptElement(cst.Slice(lower, upper, None))]):
+            ends = [None if end is None else syntax.literal(end, end) for end in (lower, upper)]
+            is_fixed = all(isinstance(end, int | None) for end in ends)
+            return _unpacked(whole, arguments, launch)[slice(*ends)] if is_fixed else []
     for name, facts in launch.tensors.items() if launch else ():
         tensor = syntax.dotted(arguments.get(name, node))
         spellings = {

@@ -89,6 +89,16 @@ def _fits_descriptor(tensor, row_stride, column_stride=1):
 ''',
 )
 
+KEEPS_ALIGNMENT = Snippet(
+    "_keeps_alignment",
+    (),
+    '''\
+def _keeps_alignment(tensor, *strides):
+    """Whether steps of these strides, as from batch to batch, leave an address aligned to 16 bytes."""
+    return all(stride * tensor.element_size() % 16 == 0 for stride in strides)
+''',
+)
+
 WITHIN_32_BITS = Snippet(
     "_within_32_bits",
     (),

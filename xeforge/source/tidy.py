@@ -52,11 +52,16 @@ def _scope_name(file: SourceFile, name: cst.Name) -> str:
 
 
 def _unread(file: SourceFile) -> Iterator[cst.Name]:
-    """The bindings that nothing can read. A method counts as read when any attribute has its name."""
+    """The bindings that nothing can read. A method counts as read when any attribute has its name.
+
+    So does any member of a class that other files import, and a field, which a constructor may take.
+    """
     attributes = {node.attr.value for node in file.find(cst.Attribute)}
+    is_library = not file.has_model
     for name in (node for each in file.names - file.shared_names for node in file.writes(each)):
         in_class = isinstance(file.scope_of(name), cst.ClassDef)
-        if not (in_class and name.value in attributes) and not _may_be_read(file, name):
+        is_offered = is_library or name.value in attributes or isinstance(file.parent(name), cst.AnnAssign)
+        if not (in_class and is_offered) and not _may_be_read(file, name):
             yield name
 
 

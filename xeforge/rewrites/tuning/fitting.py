@@ -252,10 +252,14 @@ class Fitting:
         return tiles | {dense[0]: 1 << bits // 2, dense[1]: 1 << bits - bits // 2}
 
     def _stride(self, name: str) -> float:
-        """The tile's smallest step through memory, among the accesses of most axes."""
+        """The tile's smallest step through memory, among the accesses of most axes, in any layout seen."""
+        # Beside an axis of one element, a stride is 1 by accident.
+        launches = self.knobs.study.launches
+        others = [each for each in launches if all(1 not in facts.shape for facts in each.tensors.values())]
         rank = max(len(access.address.lanes) for access in self.flow.accesses)
         steps = (
-            access.address.divide(of(lane))[0].evaluate(self.scalars)
+            access.address.divide(of(lane))[0].evaluate(self.scalars | launch.scalars)
+            for launch in (self.launch, *others)
             for access in self.flow.accesses
             for lane in access.address.lanes
             if name_of(lane.size) == name and len(access.address.lanes) == rank

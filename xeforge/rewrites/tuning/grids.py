@@ -29,9 +29,9 @@ class TiledGrid:
         if isinstance(site.grid, cst.Name):
             self.holder = host.steps[site.statement].definitions.get(site.grid.value, site.grid)
         function = grid_function(self.holder)
-        self.meta = (
-            function[0] if function else syntax.fresh_name("meta", host.steps[site.statement].variables)
-        )
+        names = syntax.variables(site.function or host.file.module)
+        taken = {name.value for name, _ in names if not isinstance(host.file.scope_of(name), cst.Lambda)}
+        self.meta = function[0] if function else syntax.fresh_name("meta", taken)
         self.old = function[1] if function else self.holder
         self._lookups = host.meta(site, self.meta) if function else {}
         # A function reads its variables at the launch; a tuple read them where it was written.

@@ -12,6 +12,7 @@ from xeforge.rewrites.tuning.knobs import Knobs, is_vendor_option
 from xeforge.rewrites.tuning.restoring import to_restore
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
+from xeforge.source.file import Kernel
 from xeforge.source.launch_edits import drop_arguments
 from xeforge.source.snippets import TUNED_FOR, TUNED_FOR_VENDOR, WITH_TILES, autotune_code
 from xeforge.source.symbolic import Symbol
@@ -127,6 +128,13 @@ def _key(knobs: Knobs) -> list[str]:
     switches = [condition for access in flow.accesses for condition in access.conditions]
     names = {atom.name for value in deciding for atom in value.all_atoms if isinstance(atom, Symbol)}
     names |= {name for name in kernel.constexprs if any(Symbol(name) in each.all_atoms for each in switches)}
-    names -= {*knobs.current.tiles, *knobs.launches[0].tensors}
+    names -= {*knobs.current.tiles, *knobs.launches[0].tensors, *_unspecialised(kernel)}
     names &= kernel.constexprs if kernel.autotune else names
     return [name for name in kernel.parameters if name in names and not kernel.derives(name)]
+
+
+def _unspecialised(kernel: Kernel) -> list[str]:
+    """The sizes that the author expects to change from call to call, and wants no new build for."""
+    calls = (each.decorator for each in kernel.node.decorators if isinstance(each.decorator, cst.Call))
+    lists = (syntax.literal(syntax.argument(call, None, "do_not_specialize")) or () for call in calls)
+    return [kernel.parameters[each] if isinstance(each, int) else each for names in lists for each in names]

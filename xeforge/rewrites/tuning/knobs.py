@@ -127,13 +127,13 @@ def _can_be_wrapped(file: SourceFile, kernel: Kernel, hosts: dict[Site, Host]) -
 
 def _passed_values(kernel: Kernel, hosts: dict[Site, Host], launch: Launch) -> dict[str, Scalar]:
     """The constexprs that every launch passes in plain sight or leaves at a default."""
-    site, host = next(iter(hosts.items()))
-    arguments = host.arguments(site)
+    arguments = [host.arguments(site) for site, host in hosts.items()]
     found: dict[str, Scalar] = {}
     for name in kernel.constexprs:
         by_default = name in kernel.defaults and not kernel.derives(name)
         if all(name in each.bound or (by_default and not _may_unpack(each)) for each in hosts):
-            found[name] = arguments[name].constant or launch.scalars.get(name)
+            first, *others = {each[name].constant for each in arguments}
+            found[name] = launch.scalars.get(name) if others or not first else first
     if kernel.autotune:
         found = {name: value for name, value in found.items() if _may_join_configs(kernel, hosts, name)}
     return {name: value for name, value in found.items() if isinstance(value, int)}
