@@ -92,6 +92,10 @@ def test_a_sum_that_follows_its_tensor_stays_exact_in_a_wider_type(dtype):
     assert_same_results(source, result, large, large.T.contiguous(), rtol=0, atol=0)
 
 
+def test_such_a_sum_is_not_passed_to_a_dot():
+    assert proposal("accumulate_in_dot", product(start="C.dtype.element_ty"), A, B) is None
+
+
 def test_later_code_sees_the_old_type():
     source = product("acc += tl.dot(a, b).to(tl.float16)", "C.dtype.element_ty", "    acc = acc * acc\n")
     assert "    acc = acc.to(C.dtype.element_ty)\n    acc = acc * acc" in applied(

@@ -26,6 +26,21 @@ def test_a_transposed_weight_is_read_where_it_lies(source):
     assert_same_results(source, result, A, B)
 
 
+@pytest.mark.parametrize(
+    ("body", "is_harmless"),
+    [
+        ("if n > 8:\n        return 2\n    return min(n, 1)", True),
+        ("B.zero_()", False),
+        ("B[0] = n", False),
+        ("return choose(n - 1) if n > 0 else 0", False),
+    ],
+)
+def test_a_function_that_only_picks_a_size_may_run_in_between(body, is_harmless):
+    source = changed(DENSE, COPY, f"{COPY}\n    size = choose(len(a))")
+    source += f"\n\nB = torch.ones(2)\n\n\ndef choose(n):\n    {body}\n"
+    assert (read_through_strides(source, traced(source, A, B)) is not None) == is_harmless
+
+
 @pytest.mark.parametrize(("gap", "is_copied"), [(2**25, False), (2**26, True)])
 def test_a_view_that_32_bits_cannot_span_is_still_copied(gap, is_copied):
     result = rewritten(read_through_strides, DENSE, traced(DENSE, A, B))

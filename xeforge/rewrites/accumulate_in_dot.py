@@ -57,12 +57,7 @@ def _accumulation(file: SourceFile, call: cst.Call) -> tuple[cst.Name, cst.BaseE
 
 def _matches(study: Study, dot: Operation, accumulator: cst.BaseExpression) -> bool:
     """`+` broadcasts and converts; a dot's own accumulator must have the shape and type of its result."""
-    types = [
-        (
-            _SUM_TYPES.get(dot_dtype(study.file, dot.node, launch) or ""),
-            Types(study.file, launch).of(accumulator),
-        )
-        for launch in study.launches
-    ]
-    is_same_type = bool(types) and all(wanted and wanted == given for wanted, given in types)
+    given = Types(study.file, None).of(accumulator)  # one that follows a tensor may be another next time
+    wanted = {_SUM_TYPES.get(dot_dtype(study.file, dot.node, launch) or "") for launch in study.launches}
+    is_same_type = given is not None and wanted == {given}
     return is_same_type and study.flow.values[accumulator].lanes == dot.lanes

@@ -56,7 +56,7 @@ def _spelt_type(study: Study, edits: Edits, value: cst.BaseExpression) -> str | 
 
 def _before_loops(file: SourceFile, node: cst.CSTNode) -> cst.BaseStatement:
     statement = file.statement_of(node)
-    outer = file.enclosing(statement, cst.BaseCompoundStatement)
+    outer = file.parent(file.parent(statement) or statement)
     return _before_loops(file, outer) if isinstance(outer, cst.For | cst.While) else statement
 
 

@@ -24,6 +24,7 @@ _QUERIES = frozenset(
 )
 _FUNCTIONS = ("math.", "triton.cdiv", "triton.next_power_of_2", "triton.Config", "triton.language.")
 _TORCH = ("empty", "zeros", "ones", "full", "arange", "tensor", "device", "finfo", "sqrt", "rsqrt", "clone")
+_CACHES = ("functools.cache", "functools.lru_cache")
 _EFFECTS = ("store", "atomic", "device_print", "device_assert", "static_assert", "debug_barrier")
 
 
@@ -52,8 +53,35 @@ def _is_pure_call(file: SourceFile, call: cst.Call) -> bool:
             calls = syntax.find(helper.node.body, cst.Call)
             return all(syntax.dotted(each.func) != called and _is_pure_call(file, each) for each in calls)
         case cst.Name(value=called):
-            return called in _QUERIES or (called in _BUILTINS and not file.writes(called))
+            is_builtin = called in _BUILTINS and not file.writes(called)
+            return called in _QUERIES or is_builtin or _is_formula(file, called)
     return False
+
+
+def _is_formula(file: SourceFile, name: str) -> bool:
+    """Whether it is a function of the file that only chooses and computes a value, such as a tile."""
+    match [file.parent(write) for write in file.writes(name)]:
+        case [cst.FunctionDef(body=body, decorators=decorators)]:
+            called = (each.func for each in syntax.find(body, cst.Call))
+            return (
+                all(file.qualified(each.decorator) in _CACHES for each in decorators)
+                and not any(isinstance(each, cst.Name) and file.writes(each.value) for each in called)
+                and _only_computes(file, body)
+            )
+    return False
+
+
+def _only_computes(file: SourceFile, node: cst.CSTNode | None) -> bool:
+    match node:
+        case cst.BaseSuite() | cst.SimpleStatementLine():
+            return all(_only_computes(file, each) for each in node.body)
+        case cst.If(test=test, body=body, orelse=orelse):
+            return is_pure(file, test) and _only_computes(file, body) and _only_computes(file, orelse)
+        case cst.Else(body=body):
+            return _only_computes(file, body)
+        case cst.Return() | cst.Expr():
+            return is_pure(file, node)
+    return node is None or only_binds(file, node)
 
 
 def is_check(file: SourceFile, statement: cst.CSTNode) -> bool:
