@@ -178,3 +178,10 @@ def test_a_device_chosen_at_import_is_the_local_one(preamble, device, variant, g
     gate = gate_at(variant("linear", defining(preamble) | {"device=x.device": device}))
     assert gate.original_trace.launches
     assert gate.screen(gate.program(gate.probe.problem.kernel, any_vendor=True)).max_error < 1e-3
+
+
+def test_a_kernel_with_a_launch_that_no_case_runs_is_frozen(variant, gate_at, gate_for):
+    branch = "if self.training:\n            softmax_kernel[(1,)](x, x, 1, BLOCK=1)\n        return y"
+    halved = gate_at(variant("softmax", {"return y": branch}, reference=False))
+    for gate, frozen in ((halved, {"softmax_kernel"}), (gate_for("softmax"), set())):
+        assert gate.frozen(gate.screen(gate.program(gate.probe.problem.kernel.source))) == frozen

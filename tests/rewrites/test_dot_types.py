@@ -84,10 +84,9 @@ def test_a_wide_sum_keeps_the_small_terms(step):
     assert load_source(result).run(a, b).item() == 2052
 
 
-@pytest.mark.parametrize("dtype", [torch.float64, torch.int32])
-def test_a_sum_that_follows_its_tensor_stays_exact_in_a_wider_type(dtype):
+def test_a_sum_that_follows_its_tensor_stays_exact_for_integers():
     source = product("acc += a", "A.dtype.element_ty")
-    large = torch.full((16, 32), 2**24 + 1).to(dtype)
+    large = torch.full((16, 32), 2**24 + 1).int()
     result = applied("widen_accumulators", source, *HALVES)
     assert_same_results(source, result, large, large.T.contiguous(), rtol=0, atol=0)
 

@@ -204,3 +204,17 @@ def test_waits_with_a_purpose_stay(reason):
 def test_waits_in_a_files_own_tests_stay(caller):
     source = host(FRESH, "return y") + f"\n\n{caller}\n    run(torch.ones(3))\n    torch.cuda.synchronize()\n"
     assert SOURCE_RULES["drop_synchronisations"](source, context()) is None
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["if len(a) > 20: {}", "len(a) > 20 and {}", "z = y + 1; {}", "with torch.no_grad(): z = y + 1\n{}"],
+)
+def test_a_fill_stays_where_one_line_hides_a_branch_or_a_use(line):
+    source = host("y = torch.zeros_like(a)", line.format(LAUNCH.format("a", "y")), "return y")
+    assert SOURCE_RULES["drop_needless_fills"](source, traced(source, B)) is None
+
+
+def test_clones_that_a_comprehension_makes_stay_apart():
+    source = host(FRESH, "return [y.clone() for _ in range(2)]")
+    assert SOURCE_RULES["drop_needless_copies"](source, context()) is None

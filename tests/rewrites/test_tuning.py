@@ -124,6 +124,11 @@ def test_the_config_for_elsewhere_is_that_of_one_launch():
     assert tunable.current == Config({"BLOCK": 64}, 2)
 
 
+def test_a_launch_in_a_comprehension_is_not_tuned():
+    run = "[flat[(triton.cdiv(t.numel(), 64),)](t, t, t.numel(), 64) for t in (a, b)]"
+    assert not free(program(flat(), run=run), A, B)
+
+
 def test_tuning_again_replaces_the_list_and_keeps_elsewhere():
     once = tuned(GEMM, {"product": [SQUARE]}, A, B)
     other = Config({"BM": 16, "BN": 32, "BK": 64})

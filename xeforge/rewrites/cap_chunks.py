@@ -35,7 +35,7 @@ def _cap(study: Study) -> Edits:
     }
     for site in file.sites_of(study.kernel) if chunks else ():
         host = Host(file, site.function)
-        if site.statement not in host.steps:
+        if not host.follows(site):
             continue
         grid = TiledGrid(host, site, chunks)
         held = grid.unfollowed | grid.feeding_other_arguments(chunks)

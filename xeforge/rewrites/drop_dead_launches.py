@@ -31,7 +31,7 @@ def _is_dead(file: SourceFile, site: Site, context: Context) -> bool:
         return False
     host, flow = Host(file, site.function), study_kernel(file, site.kernel, context).flow
     reports = (each.node for each in (site.kernel, *file.helpers_of(site.kernel)))
-    if not (flow.complete and flow.writes and host.steps[site.statement].certain):
+    if not (flow.complete and flow.writes and host.runs_once(site)):
         return False
     if any(
         file.tl_calls(each, "device_print", "device_assert", "inline_asm_elementwise") for each in reports

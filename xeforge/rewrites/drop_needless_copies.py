@@ -30,7 +30,8 @@ def _drop_one(file: SourceFile, context: Context) -> Edits | None:
             step, method = host.steps.get(file.statement_of(call)), call.func
             if not (isinstance(method, cst.Attribute) and method.attr.value == "clone") or call.args:
                 continue
-            runs_once = step and step.certain and file.own_scope(method.attr) is function
+            is_plain = step and syntax.simple(step.statement) and not file.find(cst.CompFor, step.statement)
+            runs_once = is_plain and step and step.certain and file.own_scope(method.attr) is function
             if runs_once and _is_needless(host, call, method, context):
                 edits = Edits(file)
                 edits.replace(call, method.value)
@@ -73,7 +74,7 @@ def _is_only_read(
     for line in order[order.index(statement) : order.index(users[-1]) + 1]:
         if isinstance(line, cst.BaseStatement) and line in sites:
             written = _written(host, sites[line], context)
-            if not host.steps[line].certain or written & {None, copy, host.tensor(original).buffer}:
+            if not host.runs_once(sites[line]) or written & {None, copy, host.tensor(original).buffer}:
                 return False
         elif not (only_binds(file, line) or is_check(file, line)):
             return False

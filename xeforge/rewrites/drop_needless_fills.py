@@ -20,8 +20,7 @@ def drop_needless_fills(source: str, context: Context) -> Proposal[str] | None:
     edits = Edits(file)
     for site in (site for site in file.sites if may_change(site.kernel.name, context)):
         host = Host(file, site.function)
-        step = host.steps.get(site.statement)
-        for buffer in step.touched if step and step.certain else ():
+        for buffer in host.steps[site.statement].touched if host.runs_once(site) else ():
             is_first = host.touching(buffer)[0] is site.statement
             if buffer.fill != "empty" and is_first:
                 _drop_fill(edits, host, site, buffer, study_kernel(file, site.kernel, context))
@@ -34,7 +33,7 @@ def _drop_fill(edits: Edits, host: Host, site: Site, buffer: Buffer, study: Stud
     if any(covering_axes(host, site, flow, store) for store in stores):
         _leave_empty(edits, buffer)
         return
-    for store in stores if buffer.fill == "zeros" and site.stands_alone else ():
+    for store in stores if buffer.fill == "zeros" else ():
         walk, pointer = walk_of(host, site, flow, store), store.pointer or ""
         tests = (gap_test(host, site, walk, pointer, launch) for launch in study.launches if walk)
         if test := next(filter(None, tests), None):

@@ -105,7 +105,7 @@ def _stays_the_same(copy: _Copy) -> bool:
         each.pointer and host.tensor(arguments[each.pointer]).buffer for each in copy.study.flow.writes
     }
     return (
-        host.steps[copy.site.statement].certain
+        host.runs_once(copy.site)
         and all(only_binds(file, line) or is_check(file, line) for line in between)
         and written.isdisjoint({None, own, *viewed})
     )

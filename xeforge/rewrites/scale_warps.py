@@ -56,7 +56,7 @@ def _is_left_to_the_tuner(study: Study, sizes: set[str]) -> bool:
 
 def _varies(study: Study, site: Site, sizes: set[str]) -> bool:
     host = Host(study.file, site.function)
-    arguments = host.arguments(site) if site.statement in host.steps else {}
+    arguments = host.arguments(site) if host.follows(site) else {}
     return any(value.constant is None for name, value in arguments.items() if name in sizes)
 
 

@@ -40,6 +40,16 @@ class Host(Values):
         """An expression's value as the statement `at` begins."""
         return self._value(node, {**self.steps[at].variables, **(meta or {})})
 
+    def follows(self, site: Site) -> bool:
+        """Whether a launch's values are known: not if its own line binds them, as a comprehension does."""
+        is_settled = site.stands_alone or syntax.names_written(site.statement) <= syntax.names_written(
+            site.call
+        )
+        return site.statement in self.steps and is_settled
+
+    def runs_once(self, site: Site) -> bool:
+        return site.stands_alone and site.statement in self.steps and self.steps[site.statement].certain
+
     def touching(self, buffer: Buffer) -> list[cst.BaseStatement]:
         return [step.statement for step in self.steps.values() if buffer in step.touched]
 
@@ -95,7 +105,7 @@ class Host(Values):
     def _statement(self, step: Step) -> None:
         statement = step.statement
         small = syntax.simple(statement)
-        if isinstance(statement, cst.With):
+        if isinstance(statement, cst.With) and isinstance(statement.body, cst.IndentedBlock):
             for entered in statement.items:
                 self._forget(entered)
             self._block(statement.body.body, step.certain)

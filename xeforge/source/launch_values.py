@@ -92,7 +92,7 @@ def grids_of(file: SourceFile, flow: Dataflow) -> tuple[Grid, ...]:
 
 
 def _grid_of(host: Host, site: Site, flow: Dataflow) -> Grid | None:
-    if site.statement not in host.steps:
+    if not host.follows(site):
         return None
     holder = _held(host, site.grid) if isinstance(site.grid, cst.Name) else site.grid
     function = grid_function(holder) if holder else None

@@ -65,7 +65,7 @@ def derive_flags(study: Study) -> Edits:
     file, kernel = study.file, study.kernel
     edits, sites = Edits(file), file.sites_of(kernel)
     hosts = {site: Host(file, site.function) for site in sites}
-    if kernel.heuristics or kernel.autotune or not all(site.statement in hosts[site].steps for site in sites):
+    if kernel.heuristics or kernel.autotune or not all(hosts[site].follows(site) for site in sites):
         return edits
     passed = [host.arguments(site) for site, host in hosts.items()]
     named = [name for name in kernel.parameters if all(name in site.bound for site in sites)]

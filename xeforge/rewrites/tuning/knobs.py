@@ -117,7 +117,7 @@ def _can_be_wrapped(file: SourceFile, kernel: Kernel, hosts: dict[Site, Host]) -
         for call in (*configs, *syntax.find(kernel.autotune, cst.Call))
         for hook in ("pre_hook", "post_hook")
     )
-    followed = all(site.statement in host.steps for site, host in hosts.items())
+    followed = all(host.follows(site) for site, host in hosts.items())
     foreign = any(
         not (file.qualified(each.decorator) or "").startswith("triton.") for each in kernel.node.decorators
     )
