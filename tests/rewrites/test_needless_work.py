@@ -218,3 +218,29 @@ def test_a_fill_stays_where_one_line_hides_a_branch_or_a_use(line):
 def test_clones_that_a_comprehension_makes_stay_apart():
     source = host(FRESH, "return [y.clone() for _ in range(2)]")
     assert SOURCE_RULES["drop_needless_copies"](source, context()) is None
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "if len(a) > 99:\n    y = a\nreturn y",
+        "for y in a[:0]:\n    pass\nreturn y",
+        "z = len(a) > 99 and (y := a)\nreturn y",
+        "return locals()",
+    ],
+)
+def test_a_launch_stays_while_some_path_keeps_its_result(end):
+    assert SOURCE_RULES["drop_dead_launches"](host(FRESH, end), context()) is None
+
+
+@pytest.mark.parametrize("between", ["z = y\nif len(a) > 99:\n    z = a\nz = z + 1", "a.resize_(2, 2)"])
+def test_a_fill_stays_where_a_variable_changes_unseen(between):
+    source = host("y = torch.zeros_like(a)", between, LAUNCH.format("a", "y"), "return y")
+    assert SOURCE_RULES["drop_needless_fills"](source, context()) is None
+
+
+@pytest.mark.parametrize("change", ["", "sizes[0] -= 9", "sizes[0], _ = 3, 4", "sizes.insert(0, 3)"])
+def test_a_size_in_a_list_counts_until_the_list_changes(change):
+    launch = LAUNCH.format("a", "y").replace("a.numel()", "sizes[0]")
+    source = host("sizes = [a.numel()]\ny = torch.zeros(sizes[0])", f"{change}\n{launch}", "return y")
+    assert (SOURCE_RULES["drop_needless_fills"](source, context()) is None) == bool(change)

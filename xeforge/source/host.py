@@ -12,6 +12,12 @@ from xeforge.source.options import entries
 from xeforge.source.purity import METADATA, only_binds
 from xeforge.source.symbolic import ZERO, Poly, Symbol, apply, of
 
+# Methods that change a tensor's shape, or a list, in place.
+_ALTERING = frozenset(
+    {"resize_", "resize_as_", "t_", "transpose_", "squeeze_", "unsqueeze_", "as_strided_", "set_"}
+    | {"append", "extend", "insert", "pop", "remove", "reverse", "sort", "clear"}
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -118,16 +124,18 @@ class Host(Values):
                 syntax.names_written(statement)
             )
             (step.touched.discard if stays else step.touched.add)(buffer)
+        targets = _targets(small) if value else []
+        # A variable that is bound anew on some paths only, as in a branch, is lost sight of with its tensor.
+        unsure = syntax.names_written(statement) - syntax.names_written(*targets)
+        if not isinstance(statement, cst.FunctionDef):
+            step.touched.update(self._buffers(unsure, step.variables))
         if not isinstance(statement, cst.SimpleStatementLine | cst.FunctionDef | cst.ClassDef):
             self._compound(statement)
         self._forget(statement.name if isinstance(statement, cst.FunctionDef) else statement)
         if isinstance(statement, cst.FunctionDef):
             self._definitions[statement.name.value] = statement
-        elif value and isinstance(small, cst.Assign | cst.AnnAssign):
-            for target in (
-                [each.target for each in small.targets] if isinstance(small, cst.Assign) else [small.target]
-            ):
-                self._bind(target, result, value)
+        for target in targets:
+            self._bind(target.target, result, value)
 
     def _compound(self, statement: cst.BaseStatement) -> None:
         if not isinstance(statement, cst.If):
@@ -140,7 +148,8 @@ class Host(Values):
         self._variables, self._definitions = before
 
     def _forget(self, node: cst.CSTNode) -> None:
-        for name in {node.value} if isinstance(node, cst.Name) else syntax.names_written(node):
+        names = {node.value} if isinstance(node, cst.Name) else syntax.names_written(node)
+        for name in names | _altered(self.file, node):
             self._variables[name] = of(Symbol(f"<{name} after step {len(self.steps)}>"))
             self._definitions.pop(name, None)
 
@@ -161,6 +170,9 @@ class Host(Values):
         """The buffers that it names for more than their shape or type."""
         reads = (name for name, written in syntax.variables(statement) if not written)
         names = self._captured | {name.value for name in reads if not asks_metadata(self.file, name)}
+        return self._buffers(names, variables)
+
+    def _buffers(self, names: set[str], variables: Mapping[str, Poly]) -> set[Buffer]:
         return {buffer for name in names if (buffer := self.tensor(variables.get(name, ZERO)).buffer)}
 
     def _returns_contiguous(self, call: cst.Call) -> bool:
@@ -169,6 +181,26 @@ class Host(Values):
             return False
         callee = Host(self.file, function, self._callers)
         return callee.tensor(callee.value(end.value, self.file.statement_of(end))).layout == CONTIGUOUS
+
+
+def _altered(file: SourceFile, node: cst.CSTNode) -> set[str]:
+    """The variables whose objects it changes, as `shape[-1] //= 2` and `x.t_()` do."""
+    found = set()
+    for part in (*file.find(cst.Attribute, node), *file.find(cst.Subscript, node)):
+        below: cst.CSTNode = part
+        above = file.parent(part)
+        while isinstance(above, cst.Element | cst.Tuple):
+            below, above = above, file.parent(above)
+        is_method = isinstance(part, cst.Attribute) and part.attr.value in _ALTERING
+        if is_method or getattr(above, "target", None) is below:
+            found |= {name.value for name in syntax.find(part, cst.Name)[:1]}
+    return found - file.imports.keys()
+
+
+def _targets(small: cst.BaseSmallStatement | None) -> Sequence[cst.AssignTarget | cst.AnnAssign]:
+    if isinstance(small, cst.AnnAssign):
+        return [small]
+    return small.targets if isinstance(small, cst.Assign) else []
 
 
 def grid_function(node: cst.CSTNode) -> tuple[str, cst.BaseExpression] | None:
@@ -198,6 +230,8 @@ def asks_metadata(file: SourceFile, name: cst.Name) -> bool:
 
 def _captured(file: SourceFile, function: cst.FunctionDef) -> set[str]:
     """Variables that other code can reach at any time: globals, and those that inner functions use."""
+    if file.reads("locals", function):
+        return syntax.names_written(function)
     outer = syntax.names_read(*syntax.find(function, cst.Global), *syntax.find(function, cst.Nonlocal))
     uses = (name for name, _ in syntax.variables(function.body) if file.own_scope(name) is not function)
     return outer | {name.value for name in uses if not asks_metadata(file, name)}
