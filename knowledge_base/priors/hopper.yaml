@@ -81,7 +81,7 @@ priors:
     seeds:
       - {tiles: {m: 128, n: 64, k: 64}, warps: 4, stages: 2}
       - {tiles: {m: 128, n: 64, k: 32}, warps: 4, stages: 3}
-      - {tiles: {m: 128, n: 64, k: 64}, warps: 4, stages: 3}
+      - {tiles: {m: 128, n: 64, k: 32}, warps: 4, stages: 1}
     source: measured on an H100 (Triton 3.6, fp16)
 
   - id: hopper-conv-fp32

@@ -89,7 +89,7 @@ def test_cells_of_neighbours_suit_other_arguments(layer, large, small):
     ("layer", "large", "small"),
     [
         ("Conv1d(a, b, k, 1, p, groups=2)", (64, 64, 3, 1), (6, 4, 5, 2)),
-        ("Conv3d(a, b, k, 1, p, (2, 1, 1))", (3, 16, 3, 0), (5, 3, 2, 1)),
+        ("Conv3d(a, b, k, 1, p, (2, 1, 1))", (3, 16, 3, 1), (5, 3, 2, 2)),
         ("ConvTranspose2d(a, b, k, 2, p, 1)", (64, 64, 4, 1), (5, 7, 4, 1)),  # Its cells are shifted.
         ("ConvTranspose2d(a, b, k, 2, p)", (64, 64, 4, 1), (9, 3, 3, 0)),
     ],
@@ -298,3 +298,47 @@ def test_a_kernel_computes_nothing_that_it_does_not_use():
             names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
             read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
             assert {name.id for name in names} == read
+
+
+@pytest.mark.parametrize(
+    ("rank", "large", "tail"),
+    [
+        (1, (8, 32, 6, 4, 0, 1, 1), "y.tanh()"),
+        (2, (8, 32, 4, 4, 0, 1, 2), "y.amin(2)"),
+        (2, (8, 32, 4, 4, 0, 1, 1), "y.amin(3)"),
+    ],
+)
+def test_patches_read_from_the_input_suit_other_arguments(rank, large, tail):
+    subject = plain_subject(convolution(rank, False, tail), large, [(256, 8, *[256] * rank)], torch.half)
+    plan = with_triton_conv(subject.plan)
+    assert "packed_image" not in render(plan, context())
+    for arguments in ((3, 5, 5, 4, 0, 1, 1), (6, 4, 3, 2, 2, 2, 2)):
+        subject.check(plan, arguments, [(2, arguments[0], *(6, 13)[-rank:])])
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_pools_members_share_a_patch_along_every_dimension(transposed):
+    layer = f"self.conv = nn.Conv{'Transpose' * transposed}3d(4, b, 3, s, 1); self.k = k"
+    source = module_source("F.max_pool3d(self.conv(x), self.k).softmax(1)", layer, "b, s, k")
+    subject = plain_subject(source, (16, 1 + transposed, 2), [(128, 4, 16, 32, 32)], torch.half)
+    plan = with_triton_conv(subject.plan)
+    assert "member_depth" in render(plan, context())
+    for arguments in ((5, 1 + transposed, 2), (17, 1, 3)):
+        subject.check(plan, arguments, [(1, 4, 3, 4, 5)])
+
+
+def test_scales_and_shifts_become_one_multiply_add_unless_they_vary_with_the_position():
+    tail = "y = (2 - (self.norm(y) * self.v - self.v) / 3 + self.v) * self.v; (y - y.sin() + 1) * y.cos()"
+    members = "self.norm = nn.GroupNorm(2, b); self.v = nn.Parameter(torch.randn(b, 1, 1))"
+    subject = plain_subject(
+        convolution(2, False, tail, members), (8, 32, 3, 1, 0, 1, 1), [(64, 8, 64, 64)], torch.half
+    )
+    for plan in conv_rivals(subject.plan):
+        assert " + shift" in render(plan, context())
+        subject.check(plan, (3, 6, 3, 1, 0, 1, 1), [(2, 3, 5, 8)])
+
+
+def test_a_size_that_pytorch_gives_sets_no_limit():
+    source = module_source("F.glu(self.conv(x), 1).softmax(1)", "self.conv = nn.Conv1d(2, b, 3)", "b")
+    subject = plain_subject(source, (64,), [(8, 2, 4096)])
+    subject.check(with_triton_conv(subject.plan), (600,), [(1, 2, 5)])

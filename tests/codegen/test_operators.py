@@ -84,6 +84,7 @@ CASES = {
     "variance": Case("x.var(1) + x.var(1, unbiased=False)"),
     "long softmax": Case("x.log_softmax(1)", ([(4096, 393216)], [(2, 17001)])),
     "long logsumexp": Case("x.logsumexp(1)", ([(4096, 60000)], [(2, 17001)])),
+    "prelu": Case("F.prelu(x, x.mean((0, 2, 3))) + F.prelu(x, x.amax().view(1))", IMAGE, kernels=3),
     "channel softmax": Case("x.softmax(1)", IMAGE),
     "two softmaxes": Case("x.softmax(1).softmax(2)", CUBE, kernels=2),
     "rms by hand": Case("x / torch.sqrt(torch.mean(x**2, dim=1, keepdim=True) + 1e-5)", IMAGE),

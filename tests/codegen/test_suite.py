@@ -77,7 +77,7 @@ def test_a_program_holds_its_filters_over_several_tiles(monkeypatch):
     plan = with_triton_conv(subject.plan)
     _, product = tunables(plan, context())
     holding = product.space[0]
-    assert holding.tiles["HOLD"] and holding.tiles["STEPS"] > 1
+    assert holding.tiles["HOLD"] and holding.tiles["PER_CORE"]
     monkeypatch.setattr("xeforge.codegen.autotune_code", _first_config_everywhere)
     subject.check(with_configs(plan, {product.kernel: [holding]}), settings, [(1, shapes[0][1], 22, 27)])
 

@@ -5,7 +5,7 @@ All of a tile's cells use the same filters, so in a transposed convolution they 
 
 from dataclasses import dataclass
 
-from xeforge.codegen.packing import Layout
+from xeforge.codegen.layout import Layout
 from xeforge.codegen.tile import Tile
 from xeforge.graph.frames import LONGEST_LINE, Frame
 from xeforge.graph.sizes import ONE, Size, atom, product
@@ -32,7 +32,8 @@ class Cells:
         assert frame.pixel
         self.tile, self.kernel, self.frame, self.layout = tile, tile.kernel, frame, layout
         self.at = frame.pixel.at[2:]
-        self.walks = [walk for dim in range(len(self.at)) if (walk := self._walk(dim))]
+        walks = [self._walk(dim) for dim in range(len(self.at))]
+        self.walks, self.moves = [walk for walk in walks if walk], [walk is not None for walk in walks]
         self.count = product(walk.count for walk in self.walks)  # in one phase of an image
         self.phases = product(walk.split for walk in self.walks)
         self.cell = product(walk.cell for walk in self.walks)
@@ -71,17 +72,19 @@ class Cells:
         conv = self.layout.conv
         stride = conv.stride[dim].hint
         helps = conv.transposed and conv.args[1].shape[2 + dim].hint % stride == 0 and conv.shape[-1].hint % 2
-        return conv.padding[dim].hint % stride if helps and self.layout.cell == Size(stride) else 0
+        return conv.padding[dim].hint % stride if helps and self.layout.cells[dim] == Size(stride) else 0
 
     @property
     def line(self) -> Size:
         """The lanes that one phase has along the last dimension."""
         return self.walks[-1].count * self.walks[-1].cell
 
-    def enter(self, tile: str) -> None:
-        """Define `row` and `inside` for a tile."""
+    def enter(self, tile: str, phase: str | None) -> None:
+        """Define `row` and `inside` for a tile. Without a phase, the tiles of all phases take turns."""
         splits = [self.kernel.size(walk.split) for walk in self.walks]
-        tile, *self._phases = self.kernel.digits(tile, ["", *splits], ("tile_m", *["phase"] * len(splits)))
+        stems = ("tile_m", *["phase"] * len(splits))
+        place, *self._phases = self.kernel.digits(phase or tile, ["", *splits], stems)
+        tile = tile if phase else place
         self.first = f"{tile} * BLOCK_M"
         self._write_rows(tile, self._phases)
 

@@ -285,6 +285,16 @@ def _count_programs(meta, m, n, device):
 ''',
 )
 
+LIMIT_PROGRAMS = Snippet(
+    "_limit_programs",
+    (),
+    '''\
+def _limit_programs(per_core, device, unit, tiles):
+    """A multiple of `unit`. With no limit for each core, every tile has its own program."""
+    return min(tiles, max(per_core * _core_count(device) // unit, 1) * unit) if per_core else tiles
+''',
+)
+
 
 def _device_functions() -> Iterable[Snippet]:
     for body in _DEVICE_FUNCTIONS.split("\ndef ")[1:]:
@@ -302,6 +312,7 @@ HELPERS = {
         ROWS_OF,
         COUNT_TILES,
         COUNT_PROGRAMS,
+        LIMIT_PROGRAMS,
         *_device_functions(),
     )
 }

@@ -21,7 +21,7 @@ RESERVED = """
     k ms ns ks M N K acc lhs rhs lhs_ptr rhs_ptr lhs_ptrs rhs_ptrs lhs_tiles rhs_tiles
     stride_m stride_n stride_lk stride_rk share span first last tile_m tile_n tiles_m tiles_n band band_rows
     slots group group_mask member member_mask BLOCK_M BLOCK_N BLOCK_K BAND SLOTS DESCRIPTORS
-    INTERPRETED HOLD HELD STEPS held held_k inside
+    INTERPRETED HOLD HELD PIECES PER_CORE FLAT held held_k inside
 """
 
 

@@ -7,7 +7,8 @@ from xeforge.codegen.attention import write_attention
 from xeforge.codegen.gemm import write_gemm
 from xeforge.codegen.helpers import Helpers
 from xeforge.codegen.kernel import Kernel
-from xeforge.codegen.packing import Layout, lay_out, write_packing
+from xeforge.codegen.layout import Layout, is_tuned, lay_out
+from xeforge.codegen.packing import write_packing
 from xeforge.codegen.planes import write_planes
 from xeforge.codegen.rows import write_rows
 from xeforge.codegen.tile import Tile
@@ -68,13 +69,17 @@ def write_program(plan: Plan, context: Context) -> Program:
 
     def pack(conv: Conv) -> Kernel:
         frames = [step.frame for step in steps if isinstance(step, Planes) and step.frame.image is conv]
-        described = plan.descriptors and context.device.vendor == "cuda" and item_bytes(conv.dtype) == 2
-        layout = layouts[conv] = lay_out(conv, [f for f in frames if f.pixel], plan.scope, described)
-        buffers.update({layout.image: names.new("packed_image"), layout.filters: names.new("packed_filters")})
+        computed = [frame for frame in frames if frame.pixel]
+        layout = lay_out(conv, computed, plan.scope, is_tuned(conv, context), plan.descriptors)
+        layouts[conv] = layout
+        made = {layout.image: "packed_image"} if layout.is_packed else {}
+        made[layout.filters] = "packed_filters"
+        buffers.update({node: names.new(stem) for node, stem in made.items()})
         spans = [*_packed_spans(layout), product(conv.args[0].shape[1:])]
-        summary = "The image channels-last with its padding, and the filters as the product reads them"
-        kernel = blank(names.new("_pack_kernel"), summary, layout.image, spans)
-        kernel.more_outputs = [layout.filters]
+        summary = "The image channels-last with its padding, and the" if layout.is_packed else "The"
+        root, *others = made
+        kernel = blank(names.new("_pack_kernel"), f"{summary} filters as the product reads them", root, spans)
+        kernel.more_outputs = others
         write_packing(kernel, layout, context)
         return kernel
 
@@ -105,7 +110,14 @@ def write_program(plan: Plan, context: Context) -> Program:
             written += write_attention(step, kernel_names[step], blank, buffers, plan, context)
         else:
             written.append(write(step) if isinstance(step, Segment) else step)
-    return Program(plan, written, buffers, helpers, device, [layout.image for layout in layouts.values()])
+    return Program(
+        plan,
+        written,
+        buffers,
+        helpers,
+        device,
+        [layout.image for layout in layouts.values() if layout.is_packed],
+    )
 
 
 def _varying(plan: Plan) -> set[str] | None:

@@ -122,7 +122,7 @@ class Tile:
         match node.op, term.args:
             case "tanh", (Apply(node=Map(op="softplus"), args=(x,)),):
                 return kernel.let("tanh", self._function("tanh_softplus", node).format(self.value(x)))
-            case "div", (x, divisor) if self.coarse and item_bytes(node.dtype) == 2 and _is_moderate(divisor):
+            case "div", (x, divisor) if self.coarse and item_bytes(node.dtype) == 2 and is_moderate(divisor):
                 return kernel.let(_stem(term), f"{self.value(x)} * (1.0 / {self.value(divisor)})")
         operand = self._whole if _is_whole(term) else self.value
         args = [
@@ -251,7 +251,7 @@ def _is_whole(term: Term) -> bool:
     return "int" in term.node.dtype
 
 
-def _is_moderate(term: Term) -> bool:
+def is_moderate(term: Term) -> bool:
     """Whether it is a scalar of a size whose reciprocal loses nothing."""
     return isinstance(term.node, Scalar) and 1e-30 < abs(term.node.hint) < 1e30
 

@@ -7,7 +7,7 @@ Pools, and other folds along one spatial dimension, are loops around it.
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from xeforge.graph.nodes import Conv, Node, Partial, base
+from xeforge.graph.nodes import Call, Conv, Node, Partial, base, upstream
 from xeforge.graph.sizes import ONE, Size
 from xeforge.graph.terms import (
     Axis,
@@ -217,6 +217,8 @@ def _pays(frame: Frame, visited: Size) -> bool:
         frame.channels.hint > MOST_CHANNELS or (frame.pixel and frame.pixel.conv.groups != ONE)
     ):
         return False
+    if frame.across and _is_known_late(frame.channels, image):
+        return False
     if visited.hint > SHORT_LOOP * rows and extent(frame.batch).hint * rows < MANY_ROWS:
         return False
     if frame.pixel is None:
@@ -224,6 +226,12 @@ def _pays(frame: Frame, visited: Size) -> bool:
     members = {axis for index in frame.pixel.at[2:] for axis in _members(index)}
     plane = image.size.hint / (image.shape[0].hint * image.shape[1].hint)
     return members.isdisjoint(frame.rows) and visited.hint <= MOST_OVERLAP * plane
+
+
+def _is_known_late(size: Size, image: Node) -> bool:
+    """Whether it is read from a PyTorch call's result, when it is too late to fall back on the original."""
+    shapes = (node.shape for node in upstream([image]) if isinstance(node, Call))
+    return any(set(size.symbols) & set(each.symbols) for shape in shapes for each in shape)
 
 
 def _members(index: Index) -> Axes:

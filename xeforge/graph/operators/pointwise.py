@@ -56,6 +56,12 @@ def _gelu(b: Builder, input: Any, approximate: str = "none") -> Node:
     return b.map("gelu" if approximate == "none" else "gelu_tanh", input)
 
 
+def _prelu(b: Builder, input: Any, weight: Any) -> Node:
+    only(len(input.shape) > 1)
+    slopes = b.per_channel(weight, input) if weight.size.hint > 1 else weight
+    return b.map("leaky_relu", input, slopes)
+
+
 def _hardsigmoid(b: Builder, input: Any) -> Node:
     return b.map("div", _clamp(b, b.map("add", input, 3), 0, 6), 6)
 
@@ -80,6 +86,7 @@ OPERATORS: dict[str, Lowering] = {
     "hardtanh": lambda b, input, min_val=-1.0, max_val=1.0: _clamp(b, input, min_val, max_val),
     "relu6": lambda b, input: _clamp(b, input, 0, 6),
     "leaky_relu": lambda b, input, negative_slope=0.01: b.map("leaky_relu", input, negative_slope),
+    "prelu": _prelu,
     "elu": lambda b, input, alpha=1.0: b.map("elu", input, alpha),
     "selu": lambda b, input: b.map("mul", b.map("elu", input, 1.6732632423543772), 1.0507009873554805),
     "hardsigmoid": _hardsigmoid,
