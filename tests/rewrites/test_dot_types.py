@@ -16,6 +16,7 @@ A, B = randn(19, 40), randn(40, 35)
 HALVES = A.half(), B.half()
 STEP = "acc += tl.dot(a, b)"
 UP = ".to(tl.float32)"
+CHOSEN = "tl.float32 if A.dtype.element_ty == tl.float32 else tl.float16"
 UPCASTS = [
     f"acc += tl.dot(a{UP}, tl.cast(b, tl.float32))",
     f"a = a{UP}\n        b = b{UP}\n        {STEP}",
@@ -53,9 +54,9 @@ def test_upcasts_go(step, k):
     assert_same_results(source, result, A.half(), B)
 
 
-def test_upcasts_of_one_tensor_leave_no_trace():
-    result = applied("drop_dot_upcasts", product(f"acc += tl.dot(a{UP}, a.T{UP})"), *HALVES)
-    assert result == product("acc += tl.dot(a, a.T)")
+def test_upcasts_of_fixed_types_leave_no_trace():
+    step = "acc += tl.dot(a.to(tl.float16){0}, b.to(tl.float16){0})"
+    assert applied("drop_dot_upcasts", product(step.format(UP)), A, B) == product(step.format(""))
 
 
 @pytest.mark.parametrize(
@@ -63,6 +64,7 @@ def test_upcasts_of_one_tensor_leave_no_trace():
     [
         (UPCASTS[0], (A.half(), B)),
         (UPCASTS[0], (A.half(), B.bfloat16())),
+        (f"acc += tl.dot(a.to({CHOSEN}){UP}, b{UP})", HALVES),
         (f"acc += tl.dot(a{UP} * 3.0, b{UP})", HALVES),
         (f"a = a{UP}\n        acc += tl.dot(a, b{UP}) + tl.sum(a * a)", HALVES),
     ],

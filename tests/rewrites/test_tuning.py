@@ -232,12 +232,19 @@ def under_the_authors_tuner(settings, kernel=None):
     ("settings", "wanted"),
     [
         ('key=[], restore_value=["src"]', 'restore_value=["src", "dst"]'),
+        ("key=[], restore_value=None", 'restore_value=["dst"]'),
+        ("key=[], restore_value=list()", 'restore_value=[*list(), "dst"]'),
         ('key=[], reset_to_zero=["src"]', 'restore_value=["dst"]'),
         ('[], **{"cache_results": False}', '**{"cache_results": False}'),
     ],
 )
 def test_the_authors_settings_are_added_to(settings, wanted):
     assert wanted in under_the_authors_tuner(settings)
+
+
+def test_a_tuner_whose_key_cannot_be_seen_stays():
+    with pytest.raises(ValueError, match="do not fit"):
+        under_the_authors_tuner('**{"key": []}')
 
 
 def test_the_authors_key_gains_no_length_and_constexprs_on_the_target_alone():

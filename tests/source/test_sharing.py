@@ -28,6 +28,7 @@ SHARED = {
     "through a function": [FRESH, "x = out(y)", LAUNCH],
     "in the next round": [FRESH, f"for _ in range(2):\n    {LAUNCH}\n    x = y"],
     "by a second launch": [FRESH, LAUNCH, "if out:\n    flat[(1,)](y, y, 4, 4)"],
+    "from a closure": [FRESH, "def get():\n    return y", "x = get()", LAUNCH],
     "unpacked": [FRESH, "flat[(1,)](*out, 4, 4)"],
     "by a closure": [FRESH, f"def later():\n    {LAUNCH}", "y = x", "later()"],
 }

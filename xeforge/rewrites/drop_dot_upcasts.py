@@ -29,13 +29,14 @@ def _drop_upcasts(study: Study) -> Edits | None:
         dtypes = [_spelt_type(study, edits, value) for value, _ in parts]
         if None in dtypes:
             continue
-        if dtypes[0] == dtypes[1]:
+        if all(Types(file, None).of(value) for value, _ in parts):
             for cast, (value, _) in zip(casts, parts, strict=True):
                 _remove(edits, cast, value)
             return edits
-        # Another call may bring two different types, which only the upcast lets a dot take.
+        # Another call may bring other types, or two different ones, which still need the upcast.
         name, tl = study.fresh_name("DOT_TYPE"), edits.spell("triton.language")
-        test = "{0} == {1} and {0}.primitive_bitwidth == 16".format(*dtypes)
+        alike = "" if dtypes[0] == dtypes[1] else f"{dtypes[0]} == {dtypes[1]} and "
+        test = f"{alike}{dtypes[0]}.primitive_bitwidth == 16"
         choice = f"{name}: {tl}.constexpr = (\n    {dtypes[0]}\n    if {test}\n    else {tl}.float32\n)"
         insert_above(edits, _before_loops(file, min(casts, key=file.place)), choice)
         for _, dtype in parts:

@@ -55,11 +55,15 @@ class Types:
                 return self._holds(left) and self._holds(right)
             case cst.Comparison(left, [cst.ComparisonTarget(cst.Equal(), right)]):
                 if isinstance(left, cst.Attribute) and left.attr.value == "primitive_bitwidth":
-                    dtype, bits = self.named(left.value), syntax.literal(right)
+                    dtype, bits = self._settled(left.value), syntax.literal(right)
                     return 8 * item_bytes(dtype) == bits if dtype and bits else None
-                first, second = self.named(left), self.named(right)
+                first, second = self._settled(left), self._settled(right)
                 return first == second if first and second else None
         return None
+
+    def _settled(self, node: cst.BaseExpression) -> str | None:
+        """A pointer's name may stand for its type, which is then not known."""
+        return None if (dtype := self.named(node)) in self.pointees else dtype
 
     def pointee(self, node: cst.BaseExpression) -> str | None:
         match node:

@@ -60,7 +60,8 @@ class _Tracer:
                 for name in targets
             )
         is_launched = any(parent in site.call.args for site in file.sites)
-        return not (is_launched or isinstance(parent, cst.Comparison | cst.Expr | cst.Return))
+        ends = isinstance(parent, cst.Return) and file.enclosing(node, cst.FunctionDef) is self.site.function
+        return not (is_launched or ends or isinstance(parent, cst.Comparison | cst.Expr))
 
     def _reads_since(self, write: cst.Name) -> Iterator[cst.Name]:
         file = self.file

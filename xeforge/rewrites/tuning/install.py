@@ -64,8 +64,8 @@ def _merged(
     ours, theirs = {each.keyword.value: each for each in new.args if each.keyword}, _settings(old)
     settings = ours | theirs | {"configs": ours["configs"]}
     # A key that is already chosen by vendor is no literal, and stays.
-    key = theirs["key"].value if "key" in theirs else syntax.expression("[]")
-    if (longer := _extended(key, _names(ours["key"]))) is not key:
+    key = theirs["key"].value
+    if syntax.literal(key) is not None and (longer := _extended(key, _names(ours["key"]))) is not key:
         test = syntax.expression(f"torch.{vendor}.is_available()")
         settings["key"] = ours["key"].with_changes(value=cst.IfExp(test, longer, key))
     if restored := settings.pop("restore_value", None):
@@ -89,10 +89,13 @@ def _names(setting: cst.Arg | None) -> list[str]:
 
 
 def _extended(names: cst.BaseExpression, more: Sequence[str]) -> cst.BaseExpression:
-    """The author's list with those names that it lacks. One that is no literal stays as it is."""
-    own = syntax.literal(names)
-    lacking = [] if own is None else [name for name in more if name not in own]
-    return syntax.expression(json.dumps([*own, *lacking])) if lacking else names
+    """The author's list with those names that it lacks."""
+    if (own := syntax.literal(names, names)) is not names:
+        lacking = [name for name in more if name not in (own or ())]
+        return syntax.expression(json.dumps([*(own or ()), *lacking])) if lacking else names
+    listed = [syntax.literal(each.value) for each in getattr(names, "elements", ())]
+    added = ", ".join(f'"{name}"' for name in more if name not in listed)
+    return syntax.expression(f"[*{syntax.code(syntax.operand(names))}, {added}]") if added else names
 
 
 def _pruned_elsewhere(autotune: cst.Call, vendor: Vendor) -> cst.Call:

@@ -111,6 +111,8 @@ def _can_be_wrapped(file: SourceFile, kernel: Kernel, hosts: dict[Site, Host]) -
     unseen = any(
         given.star == "**" and not is_vendor_option(given) for site in hosts for given in site.call.args
     )
+    if kernel.autotune and isinstance(tuner := kernel.autotune.decorator, cst.Call):
+        unseen |= None in (syntax.argument(tuner, 0, "configs"), syntax.argument(tuner, 1, "key"))
     configs = (call for call in file.find(cst.Call) if file.qualified(call) == "triton.Config")
     hooks = kernel.autotune and any(
         syntax.argument(call, None, hook)

@@ -41,11 +41,11 @@ def _pointers(study: Study, access: Access) -> set[str]:
 
 def _may_overwrite(study: Study, written: str, read: str) -> bool:
     """Whether it may be the input, as in `out=x`. A larger tensor, such as a cache, is taken not to be."""
-    if written == read or not study.may_share(written, read):
-        return written == read
     seen = [each.tensors for each in study.launches if {written, read} <= each.tensors.keys()]
-    if any(each[written].buffer == each[read].buffer for each in seen):
+    if written == read or any(each[written].buffer == each[read].buffer for each in seen):
         return True
+    if not study.may_share(written, read):
+        return False
     if _is_optional(study, written) or not seen:
         return not _blocks(study, written).isdisjoint(_blocks(study, read))
     return any(math.prod(each[written].shape) <= math.prod(each[read].shape) for each in seen)
