@@ -160,3 +160,9 @@ def test_a_loop_that_may_read_its_own_stores_is_not_prefetched():
 
 def test_a_block_that_holds_its_row_is_not_capped():
     assert cap_chunks(rows(), sized(rows(), 8, 9000)) is None
+
+
+def test_a_fill_that_the_host_may_make_does_not_stop_prefetching():
+    body = "for i in range(N):\n    tl.store(Y + i * N + cols, tl.load(X + i * N + cols))"
+    source = rows(body, before="if N > block:\n    y.zero_()")
+    assert prefetch_loops(source, sized(source, 4096, 100, device="h100"))

@@ -12,6 +12,7 @@ APART = {
     "in either branch": ["if out:\n    y = x.clone()\nelse:\n    y = torch.zeros(4)", LAUNCH],
     "or left out": ["y = torch.empty(4) if out else None", LAUNCH],
     "a view of it": [FRESH, "y = y.view(-1, x.shape[0])[1:].T", LAUNCH],
+    "filled first": [FRESH, "if out:\n    y.zero_()\ny[0] = 1", LAUNCH],
     "the caller's is forgotten": ["y = out", FRESH, LAUNCH],
     "handed on afterwards": [FRESH, LAUNCH, "out.append(y)", "x = out[0]"],
     "the input is the copy": ["x, y = x.clone(), out", LAUNCH],
@@ -29,6 +30,7 @@ SHARED = {
     "in the next round": [FRESH, f"for _ in range(2):\n    {LAUNCH}\n    x = y"],
     "by a second launch": [FRESH, LAUNCH, "if out:\n    flat[(1,)](y, y, 4, 4)"],
     "from a closure": [FRESH, "def get():\n    return y", "x = get()", LAUNCH],
+    "as a fill's result": [FRESH, "x = y.zero_()", LAUNCH],
     "unpacked": [FRESH, "flat[(1,)](*out, 4, 4)"],
     "by a closure": [FRESH, f"def later():\n    {LAUNCH}", "y = x", "later()"],
 }

@@ -61,7 +61,8 @@ class _Tracer:
             )
         is_launched = any(parent in site.call.args for site in file.sites)
         ends = isinstance(parent, cst.Return) and file.enclosing(node, cst.FunctionDef) is self.site.function
-        return not (is_launched or ends or isinstance(parent, cst.Comparison | cst.Expr))
+        is_idle = isinstance(parent, cst.Comparison | cst.Expr)
+        return not (is_launched or ends or is_idle or _is_filled(file, node))
 
     def _reads_since(self, write: cst.Name) -> Iterator[cst.Name]:
         file = self.file
@@ -75,6 +76,14 @@ class _Tracer:
 
 def _loops(file: SourceFile, node: cst.CSTNode) -> list[cst.CSTNode]:
     return [each for each in file.ancestors(node) if isinstance(each, cst.For | cst.While)]
+
+
+def _is_filled(file: SourceFile, node: cst.CSTNode) -> bool:
+    """Whether it is only written to here, as in `y.zero_()` and `y[0] = 1`."""
+    match parent := file.parent(node):
+        case cst.Attribute(attr=cst.Name("zero_" | "fill_" | "copy_")):
+            return isinstance(file.parent(file.parent(parent) or parent), cst.Expr)
+    return isinstance(node, cst.Subscript) and isinstance(parent, cst.AssignTarget)
 
 
 def _allocates(file: SourceFile, call: cst.Call) -> bool:
