@@ -316,6 +316,17 @@ def test_patches_read_from_the_input_suit_other_arguments(rank, large, tail):
         subject.check(plan, arguments, [(2, arguments[0], *(6, 13)[-rank:])])
 
 
+@pytest.mark.parametrize(
+    ("large", "width"),
+    [((3, 16, 3, 1, 1), 64), ((3, 16, 3, 1, 0), 62), ((8, 16, 3, 1, 0), 64), ((64, 64, 1, 4, 0), 64)],
+)
+def test_an_image_is_packed_where_its_runs_would_be_ragged_or_wasteful(large, width):
+    source = module_source("self.conv(x)", "self.conv = nn.Conv1d(a, b, k, s, p)", "a, b, k, s, p")
+    assert "packed_image" in render(
+        plain_subject(source, large, [(8, large[0], width)], torch.half).plan, context()
+    )
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 def test_a_pools_members_share_a_patch_along_every_dimension(transposed):
     layer = f"self.conv = nn.Conv{'Transpose' * transposed}3d(4, b, 3, s, 1); self.k = k"
@@ -325,6 +336,13 @@ def test_a_pools_members_share_a_patch_along_every_dimension(transposed):
     assert "member_depth" in render(plan, context())
     for arguments in ((5, 1 + transposed, 2), (17, 1, 3)):
         subject.check(plan, arguments, [(1, 4, 3, 4, 5)])
+
+
+def test_programs_keep_their_phase_and_channels_over_a_batch():
+    subject = plain_subject(convolution(2, True), (128, 256, 4, 2, 1, 0, 2), [(64, 128, 64, 64)], torch.half)
+    plan = with_triton_conv(subject.plan)
+    assert any(config.tiles["PER_CORE"] for config in tunables(plan, context())[1].space)
+    subject.check(plan, (4, 130, 3, 2, 1, 1, 2), [(3, 4, 2, 3)])
 
 
 def test_scales_and_shifts_become_one_multiply_add_unless_they_vary_with_the_position():

@@ -81,6 +81,9 @@ def test_results_compile_for_a_gpu_within_its_shared_memory():
     source = module_source("F.relu(self.c(x)).var((2, 3))", "self.c = nn.Conv2d(a, 16, 3)", "a")
     cells = with_triton_conv(plain_subject(source, (3,), [(64, 3, 64, 64)], torch.half).plan)
     jobs.append([render(cells, context()), [8], [(2, 8, 64, 64)], "float16"])  # Deeper than what it holds.
+    source = module_source("self.c(x).logsumexp(1)", "self.c = nn.Conv1d(4, b, 3)", "b")
+    lanes = with_triton_conv(plain_subject(source, (16,), [(64, 4, 4096)], torch.half).plan)
+    jobs.append([render(lanes, context()), [128], [(2, 4, 64)], "float16"])  # Its cells shrink.
     jobs.append([render(attention, context()), [64], HEADS, "float16"])
     environment = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
     command = [sys.executable, "-m", "tests.codegen.offline"]
@@ -89,7 +92,7 @@ def test_results_compile_for_a_gpu_within_its_shared_memory():
     )
     assert run.returncode == 0, run.stderr
     built = json.loads(run.stdout)
-    assert [len(kernels) for kernels in built] == [1, 1, 2, 2, 1, 2, 2, 2, 3, 3]
+    assert [len(kernels) for kernels in built] == [1, 1, 2, 2, 1, 2, 2, 2, 3, 2, 3]
     assert all(is_sound for kernels in built for *_, is_sound in kernels)
     assert max(shared for kernels in built for _, shared, _ in kernels) <= context().device.shared_bytes
 

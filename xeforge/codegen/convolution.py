@@ -90,17 +90,16 @@ class Convolution:
         lengths = [*map(size, layout.lengths)]
         corner = kernel.let("corner", kernel.number([self._plane, *starts], ["", *lengths]))
         patch = kernel.let("patch", f"tl.cast({corner} // {size(advance)} + {self.cells.first}, tl.int32)")
-        matrix, pieces = self._filter_row(phases), "PIECES"
-        steps = " * ".join([*taps[:-1], pieces])
-        loops = [("k", f"range({steps})")]
+        matrix, count = self._filter_row(phases), " * ".join([*taps[:-1], "PIECES"])
+        loops = [("k", f"range({count})")]
         if self.tiles.holds_filters:
             loops = [
                 ("held_k", "tl.static_range(HELD // BLOCK_K)"),
-                ("k", f"range(HELD // BLOCK_K, {steps})"),
+                ("k", f"range(HELD // BLOCK_K, {count})"),
             ]
         for k, steps in loops:
             with kernel.block(f"for {k} in {steps}"):
-                line, piece = kernel.digits(k, ["", pieces], ("line", "piece"))
+                line, piece = kernel.digits(k, ["", "PIECES"], ("line", "piece"))
                 below = kernel.let("below", self._pixel([*kernel.digits(line, taps[:-1], self._stems), "0"]))
                 loaded = f"rhs_tiles.load([{matrix}, {line} * {run} + {piece} * BLOCK_K])"
                 self._multiply(

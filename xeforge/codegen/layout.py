@@ -153,7 +153,9 @@ def _lies_well(conv: Conv, frames: Sequence[Frame], cell: Size, inputs: Size) ->
     if conv.transposed or is_padded or conv.dilation[-1].hint > 1:
         return False
     is_aligned = not any(n.hint % SHORTEST_RUN for n in (conv.stride[-1] * cell, conv.args[0].shape[-1]))
-    return is_aligned and (cell == ONE or inputs.hint <= PICTURE_CHANNELS)
+    if cell == ONE:  # The stride is long, so patches hardly overlap.
+        return is_aligned and 2 * conv.args[1].shape[-1].hint > SHORTEST_RUN
+    return is_aligned and inputs.hint <= PICTURE_CHANNELS
 
 
 def _advance(conv: Conv, cell: Size, depth: Size, scope: Scope) -> Size | None:

@@ -87,8 +87,8 @@ def _with_flat_loops(plain: Sequence[Config], segment: Planes, walked: Cells, st
 
     def looping(config: Config, rounds: int = 1) -> Config:
         rows = int(config.tiles["BLOCK_M"] or 0) * stack
-        if rows > WIDEST_TILE and walked.frame.across:  # It must leave shared memory for more channels.
-            return config
+        if rows > WIDEST_TILE and (walked.frame.across or layout.is_block):
+            return config  # Other sizes may widen its tile, which would then need all the shared memory.
         at_once = 2 if rows * columns <= WIDEST_TILE**2 else 1
         more = {"FLAT": 1} if segment.partials else {"PER_CORE": rounds * at_once}
         return replace(_with(config, **more), num_stages=3 if config.tiles["BLOCK_K"] == DEEPEST_TILE else 4)
