@@ -25,6 +25,7 @@ DEEPEST_HELD = 448  # of filters that fit in shared memory beside the patches
 SHALLOW_PATCH = 128  # two tall tiles of such patches leave room for other programs
 HELD_STEP = 32
 WHOLE_ROUNDS = 12  # programs to a core, whether it runs 2, 3, 4 or 6 at a time
+ELSEWHERE = {"HOLD": HELD_STEP, "PER_CORE": PROGRAMS_PER_CORE, "FLAT": 1}  # so the interpreter checks each
 
 
 def configure(segment: Planes, walked: Cells, stack: int, context: Context) -> None:
@@ -43,9 +44,9 @@ def configure(segment: Planes, walked: Cells, stack: int, context: Context) -> N
         holding = _holding(segment, walked, stack, tallest)
         space = [*holding, space[0]] if holding else _with_flat_loops(space, segment, walked, stack)
         # An option that no config takes leaves no trace in the kernel.
-        taken = [name for name in ("HOLD", "PER_CORE", "FLAT") if any(name in c.tiles for c in space)]
+        taken = [name for name in ELSEWHERE if any(name in c.tiles for c in space)]
         space = [_with(c, **{name: int(c.tiles.get(name) or 0) for name in taken}) for c in space]
-        kernel.elsewhere = _with(kernel.elsewhere, **{n: HELD_STEP if n == "HOLD" else 1 for n in taken})
+        kernel.elsewhere = _with(kernel.elsewhere, **{name: ELSEWHERE[name] for name in taken})
     kernel.space = tuple(distinct(space))
 
 
