@@ -45,7 +45,8 @@ def chain(seed):
 @pytest.mark.parametrize("seed", range(24))
 def test_every_plan_for_a_random_chain_agrees_with_pytorch(seed):
     source = module_source(chain(seed), MEMBERS, "a, b, g, s, k", "x, z")
-    subject = plain_subject(source, (4096, 2048, 64, 0.5, 4), [(512, 4096), (512, 2048)])
+    rows = 512 if seed % 2 else 4096  # few enough to split K, or enough to fold scales
+    subject = plain_subject(source, (4096, 2048, 64, 0.5, 4), [(rows, 4096), (rows, 2048)])
     simplified = after(subject.plan, *ALGEBRA, "fold_scales")
     triton_gemm = with_triton_gemm(simplified)
     plans = (subject.plan, fused(simplified), triton_gemm, after(triton_gemm, "split_k"))

@@ -90,7 +90,7 @@ def pairs(table):
 
 
 @functools.cache
-def subject_for(forward, rows=1024, columns=2048):
+def subject_for(forward, rows=4096, columns=2048):
     source = module_source(f"y = self.fc(x); {forward}", MEMBERS, "a, b, s, k", "x, z")
     return plain_subject(source, (4096, columns, 1.5, 4), [(rows, 4096), (rows, columns)])
 
@@ -114,6 +114,11 @@ def test_a_rule_keeps_the_result(rule, forward, m, k, windows, size, scale):
 @pytest.mark.parametrize(("rule", "forward"), pairs(HOLDS_BACK))
 def test_a_rule_holds_back_where_its_conditions_fail(rule, forward):
     assert not GRAPH_RULES[rule](subject_for(forward).plan, context())
+
+
+def test_no_copy_of_a_weight_is_kept_that_is_larger_than_the_product():
+    assert GRAPH_RULES["fold_scales"](subject_for("y * self.v", rows=4096).plan, context())
+    assert not GRAPH_RULES["fold_scales"](subject_for("y * self.v", rows=4095).plan, context())
 
 
 def test_a_rule_that_rests_on_a_sign_guards_it_in_its_own_plan_alone():

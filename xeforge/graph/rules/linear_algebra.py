@@ -215,8 +215,9 @@ def _foldable(plan: Plan) -> Iterator[tuple[Node, Node]]:
         if node not in ends or not form.scale or (form.shift and not _is_per_column(form.shift)):
             continue
         x, w = form.product.args[:2]
-        m, n, _ = form.product.sizes
-        worthwhile = m.hint >= FOLDING_ROWS and w.size.hint > SMALL_TERM
+        m, n, k = form.product.sizes
+        # With K rows or more, the copy takes no more memory than the intermediate that it saves.
+        worthwhile = m.hint >= max(FOLDING_ROWS, k.hint) and w.size.hint > SMALL_TERM
         if (
             worthwhile
             and w.from_weights
