@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from xeforge.llm.edits import EditError, apply_change
 
 SOURCE = "import a\n\ndef f(x):\n    if x:\n        y = 640  \n        x = y\n    x = y\n    return x\n"
+USAGE = '"""Use it so:\n```python\nfrom k import f\n```\n"""\n'
 
 
 def block(old, new):
@@ -36,6 +37,7 @@ def block(old, new):
         (SOURCE.replace("640", "1"), "640", "1"),
         (f"Before:\n```\ny = 640\n```\nAfter:\n```py\n{SOURCE.replace('640', '1')}```", "640", "1"),
         (f'{SOURCE}"""\n```\nf(1)\n```\n"""', "return x\n", 'return x\n"""\n```\nf(1)\n```\n"""\n'),
+        (f"{USAGE}{SOURCE}", "import a", f"{USAGE}import a"),
     ],
 )
 def test_changes(change, old, new):
@@ -59,6 +61,9 @@ def test_nothing(change):
         ("<<<<<<< SEARCH\nimport a\n=======\nimport b\n", "edit 1 is malformed"),
         (block("import a", "import b\n=======\nimport c"), "edit 1 is malformed"),
         ("```python\nimport a\ndef g(x): ...\n```", "whole file with its imports and `f`"),
+        (block("640", "1  # \ud83d"), "Line 4 of the change is not valid UTF-8"),
+        pytest.param(block("640", "1" + "+1" * 600), "nests too deeply", id="deep"),
+        pytest.param(block("640", "1" + "+1" * 9000), "nests too deeply", id="too deep to parse"),
         ("{change}", "neither"),
         ("", "neither"),
     ],

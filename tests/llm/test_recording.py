@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from tests.llm.support import SOURCE, brief
-from tests.model_server import MODEL, ModelServer, edits, whole_file
+from tests.model_server import MODEL, ModelServer, Reply, edits, whole_file
 from tests.support import ROOT
 from xeforge.errors import UsageError
 from xeforge.llm import ModelSettings, Proposer, Usage
@@ -93,10 +93,12 @@ def test_a_recording_holds_the_prompt_and_no_key(path, monkeypatch):
     assert key not in path.read_text()
 
 
-def test_recording_goes_on_after_a_kill_and_the_latest_answer_counts(path):
+@pytest.mark.parametrize("cut", [4, 50])
+def test_recording_goes_on_after_a_kill_and_the_latest_answer_counts(path, cut):
     record(path, edits(("x * 2", "x + x")), edits(("x + x", "x - x")))
-    path.write_text(path.read_text() + FIRST_FORMAT[:50])
+    path.write_text(path.read_text() + FIRST_FORMAT[:cut])
     record(path, NARROWS)
+    record(path, Reply(status=503))
     model = replaying(path)
     assert model.propose(ASKED)[0].proposal.result == NARROWED
     assert model.repair(ASKED, NARROWED, "wrong").usage == Usage()

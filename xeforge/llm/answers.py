@@ -31,4 +31,5 @@ class Answer:
 
     @property
     def failure(self) -> str | None:
-        return self.trouble and _WORDING[self.trouble] + (f" ({self.detail})" if self.detail else "")
+        detail = self.detail.encode(errors="replace").decode()  # JSON can carry what UTF-8 cannot
+        return self.trouble and _WORDING[self.trouble] + (f" ({detail})" if detail else "")

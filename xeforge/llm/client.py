@@ -101,6 +101,8 @@ def _trouble(error: Any) -> Trouble:
         return "key"
     if isinstance(error, errors.LMRateLimitError):
         return "rate_limit"
+    if error.status in (408, 502, 503, 504):  # "took too long" says nothing of the prompt
+        return "outage"
     if (
         isinstance(error, errors.ContextWindowExceededError)
         or error.status == 413

@@ -1,5 +1,7 @@
 """From the change in a reply, be it search/replace blocks or a whole file, to the new source."""
 
+import ast
+import contextlib
 import difflib
 import re
 from collections.abc import Iterator
@@ -12,6 +14,8 @@ _REPLACE = re.compile(r"[ \t]*>{5,9} ?REPLACE[ \t]*")
 _FENCE = re.compile(r"[ \t]*`{3,}[\w+-]*[ \t]*")
 _FENCED = re.compile(r"^(`{3,})[\w+-]*[ \t]*\n(.*?)^\1[ \t]*$", re.MULTILINE | re.DOTALL)
 _NOTHING = re.compile(r"\W*(none|nothing|no changes?( needed)?)\W*", re.IGNORECASE)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_DEEPEST = 150  # levels of a syntax tree; the checks walk it by recursion
 
 Lines = list[str]
 
@@ -29,8 +33,35 @@ def apply_change(source: str, change: str, *entries: str) -> str | None:
     change = change.replace("\r\n", "\n")
     if _NOTHING.fullmatch(change.strip()[:100]):
         return None
-    if not has_edits(change):
-        return _whole_file(change, [entry for entry in entries if _defines(source, entry)])
+    if found := _SURROGATE.search(change):  # no file or record could hold it
+        line = change.count("\n", 0, found.start()) + 1
+        raise EditError(f"Line {line} of the change is not valid UTF-8. Remove the stray character.")
+    kept = [entry for entry in entries if _defines(source, entry)]
+    changed = _with_edits(source, change) if has_edits(change) else _whole_file(change, kept)
+    if _is_too_deep(changed) and not _is_too_deep(source):
+        raise EditError("The code nests too deeply to be checked. Split its longest expression or chain.")
+    return changed
+
+
+def _is_too_deep(source: str) -> bool:
+    try:
+        level: list[ast.AST] = [ast.parse(source)]
+    except (SyntaxError, ValueError):  # the gate names the line
+        return False
+    except (RecursionError, MemoryError):
+        return True
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    return bool(level)
+
+
+def _is_python(text: str) -> bool:
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        return bool(ast.parse(text).body)
+    return False
+
+
+def _with_edits(source: str, change: str) -> str:
     lines = source.split("\n")
     for number, (search, replacement) in enumerate(_blocks(change), 1):
         try:
@@ -49,8 +80,8 @@ def _defines(source: str, name: str) -> bool:
 def _whole_file(change: str, entries: list[str]) -> str:
     imports = re.compile(r"^(import|from) \w", re.MULTILINE)
     fenced = [match[2] for match in _FENCED.finditer(change)]
-    # Imports ahead of the first fence mean a bare file that quotes code in a docstring.
-    bare = not fenced or imports.search(change.partition("```")[0])
+    # A bare file may quote code in a docstring. If it does not parse, imports ahead of the fence tell.
+    bare = not fenced or _is_python(change) or imports.search(change.partition("```")[0])
     files = [
         text
         for text in ([change] if bare else fenced)

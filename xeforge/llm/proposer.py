@@ -37,6 +37,11 @@ class Proposer:
         limit = self.settings.max_cost
         return limit is not None and (self.usage.cost_usd or 0.0) >= limit
 
+    @property
+    def resting(self) -> bool:
+        """Its server keeps failing, and is left alone for a while."""
+        return self._pacer.resting
+
     def verify(self) -> Attempt:
         """One minimal call. Trouble that may pass, such as an outage, is a failure and no error."""
         if self._replay:
@@ -69,7 +74,7 @@ class Proposer:
         return replace(self._ask(brief, base, role, sections, turn), turn=turn)
 
     def _ask(self, brief: Brief, base: str, role: str, sections: Sections, turn: Turn) -> Attempt:
-        if self._pacer.resting:
+        if self.resting:
             return Attempt(None, "The model was not asked, because its server keeps failing.", Usage())
         started = self._pacer.wait()
         if self.exhausted:

@@ -16,6 +16,7 @@ from xeforge.llm.records import Turn
 
 FORMAT_VERSION = 1
 _OPENING = b'{"version":'
+_UNANSWERED = ("overflow", "rate_limit", "outage", "refused")  # these displace no earlier answer
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,10 @@ class Recording:
         self._talks: dict[tuple[str, str, int], dict[str, dict[int, Exchange]]] = {}
         for each in _exchanges(path, "--replay"):
             by_name = self._talks.setdefault((each.input_sha256, each.task, each.turn.sample), {})
-            if each.turn.repairs == 0:  # asked again, so the earlier repairs were of another answer
-                by_name.pop(each.kernel, None)
+            if each.turn.repairs == 0:
+                if each.answer.trouble in _UNANSWERED and each.kernel in by_name:
+                    continue
+                by_name.pop(each.kernel, None)  # asked again, so the earlier repairs were of another answer
             by_name.setdefault(each.kernel, {})[each.turn.repairs] = each
 
     def samples(self, brief: Brief) -> list[int]:
@@ -101,7 +104,7 @@ def _exchanges(path: Path, flag: str) -> list[Exchange]:
                 raise UsageError(f"{path}: a newer xeforge recorded it. Upgrade xeforge.")
             found.append(_EXCHANGE.validate_python(plain))
         except (ValueError, LookupError, TypeError, ValidationError) as error:
-            is_cut = isinstance(error, json.JSONDecodeError) and line.startswith(_OPENING)
+            is_cut = isinstance(error, json.JSONDecodeError) and _OPENING.startswith(line[: len(_OPENING)])
             if line.strip() and not is_cut:
                 mend = f"Give {flag} a file that --record wrote{', or a new one' * (flag == '--record')}."
                 raise UsageError(f"{path}:{number}: this is no recorded exchange. {mend}") from None
