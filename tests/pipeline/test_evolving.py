@@ -18,10 +18,11 @@ from tests.pipeline.test_refining import FORGETS_RELU, RIGHT
 from xeforge import InputError, UsageError
 from xeforge.gate import Gate
 from xeforge.gate.verdict import reject
-from xeforge.llm import ModelSettings, Proposer
+from xeforge.llm import ModelSettings, Proposer, pacing
 from xeforge.pipeline import confirming, porting
 from xeforge.pipeline.batch import port_all
 from xeforge.pipeline.evolution import evolving
+from xeforge.pipeline.evolution.checkpoint import Checkpoint
 from xeforge.pipeline.evolution.settings import SearchSettings
 from xeforge.pipeline.opening import open_trials
 from xeforge.pipeline.run_folder import open_folder
@@ -64,6 +65,11 @@ def test_it_gains_with_no_model_and_goes_on_from_its_stored_state(port, tmp_path
         before = json.loads(path.read_text())["population"]["births"]
         outcome = port(4, card=more_warps_are_faster, folder=folder)
         after = json.loads(path.read_text())["population"]["births"]
+        stored = json.loads(path.read_text())
+        Checkpoint(folder, "k", "another seed").store(Checkpoint(folder, "k", stored["key"]).state)
+        assert [json.loads(each.read_text()) for each in path.parent.glob("*.bak")] == [stored]
+        path.write_text(json.dumps(stored | {"records": []}))
+        assert Checkpoint(folder, "k", stored["key"]).state is None
         path.write_text('{"version": 2}')
         with pytest.raises(UsageError, match="newer xeforge"):
             port(4, folder=folder)
@@ -83,7 +89,7 @@ def test_a_wrong_config_that_gains_little_is_caught_in_the_finish(port, monkeypa
     monkeypatch.setattr(Gate, "verify", refuses_configs)
     outcome = port(1, card=lambda source, trace: 0.019 if "autotune" in source else 0.02)
     assert (outcome.source, outcome.stages[-1].name) == (SMALL, "final")
-    assert {each.kind for each in outcome.stages[-1].refusals} == {"wrong_values"}
+    assert ([each.kind for each in outcome.stages[-1].refusals], outcome.finalists) == (["wrong_values"], ())
 
 
 def test_a_lucky_candidate_does_not_replace_the_staged_result(port):
@@ -108,6 +114,15 @@ def test_a_models_failures_become_lessons_and_its_answers_replay(port, tmp_path)
     assert "tried 2 candidates" in outcome.row.note
     replayed = port(3, samples.PORTABLE, model=ModelSettings.resolve(replay=talk))
     assert (replayed.source, replayed.row.model_calls) == (outcome.source, 0)
+
+
+def test_the_model_is_asked_again_after_its_servers_rest(port, tmp_path, monkeypatch):
+    talk, looks = tmp_path / "talk.jsonl", itertools.count()
+    monkeypatch.setattr(pacing.Pacer, "resting", property(lambda pacer: next(looks) < 4))
+    with ModelServer([RIGHT]) as server:
+        outcome = port(4, samples.PORTABLE, model=ModelSettings(MODEL, server.url, record=talk))
+    numbers = [json.loads(line)["turn"]["sample"] for line in talk.read_text().splitlines()]
+    assert (outcome.row.stages, numbers) == (("evolve",), list(range(len(server.requests))))
 
 
 def test_the_stages_change_only_what_is_fenced(port):

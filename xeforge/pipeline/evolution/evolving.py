@@ -32,7 +32,6 @@ _MOST_LAG = 2  # a slower founder would only use up a short budget
 class Evolved:
     finish: Finish
     beam: list[Candidate]  # the winner, the staged result, then the elites of other designs
-    tried: int
     note: str
 
 
@@ -56,7 +55,7 @@ def evolve(
     if state:
         with trials.noting(EVOLVE, "resume"):  # a model may have shaped it, and has not been asked again
             beam = [_kept(trials, revived(trials, state.records[0], opening.generated)), *beam]
-    staged = finish(trials, list(dict.fromkeys(beam)), time_peers=False)
+    staged = finish(trials, list(dict.fromkeys(beam)), run.settings.time_peers)
     kernels = Kernels(opening, run.stages, refiner, snapshot(staged.winner))
     members = [kernels.member(each) for each in founders(trials, staged.winner)]
     population = _resumed(state, kernels, refiner) if state else Population.founded(members, ISLANDS)
@@ -80,7 +79,7 @@ def evolve(
     elites = [_kept(trials, each) for each in others if each]
     note = _note(population, trials.is_measured, finished.winner is not staged.winner, spent < chosen.seconds)
     beam = list(dict.fromkeys([finished.winner, staged.winner, *beam, *elites]))
-    return Evolved(finished, beam, len(population.births), note)
+    return Evolved(finished, beam, note)
 
 
 def _resumed(state: State, kernels: Kernels, refiner: Refiner | None) -> Population[Snapshot]:
@@ -109,15 +108,15 @@ def challengers(trials: Trials, kernels: Kernels, incumbent: Candidate) -> Itera
 
 
 def _final(trials: Trials, kernels: Kernels, staged: Finish, time_peers: bool) -> Finish:
-    incumbent = staged.winner
-    for challenger in challengers(trials, kernels, incumbent):
+    """Each challenger is finished alone, so that no candidate gets a second try at a check that it failed."""
+    alone = Trials(trials.gate, trials.context(), trials.baseline)
+    alone.refusals = trials.refusals
+    for challenger in challengers(trials, kernels, staged.winner):
         with trials.noting(EVOLVE, "challenge"):
-            finished = finish(trials, [_kept(trials, challenger), incumbent], time_peers)
+            finished = finish(alone, [challenger], time_peers)
             if finished.winner is challenger:
+                _kept(trials, challenger)
                 return finished
-    if trials.is_measured and time_peers:
-        finished = finish(trials, [incumbent], time_peers)
-        return finished if finished.winner is incumbent else staged
     return staged
 
 

@@ -121,13 +121,16 @@ class Kernels:
         refiner = self._refiner
         if refiner is None or step is self._last_asked:  # one question a generation
             return
-        self._last_asked = step
+        self._last_asked, proposer = step, refiner.proposer
+        if proposer.resting and refiner.was_cut_short:  # that has been noted already
+            return
         brief = self._brief(operator, parent, mate, step)
-        attempt = refiner.proposer.sample(brief, self.questions)
-        self.questions += 1
+        attempt = proposer.sample(brief, self.questions)
+        was_asked = bool(attempt.usage.calls or attempt.usage.replayed)
+        self.questions += was_asked  # a replay would end at a gap in the numbers
         refiner.usage += attempt.usage
         self._shrugs = 0 if attempt.proposal or attempt.failure else self._shrugs + 1
-        has_run_out = not (attempt.usage.calls or attempt.usage.replayed)  # the budget, or the recording
+        has_run_out = not was_asked and (proposer.exhausted or proposer.settings.replay)
         if has_run_out or self._shrugs == _MOST_SHRUGS:
             self._refiner = None
         if attempt.failure and not attempt.repairable:
