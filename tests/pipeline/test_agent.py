@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -17,7 +18,7 @@ from tests.pipeline.test_refining import ONE_LAUNCH
 from tests.support import ROOT
 from xeforge import UsageError, codegen
 from xeforge.agent.server import server_for
-from xeforge.agent.tree import Choices
+from xeforge.agent.tree import Choices, TreeFile
 from xeforge.agent.workbench import Workbench
 from xeforge.cli import app
 from xeforge.runtime.lab import Limits
@@ -90,6 +91,8 @@ async def converse(server, kernel, out):
         assert (right["accepted"], right["leads"], right["speedup"]) == (True, True, None)
         assert [each["parent"] for each in (await call("trials"))["result"]] == [None, 0, 1]
         assert (await call("source"), (out / "kernels").exists()) == (RIGHT, False)
+        untimed = await call("submit", change=edit("tl.maximum(x * 3.0, 0.0)", "tl.maximum(3.0 * x, 0.0)"))
+        assert (untimed["accepted"], untimed["leads"]) == (True, False)
         done = await call("finalise")
     assert (done["status"], done["uses_agents_change"]) == ("ported", True)
     assert (out / "kernels" / "k.py").read_text().endswith(f"# - fusion: One launch does both.\n\n{RIGHT}")
@@ -122,9 +125,10 @@ def test_a_forged_verdict_gives_no_result_and_an_edited_input_starts_afresh(run,
     stored = json.loads(path.read_text())
     stored["trials"][1] |= {"rejection": None, "evidence": "measured"}
     stored["trials"][1]["candidate"]["speedup"] = 9.0
-    path.write_text(json.dumps(stored))
+    path.write_text(json.dumps(stored | {"input_path": "/before/a/move/k.py"}))
     done = bench.finalise(kernel)
     assert (done.status, (out / "kernels" / "k.py").read_text()) == ("unchanged", samples.PORTABLE)
+    assert json.loads(path.read_text()) == stored
     kernel.write_text(samples.PORTABLE.replace("3.0", "4.0"))
     with pytest.raises(UsageError, match="another version"):
         bench.submit(kernel, RIGHT)
@@ -157,6 +161,28 @@ def test_stored_trials_stay_readable_and_damage_is_named(kernel, out):
         path.write_text(json.dumps(FIRST_FORMAT | change))
         with pytest.raises(UsageError, match=message):
             command("trials", kernel, "--out", out)
+
+
+def test_inputs_of_one_name_keep_their_own_trials(kernel, out, tmp_path):
+    namesake = samples.write(tmp_path / "other" / "k.py", samples.PORTABLE)
+    waiting = TreeFile(out, namesake)
+    first = samples.write(out / "trials" / "k.json", json.dumps(FIRST_FORMAT | {"input_path": str(kernel)}))
+    with waiting.held():
+        assert waiting.path != first
+        waiting.path.write_text(json.dumps(FIRST_FORMAT).replace("import torch", "import triton"))
+    kernel.unlink()
+    assert command("source", namesake, "--out", out).output == "import triton\n"
+
+
+def test_a_path_that_cannot_be_stored_is_refused(out, tmp_path):
+    with pytest.raises(UsageError, match="not valid UTF-8"):
+        command("brief", samples.write(tmp_path / "k\udcff.py", samples.PORTABLE), "--out", out)
+
+
+def test_a_new_spec_displaces_a_remembered_driver():
+    earlier = Choices("h100", driver=Path("test_k.py"))
+    assert Choices(spec=Path("k.yaml")).over(earlier) == Choices("h100", Path("k.yaml"))
+    assert Choices().over(earlier) == earlier
 
 
 def test_knowledge_is_found_by_id_or_words_for_one_device():

@@ -77,7 +77,7 @@ class Bench:
     def outcome(self, tree: Tree) -> Outcome:
         """Of the stored trials it takes the text alone. The rules run again, and so does every check."""
         trials, beam = self.opening.trials, self._staged()
-        made_by_rules, staged = {each.source: each for each in trials.passed}, trials.leader
+        made_by_rules = {each.source: each for each in trials.passed}
         submitted = [each for each in tree.trials if each.author == "agent"]
         right = [
             each for each in reversed(submitted) if each.is_right and not trials.gate.probe.ignores_input
@@ -92,7 +92,8 @@ class Bench:
             changes = tuple(replace(each, reason=one_line(each.reason)) for each in stored.changes)
             with trials.noting(changes[-1].stage, AGENT):
                 draft = Draft(stored.source, changes, origin.draft.certain)
-                beam.append(trials.keep(vetted(trials, draft, origin, rival=staged)))
+                # Against the best so far, as at its submission: an untimed change may not ride on its parent.
+                beam.append(trials.keep(vetted(trials, draft, origin, rival=trials.leader)))
         finished = finish(trials, beam, self.run.settings.time_peers)
         used = {change.stage for trial in submitted for change in trial.candidate.changes}
         stages = [each for each in self.run.knowledge.stages if each in self.run.stages or each.name in used]

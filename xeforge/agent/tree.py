@@ -37,6 +37,9 @@ class Choices:
     knowledge: tuple[Path, ...] | None = None
 
     def over(self, other: Self) -> Self:
+        """A spec and a driver both say how the kernel is called, so either displaces the other."""
+        if self.spec or self.driver:
+            other = replace(other, spec=None, driver=None)
         return replace(other, **self._chosen)
 
     def resolved(self) -> Self:
@@ -117,11 +120,8 @@ _TREE = TypeAdapter(Tree)
 
 class TreeFile:
     def __init__(self, out: Path, kernel: Path) -> None:
-        """Two inputs of one name get a file each."""
-        self._folder, self.name = out / "trials", kernel.stem
-        path, taken = kernel.resolve(), self.read()
-        if taken and taken.input_path != path and taken.input_path.exists():
-            self.name += f"-{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}"
+        self._folder, self._kernel = out / "trials", kernel
+        self.name = self._own_name()
 
     @property
     def path(self) -> Path:
@@ -133,20 +133,33 @@ class TreeFile:
     def write(self, tree: Tree) -> None:
         partial = self.path.with_suffix(".partial")
         with self._writing():
-            partial.write_bytes(_TREE.dump_json(tree, indent=1))
+            with partial.open("wb") as file:
+                file.write(_TREE.dump_json(tree, indent=1))
+                file.flush()
+                os.fsync(file.fileno())
             partial.replace(self.path)
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
-        """Commands on one kernel wait for each other."""
+        """Commands on kernels of one name wait for each other."""
         with self._writing():
             self._folder.mkdir(parents=True, exist_ok=True)
-            handle = os.open(self._folder / f".{self.name}.lock", os.O_CREAT | os.O_RDWR, 0o666)
+            handle = os.open(self._folder / f".{self._kernel.stem}.lock", os.O_CREAT | os.O_RDWR, 0o666)
         try:
             fcntl.flock(handle, fcntl.LOCK_EX)
+            self.name = self._own_name()  # a namesake may have come first
             yield
         finally:
             os.close(handle)
+
+    def _own_name(self) -> str:
+        """Two inputs of one name get a file each, and the second keeps its own when the first has gone."""
+        stem, path = self._kernel.stem, self._kernel.resolve()
+        second = f"{stem}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}"
+        if (self._folder / f"{second}.json").exists():
+            return second
+        first = read_versioned(self._folder / f"{stem}.json", _TREE, FORMAT_VERSION)
+        return second if first and first.input_path != path and first.input_path.exists() else stem
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:

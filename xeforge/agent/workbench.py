@@ -127,6 +127,8 @@ class Workbench:
             raise UsageError(f"{kernel}: there is no such Python file. Give the path of one kernel file.")
         if kernel.resolve().is_relative_to((self._out / "kernels").resolve()):
             raise UsageError(f"{kernel}: a result would overwrite this input. Choose another --out.")
+        if (shown := str(kernel.resolve()).encode(errors="replace").decode()) != str(kernel.resolve()):
+            raise UsageError(f"{shown}: its path is not valid UTF-8, so cannot be stored. Rename it.")
         return TreeFile(self._out, kernel)
 
     def _stored(self, kernel: Path) -> Tree:
@@ -158,6 +160,8 @@ class Workbench:
                     tree = Tree(FORMAT_VERSION, kernel.resolve(), problem.digest, choices, *found)
                     set_aside(file.path)
                     file.write(tree)
+                elif tree.input_path != kernel.resolve():  # it has moved, and a namesake must not take these
+                    file.write(tree := replace(tree, input_path=kernel.resolve()))
                 yield file, tree, bench
 
     def _bench(self, item: Input, choices: Choices) -> Bench:
