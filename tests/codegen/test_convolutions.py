@@ -211,7 +211,7 @@ def test_strided_inputs_and_nan():
 
 
 @pytest.mark.parametrize(
-    "layer", ['nn.Conv2d(2, 4, 3, padding="same")', "nn.ConvTranspose2d(2, 4, 3, dilation=2)"]
+    "layer", ['nn.Conv2d(2, 4, 2, padding="same")', "nn.ConvTranspose2d(2, 4, 3, dilation=2)"]
 )
 def test_other_convolutions_stay_in_pytorch(layer):
     subject = plain_subject(
@@ -357,6 +357,6 @@ def test_scales_and_shifts_become_one_multiply_add_unless_they_vary_with_the_pos
 
 
 def test_a_size_that_pytorch_gives_sets_no_limit():
-    source = module_source("F.glu(self.conv(x), 1).softmax(1)", "self.conv = nn.Conv1d(2, b, 3)", "b")
+    source = module_source("self.conv(x).flip(1).softmax(1)", "self.conv = nn.Conv1d(2, b, 3)", "b")
     subject = plain_subject(source, (64,), [(8, 2, 4096)])
-    subject.check(with_triton_conv(subject.plan), (600,), [(1, 2, 5)])
+    subject.check(with_triton_conv(subject.plan), (300,), [(1, 2, 5)])

@@ -18,6 +18,8 @@ from tests.graph.support import (
 from xeforge.codegen import cached_kernels, render, tunables
 
 MATRIX = ([(256, 4096)], [(5, 37)])
+EVEN = ([(256, 4096)], [(5, 38)])
+PAIR = ([(256, 4096)] * 2, [(5, 37)] * 2)
 CUBE = ([(64, 512, 1024)], [(3, 7, 11)])
 IMAGE = ([(16, 64, 128, 128)], [(2, 6, 9, 7)])
 
@@ -55,6 +57,15 @@ ACTIVATIONS = [
     "torch.where(x > 0.5, x**2, -x)",
     "torch.min(x, torch.tensor(0.25, device=x.device))",
     "2 - x.clamp(min=-1) * (x < 1)",
+    *(f"F.{name}(x)" for name in ("softsign", "logsigmoid")),
+    *(f"F.{name}(x, 5e-5)" for name in ("softshrink", "hardshrink")),
+    *(f"torch.{name}(x.abs())" for name in ("log1p", "log2", "log10")),
+    *(f"x.abs() ** {power}" for power in (0.3, 1.5, -2)),
+    "x**5 + torch.rsub(x, 1).sign()",
+    "torch.special.expm1(x.clamp(max=9)) * x.clamp(max=9).exp2()",
+    "F.celu(x, 0.7)",
+    "F.threshold(x, 0.1, 2.0)",
+    "x.where((x > 0) & (x < 1), -x).masked_fill(x == 0, 3.0)",
 ]
 CASES = {
     "broadcast": Case(
@@ -84,6 +95,34 @@ CASES = {
     "variance": Case("x.var(1) + x.var(1, unbiased=False)"),
     "long softmax": Case("x.log_softmax(1)", ([(4096, 393216)], [(2, 17001)])),
     "long logsumexp": Case("x.logsumexp(1)", ([(4096, 60000)], [(2, 17001)])),
+    "spread and mean": Case(
+        "s, m = torch.std_mean(x, axis=1, keepdims=True); (x - m) / s + x.std(1)[:, None]"
+    ),
+    "lengths": Case(
+        "F.normalize(x) * torch.linalg.norm(x, 1, 1, True) / torch.linalg.vector_norm(x, math.inf, 1, True)"
+    ),
+    "matrix norm": Case("x / torch.linalg.norm(x, 1)", torch_calls=("norm",)),
+    "softmin": Case("F.softmin(x.type(torch.float32), 1)"),
+    "rms norm": layer("RMSNorm(n)", "n", (4096,), (37,), MATRIX),
+    "blends": Case("torch.lerp(x, y, y).addcmul(x, y, value=0.5).addcdiv(x, y.exp())", PAIR, inputs="x, y"),
+    "named views": Case("x.unflatten(1, (-1, 1)).movedim(2, 0).mT.swapaxes(2, 3).exp().view_as(x)", CUBE),
+    "gate by halves": Case("a, b = x.chunk(2, -1); F.silu(a) * b + F.glu(x)", EVEN),
+    "rotation by halves": Case("n = x.size(1) // 2; x + torch.cat((-x[:, n:], x[:, :n]), 1) * 0.5", EVEN),
+    "rotation by pairs": Case("x * torch.stack((-x[:, 1::2], x[:, ::2]), -1).flatten(1)", EVEN),
+    "parts as results": Case("x.exp().chunk(2, 1)", EVEN),
+    "padded": Case("F.pad(x.exp(), (1, 2, 0, 3)) - x.select(0, -1).amax().expand_as(x[:1, :1])", kernels=2),
+    "filled": Case("y = torch.ones_like(x).tril(); y[:, 0] = 0; x * y"),
+    "rounded equals": Case("y = x / 3; y * (y == y.amax(1, True))", kernels=None, torch_calls=("eq",)),
+    "rounding": Case("(x * 4).floor() / 4", kernels=2, torch_calls=("floor",)),
+    "outer": Case(
+        "torch.outer(x, y) * torch.dot(y, y)", ([(64,), (128,)], [(5,), (9,)]), inputs="x, y", kernels=2
+    ),
+    "spelt products": Case(
+        "torch.addmm(y[:, 0], x, y.T).relu() + torch.einsum('ik,jk->ij', x, y)",
+        PAIR,
+        inputs="x, y",
+        torch_calls=("linear",),
+    ),
     "prelu": Case("F.prelu(x, x.mean((0, 2, 3))) + F.prelu(x, x.amax().view(1))", IMAGE, kernels=3),
     "channel softmax": Case("x.softmax(1)", IMAGE),
     "two softmaxes": Case("x.softmax(1).softmax(2)", CUBE, kernels=2),
@@ -103,12 +142,13 @@ CASES = {
         "MaxPool3d(k)", "k", ((2, 2, 2),), ((1, 2, 3),), ([(4, 8, 16, 16, 16)], [(2, 2, 3, 5, 7)])
     ),
     "pools of pools": Case("F.avg_pool2d(F.max_pool2d(x, 3, 1, 1), 3, 2, 1)", IMAGE, kernels=2),
+    "global maximum": layer("AdaptiveMaxPool2d(1)", "", (), ()),
     "global pool": layer("AdaptiveAvgPool2d((1, 1))", "", (), ()),
     "unknown operators": Case(
-        "a, b = x.exp().cumsum(1).chunk(2, 0); "
-        "torch.cat([a.sqrt(), b[:, None, :].sum(1)]) + x.argmax(1, keepdim=True)",
+        "a, b = x.exp().cumsum(1).tensor_split(2, 0); "
+        "torch.vstack([a.sqrt(), b[:, None, ::3].sum(2).expand_as(b)]) + x.argmax(1, keepdim=True)",
         kernels=None,
-        torch_calls=("cumsum", "chunk", "getitem", "cat", "argmax", "add"),
+        torch_calls=("cumsum", "tensor_split", "getitem", "vstack", "argmax"),
     ),
     "indices": Case("value, index = x.tanh().max(1); value * 2, index", kernels=2, torch_calls=("max",)),
     "mlp": Case(

@@ -2,7 +2,15 @@ import random
 
 import pytest
 
-from tests.graph.support import ALGEBRA, after, fused, module_source, plain_subject, with_triton_gemm
+from tests.graph.support import (
+    ALGEBRA,
+    after,
+    conv_rivals,
+    fused,
+    module_source,
+    plain_subject,
+    with_triton_gemm,
+)
 
 MEMBERS = (
     "self.fc = nn.Linear(a, b); self.v = nn.Parameter(torch.randn(b)); self.bn = nn.BatchNorm1d(b); "
@@ -86,3 +94,41 @@ def tensor_chain(seed):
 def test_a_random_chain_of_views_and_folds_agrees_with_pytorch(seed):
     subject = plain_subject(module_source(tensor_chain(seed)), (), [(16, 32, 48, 200)])
     subject.check(fused(after(subject.plan, *ALGEBRA)), (), [(3, 5, 6, 7)])
+
+
+def parts_chain(seed, rank):
+    """Parts, joins and folds of the channels and what follows them. No size becomes odd or zero."""
+    draw, steps = random.Random(seed), ["y = self.layer(x)"]
+    for _ in range(3):
+        dim = draw.randrange(1, rank)
+        at, fold = ":, " * dim, draw.choice(("sum", "amax", "logsumexp", "std"))
+        choices = (
+            f"y[{at}1:-1]",
+            f"torch.cat([F.glu(y, {dim}), y[{at}::2].tanh()], {dim})",
+            f"torch.cat([y[{at}1:], y.{fold}({dim}, keepdim=True)], {dim})",
+            f"torch.stack([y, y.sin()], {dim + 1}).flatten({dim}, {dim + 1})",
+            f"y * y[{at}-1].unsqueeze({dim}).sigmoid()",
+            f"y.{fold}({dim}, keepdim=True).expand_as(y) - y",
+            f"y + torch.ones_like(y).sum({dim}, keepdim=True) / 9",
+            "F.pad(y + 1, (1, 3)).tril(1)",
+        )
+        steps.append(f"y = {draw.choice(choices)}")
+    return "; ".join([*steps, "y"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_parts_of_a_product_agree_with_pytorch(seed):
+    source = module_source(parts_chain(seed, 2), "self.layer = nn.Linear(a, b)", "a, b")
+    subject = plain_subject(source, (1024, 2048), [(4096, 1024)])
+    simplified = after(subject.plan, *ALGEBRA)
+    for plan in dict.fromkeys((fused(simplified), with_triton_gemm(simplified))):
+        subject.check(plan, (37, 24), [(7, 37)])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_parts_of_a_convolution_agree_with_pytorch(seed):
+    members = "self.layer = nn.Conv2d(a, b, k, padding='same', dilation=(1, 2))"
+    source = module_source(parts_chain(seed, 4), members, "a, b, k")
+    subject = plain_subject(source, (16, 64, 3), [(32, 16, 64, 64)])
+    for plan in conv_rivals(after(subject.plan, *ALGEBRA)):
+        subject.check(plan, (2, 8, 5), [(1, 2, 8, 10)])

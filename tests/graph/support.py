@@ -41,9 +41,14 @@ def on_meta(owner, init_args, dtype):
         return owner(*init_args).to("meta", dtype).eval()
 
 
+def meta_tensors(shapes, dtype):
+    """Tensors stay as they are."""
+    return [s if torch.is_tensor(s) else torch.empty(s, dtype=dtype, device="meta") for s in shapes]
+
+
 def captured(source, init_args, shapes, dtype=torch.float32):
     owner = load_source(source).Model
-    args = [torch.empty(shape, dtype=dtype, device="meta") for shape in shapes]
+    args = meta_tensors(shapes, dtype)
     return capture(lambda values: on_meta(owner, values, dtype), tuple(init_args), args)
 
 
@@ -86,7 +91,8 @@ def _fell_back(*args, **kwargs):
 def assert_agree(reference, result, inputs):
     """To a few roundings of the inputs' type, on the scale of each output."""
     with torch.no_grad(), np.errstate(all="ignore"):
-        expected, actual = reference(*(x.double() for x in inputs)), result(*inputs)
+        expected = reference(*(x.double() if x.is_floating_point() else x for x in inputs))
+        actual = result(*inputs)
     assert isinstance(actual, tuple) == isinstance(expected, tuple)
     tolerance = {torch.float32: 3e-5, torch.float16: 4e-3, torch.bfloat16: 4e-2}[inputs[0].dtype]
     for want, got in zip(
@@ -99,7 +105,7 @@ def assert_agree(reference, result, inputs):
 
 def plain_subject(source, init_args, shapes, dtype=torch.float32):
     model = on_meta(load_source(source).Model, init_args, dtype)
-    outputs = model(*(torch.empty(shape, dtype=dtype, device="meta") for shape in shapes))
+    outputs = model(*meta_tensors(shapes, dtype))
     dtypes = [
         str(y.dtype).removeprefix("torch.") for y in (outputs if isinstance(outputs, tuple) else [outputs])
     ]

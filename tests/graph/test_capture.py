@@ -70,7 +70,7 @@ def test_it_knows_whether_training_mode_matters(layer, matters):
         ("x.relu_()", "changes an input or a weight in place"),
         ("y = x + 1; y.view(-1).zero_(); y * 2", "zero_|through a view"),
         ("y = x + 1; z = y.t(); y += 1; z * 2", "through a view"),
-        ("y = x + 1; y[0] = 0; y", "assigns into a tensor"),
+        ("y = x + 1; torch.exp(x, out=y); y", "assigns into a tensor"),
         ("x + self.loose[0]", "neither an input nor held by its module"),
     ],
 )
@@ -82,6 +82,8 @@ def test_what_cannot_be_captured_gets_a_reason(forward, reason):
 def test_what_cannot_be_planned_gets_a_reason():
     with pytest.raises(CaptureError, match="no kernel can be generated for cumsum"):
         plain_subject(module_source("x.cumsum(0)"), (), SHAPES)
+    with pytest.raises(CaptureError, match="assigns into a tensor"):
+        plain_subject(module_source("y = x + 1; y[0] = x[1]; y"), (), SHAPES)
     source = module_source("self.fc(x)", "self.fc = nn.Linear(512, 8)")
     graph = captured(source, (), SHAPES, torch.half)
     with pytest.raises(CaptureError, match=r"no weight that matches the reference's fc\.weight"):

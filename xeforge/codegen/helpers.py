@@ -28,9 +28,9 @@ POINTWISE = {
     "floor_divide": "({0} - _remainder({0}, {1})) // {1}",
     "remainder": "_remainder({0}, {1})",
     "elu": "_elu({0}, {1})",
-    **{
-        op: f"tl.{op}({{0}})" for op in ("abs", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "erf", "sigmoid")
-    },
+    **{op: f"tl.{op}({{0}})" for op in ("abs", "sqrt", "rsqrt", "sin", "cos", "erf", "sigmoid")},
+    **{op: f"tl.{op}({{0}})" for op in ("exp", "exp2", "log", "log2")},
+    **{op: f"_{op}({{0}})" for op in ("expm1", "log1p")},
     **{op: f"_{op}({{0}})" for op in ("tanh", "mish", "softplus", "tanh_softplus", "gelu", "gelu_tanh")},
 }
 # Where only 16-bit values come of them. tl.exp and division each spend most of their time on subnormals.
@@ -162,6 +162,14 @@ def _softplus(x):
     e = tl.exp(-tl.abs(x))
     series = e * (1.0 - e * (1 / 2 - e * (1 / 3 - e * (1 / 4 - e * (1 / 5)))))
     return _maximum(x, 0.0) + tl.where(e < 0.0625, series, tl.log(1.0 + e))
+
+def _expm1(x):
+    series = x * (1.0 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))
+    return tl.where(tl.abs(x) < 0.125, series, tl.exp(x) - 1.0)
+
+def _log1p(x):
+    series = x * (1.0 - x * (1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5)))))
+    return tl.where(tl.abs(x) < 0.0625, series, tl.log(1.0 + x))
 
 def _elu(x, alpha):
     series = x * (1.0 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))

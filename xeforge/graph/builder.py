@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xeforge.graph.nodes import Map, Node, Scalar, Window, count, literal, reduce, reshape
+from xeforge.graph.nodes import Map, Node, Scalar, Window, count, literal, reduce, reshape, typed
 from xeforge.graph.sizes import ONE, ZERO, Scope, Shape, Size, atom, product
 
 PLACEHOLDER = re.compile(r"\b[at]\d+(?:_\d+)*\b")
@@ -111,6 +111,9 @@ class Builder:
         rank = max(len(node.shape) for node in nodes)
         padded = ((ONE,) * (rank - len(node.shape)) + self.shape(node) for node in nodes)
         return Map(op=op, args=nodes, shape=tuple(map(self.broadcast, zip(*padded, strict=True))))
+
+    def test(self, op: str, *args: Node | Quantity) -> Node:
+        return typed(self.map(op, *args), "bool")
 
     def broadcast(self, sizes: Sequence[Size]) -> Size:
         widest = max(sizes, key=lambda size: (size.hint, size != ONE))

@@ -55,8 +55,6 @@ def capture(
     except Exception as error:
         cause = str(error).partition("\n")[0]
         raise CaptureError(f"the reference cannot run on shapes alone: {cause}") from error
-    if not graph.attends and any(step.name == "__setitem__" for step in graph.steps):
-        raise CaptureError("the reference assigns into a tensor")
     if build_real and graph.attends:
         graph = with_examples(graph, subject.module({}, []), build_real)
     pinned = _pinned(subject, graph)

@@ -18,13 +18,23 @@ from xeforge.graph.nodes import (
     Node,
     Reduce,
     Reshape,
+    Slice,
+    View,
     Window,
     base,
     permute,
     reshape,
     stored_as,
 )
-from xeforge.graph.operators import AROUND_ATTENTION, COMPARISONS, EXACT, OPERATORS, SYNONYMS, VIEWS
+from xeforge.graph.operators import (
+    AROUND_ATTENTION,
+    EXACT,
+    FROM_INTEGERS,
+    KEYWORDS,
+    OPERATORS,
+    VIEWS,
+    operator_name,
+)
 from xeforge.graph.plan import Plan
 from xeforge.graph.records import DEVICE, Argument, CaptureError, Graph, Items, Number, Ref, Step, refs
 from xeforge.graph.sizes import Names, Scope, Size
@@ -83,8 +93,7 @@ class _Lowering:
         self.first_input = next(iter(self.nodes.values()))
         self.weights = {weight.tensor: weight for weight in graph.weights}
         self.calls: list[Node] = []
-        self.attends = graph.attends
-        self.operators = OPERATORS | (AROUND_ATTENTION if self.attends else {})
+        self.operators = OPERATORS | (AROUND_ATTENTION if graph.attends else {})
         arguments = [Items("tuple", (*step.args, *step.kwargs.values())) for step in graph.steps]
         self.read = {tensor for argument in (*arguments, graph.output) for tensor in refs(argument)}
 
@@ -110,6 +119,8 @@ class _Lowering:
                 )
             node = stored_as(self._with_rank(tensor), dtype, "cast")
         if isinstance(base(node), Leaf) or base(node) in self.calls:
+            return node
+        if self.bindings.interface.is_plain and _is_part(node):
             return node
         # PyTorch's outputs follow the layout of their inputs; a kernel file's are dense, row by row.
         order = order if self.bindings.interface.is_plain else tuple(sorted(order))
@@ -158,7 +169,7 @@ class _Lowering:
 
     def _value(self, argument: Argument) -> Any:
         if isinstance(argument, Ref):
-            if self.graph.tensors[argument.tensor].dtype not in (*FLOATS, "bool", *INTEGERS * self.attends):
+            if self.graph.tensors[argument.tensor].dtype not in (*FLOATS, "bool", *INTEGERS):
                 raise UnsupportedError
             return self._with_rank(argument.tensor)
         if isinstance(argument, Items):
@@ -178,30 +189,18 @@ class _Lowering:
         result = self.graph.tensors[step.results[0]].dtype
         read = refs(Items("tuple", (*step.args, *step.kwargs.values())))
         operands = {self.graph.tensors[tensor].dtype for tensor in read}
-        if not self.attends:
-            return result in FLOATS or name in COMPARISONS
         if result in FLOATS:
-            return name in (*EXACT, *VIEWS, "div", "__rdiv__") or operands.isdisjoint(INTEGERS)
+            return name in FROM_INTEGERS or operands.isdisjoint(INTEGERS)
         if result == "bool":
             return name in VIEWS or (name in EXACT and name not in ("add", "mul"))
         return name in VIEWS or (name in EXACT and result == "int64" and operands.isdisjoint(FLOATS))
 
     def _lower(self, step: Step) -> tuple[Node, ...]:
-        name = SYNONYMS.get(step.name, step.name)
+        name = operator_name(step.function)
+        if name not in self.operators or not self._keeps_types(name, step):
+            raise UnsupportedError
         results = [self.graph.tensors[number] for number in step.results]
-        namespace = step.function.rpartition(".")[0]
-        # These names take other arguments in the namespaces that are left out.
-        known = {
-            "where": ("torch",),
-            **dict.fromkeys(("batch_norm", "instance_norm"), ("torch.nn.functional",)),
-        }
-        if name not in self.operators or namespace not in known.get(
-            name, ("", "torch", "torch.nn.functional")
-        ):
-            raise UnsupportedError
-        if not self._keeps_types(name, step) or (name not in VIEWS and self.read & set(step.results[1:])):
-            raise UnsupportedError
-        kwargs = {key: self._value(value) for key, value in step.kwargs.items()}
+        kwargs = {KEYWORDS.get(key, key): self._value(value) for key, value in step.kwargs.items()}
         try:
             call = inspect.signature(self.operators[name]).bind(
                 self.builder, *map(self._value, step.args), **kwargs
@@ -210,6 +209,8 @@ class _Lowering:
             raise UnsupportedError from None
         made = self.operators[name](*call.args, **call.kwargs)
         pairs = list(zip(made if isinstance(made, tuple) else [made], results, strict=False))
+        if self.read.intersection(step.results[len(pairs) :]):  # such as the place of a maximum
+            raise UnsupportedError
         if any(tuple(size.hint for size in node.shape) != result.shape for node, result in pairs):
             raise UnsupportedError
         label = step.name.strip("_").removeprefix("true")
@@ -236,6 +237,11 @@ class _Lowering:
 
 def _literal(code: str) -> Any:
     return ... if code == "Ellipsis" else ast.literal_eval(code)
+
+
+def _is_part(node: Node) -> bool:
+    """Whether it looks at only some of a value's elements, as the queries do in a joint projection."""
+    return isinstance(node, Slice) or (isinstance(node, View) and _is_part(node.args[0]))
 
 
 def _labelled(node: Node, label: str, dtype: str) -> Node:

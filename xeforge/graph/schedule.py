@@ -54,8 +54,9 @@ def worth_keeping(plan: Plan, step: Step) -> bool:
     if not isinstance(step, Rows) or not step.root.from_weights:
         return False
     exposed = (*plan.outputs, *(arg for node in plan.nodes if isinstance(node, Call) for arg in node.args))
-    large = any(node.size.hint > SMALL_TERM for node in upstream([step.root]))
-    return large and step.root not in map(base, exposed)
+    sources = upstream([step.root])
+    large = any(node.size.hint > SMALL_TERM for node in sources)
+    return large and any(isinstance(node, Leaf) for node in sources) and step.root not in map(base, exposed)
 
 
 def must_store(plan: Plan) -> set[Node]:

@@ -1,6 +1,5 @@
 """Batched products and PyTorch's fused attention. They stay library calls, but with known sizes."""
 
-import string
 from typing import Any
 
 from xeforge.graph.attention.nodes import LibraryAttention, MatMul
@@ -38,16 +37,10 @@ def _baddbmm(b: Builder, input: Any, batch1: Any, batch2: Any, *, beta: Any = 1,
 
 def _einsum(b: Builder, equation: Any, *operands: Any) -> Node:
     """Two operands with one letter summed over, and for the second one letter of its own."""
-    operands = operands[0] if len(operands) == 1 and isinstance(operands[0], tuple) else operands
-    only(isinstance(equation, str) and "->" in equation and len(operands) == 2)
-    spelt = equation.replace(" ", "").replace("->", ",").split(",")
-    spans = {len(x.shape) - len(s) + 3 for s, x in zip(spelt, operands, strict=False) if "..." in s}
-    only(len(spans) <= 1)
-    left, right, result = (each.replace("...", string.digits[: max(spans, default=0)]) for each in spelt)
+    operands, (left, right, result) = products.read_einsum(equation, operands)
     summed = [letter for letter in left + right if letter not in result]
     rows = [letter for letter in result if letter not in right]
     columns = [letter for letter in result if letter not in left]
-    only(all(len(set(each)) == len(each) for each in (left, right)))
     only(rows and len(columns) == 1 and len(summed) == 2 and summed[0] == summed[1])
     row = max(rows, key=lambda letter: (operands[0].shape[left.index(letter)].hint, left.index(letter)))
     batch = [letter for letter in result if letter not in (row, *columns)]

@@ -5,7 +5,7 @@ from typing import Any
 
 from xeforge.graph.builder import Builder, Lowering, only
 from xeforge.graph.nodes import Conv, Node, spatial_names
-from xeforge.graph.sizes import ONE, ZERO, Shape, Size
+from xeforge.graph.sizes import ONE, ZERO, Shape, Size, atom
 
 
 def _sizes(b: Builder, value: Any, rank: int) -> Shape:
@@ -21,6 +21,13 @@ def _arguments(b: Builder, rank: int, x: Any, weight: Any, bias: Any, channels: 
     return x, weight, bias
 
 
+def _on_each_side(b: Builder, taps: Size, dilation: Size) -> Size:
+    """The padding that keeps a length, where both sides take the same."""
+    only(taps.hint % 2)
+    b.scope.require(f"{atom(b.scope.code(taps))} % 2 == 1")
+    return b.scope.derive("padding", "{d} * ({k} // 2)", k=taps, d=dilation)
+
+
 def _conv(
     rank: int,
     b: Builder,
@@ -33,9 +40,12 @@ def _conv(
     groups: Any = 1,
 ) -> Node:
     args, groups = _arguments(b, rank, input, weight, bias, weight.shape[0]), b.size(groups)
+    is_same = padding == "same"
     stride, padding, dilation = (
-        _sizes(b, value, rank) for value in (stride, 0 if padding == "valid" else padding, dilation)
+        _sizes(b, value, rank) for value in (stride, 0 if isinstance(padding, str) else padding, dilation)
     )
+    if is_same:
+        padding = tuple(_on_each_side(b, k, d) for k, d in zip(weight.shape[2:], dilation, strict=True))
     b.scope.equate(input.shape[1], weight.shape[1] * groups)
     lengths = [
         b.scope.derive(

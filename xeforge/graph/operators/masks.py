@@ -1,10 +1,11 @@
 """What masks are made of: positions, constants, triangles and logic."""
 
+import math
 from functools import partial
 from typing import Any
 
 from xeforge.graph.builder import Builder, Lowering, Variable, example, only
-from xeforge.graph.nodes import Iota, Node, diagonal, expand, reshape, typed
+from xeforge.graph.nodes import Call, Iota, Leaf, Node, base, diagonal, expand, reshape, typed
 from xeforge.graph.operators.slices import per_dimension, span
 from xeforge.graph.operators.views import listed
 from xeforge.graph.sizes import ONE, atom
@@ -51,12 +52,25 @@ def _new_filled(
 
 
 def _triangle(op: str, b: Builder, input: Any, diagonal_offset: Any = 0, /, **named: Any) -> Node:
-    kept = b.map(op, diagonal(*input.shape[-2:]), named.get("diagonal", diagonal_offset))
-    return b.map("where", typed(kept, "bool"), input, 0)
+    kept = b.test(op, diagonal(*input.shape[-2:]), named.get("diagonal", diagonal_offset))
+    return b.map("where", kept, input, 0)
 
 
 def _binary(op: str, b: Builder, input: Any, other: Any) -> Node:
     return b.map(op, input, other)
+
+
+def _equality(op: str, b: Builder, input: Any, other: Any) -> Node:
+    """Kernels skip PyTorch's roundings, so two values that it finds equal might not be."""
+    only(other is not None)
+    only(other in (0, math.inf, -math.inf) or (_is_exact(input) and _is_exact(other)))
+    return b.map(op, input, other)
+
+
+def _is_exact(value: Any) -> bool:
+    if not isinstance(value, Node):
+        return float(example(value)).is_integer()
+    return "float" not in value.dtype or isinstance(base(value), Leaf | Call)
 
 
 def _bitwise(op: str, b: Builder, *operands: Any) -> Node:
@@ -74,15 +88,15 @@ def _divide(op: str, b: Builder, input: Any, other: Any) -> Node:
 def _assign(b: Builder, input: Any, index: Any, value: Any) -> Node:
     """The tensor after `input[index] = value`, for one number and a box of elements."""
     only(not isinstance(value, Node))
-    inside = typed(b.map("copy", 1), "bool")
+    inside = b.test("copy", 1)
     for dim, item in enumerate(per_dimension(input, index)):
         only(item is not None)
         if item != slice(None):
             start, length = span(b, input.shape[dim], item)
             shape = (input.shape[dim], *(ONE,) * (len(input.shape) - dim - 1))
             place = typed(b.map("sub", reshape(Iota(shape=shape[:1]), shape), b.count([start])), "int64")
-            for test in (b.map("ge", place, 0), b.map("lt", place, b.count([length]))):
-                inside = typed(b.map("and", inside, typed(test, "bool")), "bool")
+            for test in (b.test("ge", place, 0), b.test("lt", place, b.count([length]))):
+                inside = b.test("and", inside, test)
     return b.map("where", inside, value, input)
 
 
@@ -96,7 +110,7 @@ OPERATORS: dict[str, Lowering] = {
     **{f"{name}_like": partial(_full_like, fill_value=value) for value, name in enumerate(("zeros", "ones"))},
     "tril": partial(_triangle, "le"),
     "triu": partial(_triangle, "ge"),
-    **{op: partial(_binary, op) for op in ("eq", "ne")},
+    **{op: partial(_equality, op) for op in ("eq", "ne")},
     **{f"logical_{op}": partial(_binary, op) for op in ("and", "or", "xor")},
     "logical_not": lambda b, input: b.map("not", input),
     **{f"bitwise_{op}": partial(_bitwise, op) for op in ("and", "or", "xor", "not")},

@@ -8,6 +8,8 @@ from xeforge.graph.nodes import Node, Pad, Slice, expand, reshape, stored_as, ty
 from xeforge.graph.operators.views import listed
 from xeforge.graph.sizes import ONE, ZERO, Size, atom
 
+MOST_JOINED = 8  # a kernel computes every part for each element
+
 
 def per_dimension(input: Node, index: Any) -> list[Any]:
     """A subscript's items, with full slices for its ellipsis and for the dimensions that it leaves out."""
@@ -58,13 +60,30 @@ def _narrow(node: Node, dim: int, start: Size, length: Size) -> Node:
     return Slice(args=(node,), shape=shape, dim=dim, start=start, dtype=node.dtype)
 
 
+def _every(b: Builder, node: Node, dim: int, item: slice) -> Node:
+    """One of each run of elements, where the runs fill the dimension."""
+    step, first = b.constant(item.step), b.constant(item.start or 0)
+    only(item.stop is None and 0 <= first < step and node.shape[dim].hint % step == 0)
+    if step == 1:
+        return node
+    runs = (*node.shape[:dim], b.scope.divide(node.shape[dim], Size(step), "runs"))
+    apart = reshape(node, (*runs, Size(step), *node.shape[dim + 1 :]))
+    return b.without(_narrow(apart, dim + 1, Size(first), ONE), [dim + 1])
+
+
+def _select(b: Builder, input: Any, dim: Any, index: Any) -> Node:
+    return _subscript(b, input, (*[slice(None)] * b.dims(input, dim)[0], index))
+
+
 def _subscript(b: Builder, input: Any, index: Any) -> Node:
     node, dim, shape = input, 0, []
     for item in per_dimension(input, index):
         if item is None:
             shape.append(ONE)
             continue
-        if item != slice(None):
+        if isinstance(item, slice) and item.step is not None:
+            node = _every(b, node, dim, item)
+        elif item != slice(None):
             node = _narrow(node, dim, *span(b, input.shape[dim], item))
         shape += [node.shape[dim]] * isinstance(item, slice)
         dim += 1
@@ -97,7 +116,7 @@ def _split(b: Builder, input: Any, split_size_or_sections: Any, dim: Any = 0) ->
     return _pieces(b, input, dim, [length] * -(-input.shape[dim].hint // length.hint))
 
 
-def _chunk(b: Builder, input: Any, chunks: Any, dim: Any = 0) -> tuple[Node, ...]:
+def chunk(b: Builder, input: Any, chunks: Any, dim: Any = 0) -> tuple[Node, ...]:
     (dim,), count = b.dims(input, dim), b.constant(chunks)
     only(input.shape[dim].hint % count == 0)
     return _pieces(b, input, dim, [b.scope.divide(input.shape[dim], Size(count), "part")] * count)
@@ -110,6 +129,7 @@ def _unbind(b: Builder, input: Any, dim: Any = 0) -> tuple[Node, ...]:
 
 def _cat(b: Builder, tensors: Any, dim: Any = 0) -> Node:
     (dim,) = b.dims(tensors[0], dim)
+    only(len(tensors) <= MOST_JOINED)
     only(all(len(each.shape) == len(tensors[0].shape) and each.size.hint for each in tensors))
     *starts, total = _starts(b, [each.shape[dim] for each in tensors])
     padded = []
@@ -117,6 +137,33 @@ def _cat(b: Builder, tensors: Any, dim: Any = 0) -> Node:
         shape = (*each.shape[:dim], total, *each.shape[dim + 1 :])
         padded.append(Pad(args=(each,), shape=shape, dim=dim, before=start))
     return reduce(lambda left, right: b.map("add", left, right), padded[1:], b.map("copy", padded[0]))
+
+
+def _stack(b: Builder, tensors: Any, dim: Any = 0) -> Node:
+    at = b.constant(dim) % (len(tensors[0].shape) + 1)
+    return _cat(b, [reshape(each, (*each.shape[:at], ONE, *each.shape[at:])) for each in tensors], at)
+
+
+def _pad(b: Builder, input: Any, pad: Any, mode: Any = "constant", value: Any = None) -> Node:
+    only(mode == "constant" and not b.constant(value))
+    node = input
+    for at in range(0, len(pad), 2):
+        dim, before, after = len(input.shape) - 1 - at // 2, b.size(pad[at]), b.size(pad[at + 1])
+        if (before, after) != (ZERO, ZERO):
+            for amount in (each for each in pad[at : at + 2] if isinstance(each, Variable)):
+                b.scope.require(f"0 <= {atom(b.code(amount))}")
+            length = b.scope.derive("padded", "{n} + {a} + {b}", n=node.shape[dim], a=before, b=after)
+            shape = (*node.shape[:dim], length, *node.shape[dim + 1 :])
+            node = Pad(args=(node,), shape=shape, dim=dim, before=before)
+    return b.map("copy", node)
+
+
+def _expand_as(b: Builder, input: Any, other: Any) -> Node:
+    node = with_rank(input, len(other.shape))
+    for own, size in zip(b.shape(node), b.shape(other), strict=True):
+        if own != ONE:
+            b.scope.equate(own, size if own.hint == size.hint else ONE)
+    return expand(node, b.shape(other))
 
 
 def _expand(b: Builder, input: Any, *sizes: Any) -> Node:
@@ -138,6 +185,16 @@ def _repeat_interleave(b: Builder, input: Any, repeats: Any, dim: Any) -> Node:
     )
 
 
-VIEWS: dict[str, Lowering] = {"__getitem__": _subscript, "split": _split, "chunk": _chunk, "unbind": _unbind}
-REPEATS: dict[str, Lowering] = {"expand": _expand, "repeat_interleave": _repeat_interleave}
-OPERATORS = VIEWS | REPEATS | dict.fromkeys(("cat", "concat"), _cat)
+VIEWS: dict[str, Lowering] = {
+    "__getitem__": _subscript,
+    "select": _select,
+    "split": _split,
+    "chunk": chunk,
+    "unbind": _unbind,
+}
+REPEATS: dict[str, Lowering] = {
+    "expand": _expand,
+    "expand_as": _expand_as,
+    "repeat_interleave": _repeat_interleave,
+}
+OPERATORS = VIEWS | REPEATS | dict.fromkeys(("cat", "concat"), _cat) | {"stack": _stack, "pad": _pad}
