@@ -1,6 +1,7 @@
 """The rules that improve a FlashAttention kernel, alone and one after another."""
 
 import pytest
+import torch
 
 from tests.rewrites.compiling import compiled
 from tests.rewrites.flash_kernels import STAGED, Style, flash
@@ -144,3 +145,41 @@ def test_tiles_that_show_in_the_result_are_not_tuned(style, old, new):
     source = changed(flash(style), old, new)
     [tunable] = tunables(source, seen(source))
     assert tunable.current.tiles == {}
+
+
+def test_a_window_of_the_largest_integer_hides_nothing_when_the_lengths_differ():
+    gap = "r[:, None] + N - M - c[None, :]"
+    both_sides = f"({gap} <= window) & (-({gap}) <= window)"
+    before = changed(
+        flash(Style("window", start="finite")), "tl.abs(r[:, None] - c[None, :]) <= window", both_sides
+    )
+    after = rewritten(SOURCE_RULES[SKIP], before, seen(before))
+    for queries, keys, window in [(70, 20, 2**31 - 1), (20, 40, 2**31 - 1), (66, 70, 9)]:
+        assert_same_results(before, after, *inputs(queries, keys), False, window, **CLOSE)
+
+
+LEAST = torch.finfo(torch.float32).min
+
+
+@pytest.mark.parametrize(
+    ("padding", "given"),
+    [
+        ("s += tl.load(window + c, c < N, 0.0).to(tl.float32)[None, :]", torch.tensor([LEAST, 0.0])),
+        ("if CAUSAL:\n            s += tl.load(window + c, c < N, 0.0)[None, :]", torch.tensor([LEAST, 0.0])),
+        ("s = tl.where(c[None, :] < 16, window, s)", LEAST),
+    ],
+    ids=["a bias", "an optional bias", "a fill that is passed"],
+)
+def test_keys_that_are_padded_with_the_least_float_give_no_nan(padding, given):
+    before = changed(flash(), TAIL, f"{padding}\n        {TAIL}")
+    arguments = *inputs(8, 32), True, given.repeat_interleave(16) if torch.is_tensor(given) else given
+    proposal = SOURCE_RULES[BASE_TWO](before, traced(before, *arguments))
+    assert_same_results(before, proposal.result if proposal else before, *arguments, **CLOSE)
+
+
+def test_a_loaded_log_sum_exp_is_still_taken_to_base_two():
+    source = changed(
+        flash(), "tl.exp(s - shift[:, None])", "tl.exp(s - tl.load(Lse + r, r < M, 0.0)[:, None])"
+    )
+    source = changed(source, "tl.max(s, axis=1)", "0.0")
+    assert "p = tl.exp2(" in SOURCE_RULES[BASE_TWO](source, seen(source)).result

@@ -15,7 +15,7 @@ from xeforge.source.dtypes import Types, cast_parts
 from xeforge.source.edits import Edits
 from xeforge.source.idle_rounds import Folding
 from xeforge.source.launch_edits import insert_above
-from xeforge.source.symbolic import INFINITY, ZERO, Poly, Result, sources
+from xeforge.source.symbolic import INFINITY, ONE, ZERO, Apply, Atom, Poly, Result, Symbol, sources
 
 _CONSTANTS = {"LOG2_E": "1.4426950408889634", "LN_2": "0.6931471805599453"}
 _LARGEST = 2e38  # a stand-in for infinity beyond this would become it
@@ -61,6 +61,36 @@ def _are_scores(value: Poly) -> bool:
     return len(value.lanes) > 1 and any(products)
 
 
+def _adds_a_bias(exponent: Poly) -> bool:
+    """A loaded mask often holds its type's least number, which log2(e) would turn into -inf."""
+    for term in exponent.summands():
+        results = [each for each in term.atoms if isinstance(each, Result)]
+        is_loaded = any(each.operation.name == "load" and each.lanes for each in results)
+        is_product = any(each.operation.name == "dot" for each in results)
+        sign = -ONE if sum(term.terms.values()) < 0 else ONE  # what is taken away is a log-sum-exp
+        if is_loaded and not is_product and sign == ONE:
+            return True
+        if any(_adds_a_bias(sign * part) for atom in term.atoms for part in _passed_on(atom)):
+            return True
+    return False
+
+
+def _passed_on(atom: Atom) -> Sequence[Poly]:
+    match atom:
+        case Apply("where", (_, *arms)):
+            return arms
+        case Apply("cast" | "Divide", (value, *_)):
+            return [value]
+    return ()
+
+
+def _may_overflow(value: Poly) -> bool:
+    """A number that the text does not give, such as a parameter, may be `torch.finfo(dtype).min`."""
+    names = (atom.name for atom in value.all_atoms if isinstance(atom, Symbol))
+    is_unknown = value.uniform and not all(name.lstrip("-")[:1].isdigit() for name in names)
+    return is_unknown or abs(value.constant or 0) > _LARGEST
+
+
 class _Rebasing:
     """Makes an exponent log2(e) times larger, and with it every variable that it is made of."""
 
@@ -93,6 +123,8 @@ class _Rebasing:
         return self.edits
 
     def _exponential(self, call: cst.Call) -> None:
+        if _adds_a_bias(self.values[call.args[0].value]):
+            raise _UnfitError
         if call.args[0].value not in self.scaled:
             self.edits.replace(call.func, self.edits.spell("triton.language.exp2"))
             self._scale(call.args[0].value)
@@ -171,7 +203,7 @@ class _Rebasing:
     def _multiply(self, node: cst.BaseExpression) -> None:
         value = self.values[node]
         is_product = any(isinstance(each, Result) and each.operation.name == "dot" for each in value.atoms)
-        if abs(value.constant or 0) > _LARGEST or (is_product and len(value.lanes) > 1):
+        if _may_overflow(value) or (is_product and len(value.lanes) > 1):
             raise _UnfitError
         if not value.uniform and not self._is_single(node):
             single = self.edits.spell("triton.language.float32")

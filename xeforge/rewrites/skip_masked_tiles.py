@@ -15,9 +15,12 @@ from xeforge.source.edits import Edits
 from xeforge.source.idle_rounds import idle_edges
 from xeforge.source.launch_edits import insert_above
 from xeforge.source.ordering import Conditions, never_negative
-from xeforge.source.symbolic import ONE, Poly, ProgramId, Result, Symbol, apply
+from xeforge.source.symbolic import ONE, Poly, ProgramId, Result, Symbol, apply, of
+from xeforge.source.tiles import sweeps_of
 
 Edges = Mapping[Conditions, Sequence[Edge]]
+
+_HALF_RANGE = of(2**30)
 
 
 def skip_masked_tiles(source: str, context: Context) -> Proposal[str] | None:
@@ -78,15 +81,32 @@ class _Narrowing:
         tiles = self.tiles
         width = edge.most.keeping(lambda term: isinstance(term.atom, Symbol) and term.atom not in tiles.sizes)
         if not width.atom or tiles.first or not never_negative(edge.most - width, tiles.sizes):
-            return edge
+            return self._halved(edge)
         whole = tiles.stop if edge.pace == tiles.step else tiles.stop * edge.pace
         return replace(edge, most=edge.most - width + apply("minimum", width, whole))
+
+    def _halved(self, edge: Edge) -> Edge:
+        """Beside lengths of unknown sign, a window gets half the range of 32 bits, and they the rest."""
+        terms = edge.most.summands()
+        if any(self._is_window(-each) for each in terms):
+            return edge  # two offsets, of any size, whose difference counts
+        capped = {each.atom: apply("minimum", each, _HALF_RANGE) for each in terms if self._is_window(each)}
+        return replace(edge, most=edge.most.substitute(capped))
+
+    def _is_window(self, term: Poly) -> bool:
+        """A parameter that is neither a tile nor the length of anything."""
+        extents = (sweep.extent for access in self.tiles.flow.accesses for sweep in sweeps_of(access))
+        lengths = self.tiles.sizes.union(self.tiles.stop.atoms, (each.atom for each in extents if each.atom))
+        return isinstance(term.atom, Symbol) and term.atom not in lengths
 
     def _starting(self, name: str) -> list[str]:
         tiles, limits = self.tiles, []
         for given, edges in self.idle.items() if not tiles.first else ():
             for edge in (each for each in edges if not each.closes):
-                limit = first_visible(tiles, edge)
+                # Taking a window from a negative position would wrap round.
+                position = (edge.pace - edge.most).keeping(lambda term: not self._is_window(-term))
+                is_safe = never_negative(position, tiles.sizes)
+                limit = first_visible(tiles, edge if is_safe else self._halved(edge))
                 if limit and _moving(limit) and (text := tiles.spell(limit, self.tl)):
                     limits.append((given, text))
         if not limits or not (step := tiles.spell(tiles.step, self.tl)):
