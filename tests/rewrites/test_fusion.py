@@ -197,3 +197,13 @@ def test_any_chain_becomes_one_launch(steps, sizes):
     source = program(PRODUCT, *kernels, run=[MULTIPLY, *launches, "return c"], parameters="a, b, v")
     m, n, k = sizes
     fused(source, randn(m, k), randn(k, n), torch.linspace(-1, 1, 20))
+
+
+@pytest.mark.parametrize(
+    ("middle", "end"), [("torch.empty_like(a)", "a.clone()"), ("a.clone()", "torch.empty_like(a)")]
+)
+def test_a_clone_neither_gains_nor_loses_its_gradient(middle, end):
+    launch = "flat[(triton.cdiv(a.numel(), 64),)]({}, a.numel(), BLOCK=64)"
+    run = [f"t = {middle}", launch.format("a, t"), f"y = {end}", launch.format("t, y"), "return y"]
+    source = program(flat(), run=run, parameters="a")
+    assert fuse_elementwise_consumers(source, traced(source, A)) is None

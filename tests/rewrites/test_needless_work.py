@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.rewrites.chains import MODEL, MULTIPLY, PRODUCT, flat, program
 from tests.rewrites.support import assert_same_results, context, randn, rewritten, traced
+from tests.support import load_source
 from xeforge.rewrites.rules import SOURCE_RULES, make_portable
 
 A, B = randn(19, 21), randn(21, 35)
@@ -74,6 +75,13 @@ def test_overwritten_fills_go(fill):
     assert "empty" in applied(
         "drop_needless_fills", host(FRESH.replace("torch.empty_like(a)", fill), "return y")
     )
+
+
+def test_an_overwritten_clone_still_passes_its_gradient_straight_through():
+    source = host(FRESH.replace("torch.empty_like(a)", "a.clone()"), "return y")
+    a = A.clone().requires_grad_()
+    (a + load_source(applied("drop_needless_fills", source)).run(a)).sum().backward()
+    assert (a.grad == 2).all()
 
 
 ORDERS = {

@@ -60,7 +60,14 @@ def _leave_empty(edits: Edits, buffer: Buffer) -> None:
     call, function = buffer.call, buffer.call.func
     if buffer.fill == "clone":
         assert isinstance(function, cst.Attribute)
-        edits.replace(call, f"{edits.spell('torch.empty_like')}({syntax.code(function.value)})")
+        original = syntax.code(function.value)
+        empty = f"{edits.spell('torch.empty_like')}({original})"
+        if not buffer.passes_gradients:
+            edits.replace(call, empty)
+        elif syntax.dotted(function.value):  # as in a straight-through estimator
+            tracked = f"{original}.requires_grad and {edits.spell('torch.is_grad_enabled')}()"
+            choice = syntax.expression(f"{original}.clone() if {tracked} else {empty}")
+            edits.replace(call, edits.file.in_place_of(call, choice))
         return
     qualified = edits.file.qualified(call)
     if buffer.fill == "full":

@@ -28,6 +28,7 @@ class Buffer:
 
     call: cst.Call
     fill: str  # "empty", "zeros", "ones", "full" or "clone"
+    passes_gradients: bool = False  # a clone of a tensor from elsewhere, whatever kernels then write into it
 
 
 @dataclass(frozen=True)
@@ -206,7 +207,8 @@ class Values(abc.ABC):
             else Tensor(None, ZERO, of(Symbol("<default dtype>")), CONTIGUOUS)
         )
         known = self._tensors.get(_opaque(call))
-        buffer = known.buffer if known else Buffer(call, fill)
+        is_tracked = fill == "clone" and (model.buffer is None or model.buffer.passes_gradients)
+        buffer = known.buffer if known else Buffer(call, fill, is_tracked)
         # A copy of a tensor with gaps is dense, so it does not share that tensor's strides.
         layout = model.layout if model.buffer or model.layout == CONTIGUOUS else apply("dense", model.layout)
         dtype = named.get("dtype", model.dtype)

@@ -128,6 +128,7 @@ def _pair(sides: Mapping[cst.BaseStatement, Side], consumer: Side, buffer: Buffe
     in_place = output.buffer is buffer
     replaces = (
         output.buffer
+        and not (output.buffer.passes_gradients or buffer.passes_gradients)
         and host.touching(output.buffer)[0] is consumer.site.statement
         and place == len(users) - 1
     )
