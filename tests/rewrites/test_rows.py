@@ -72,6 +72,9 @@ def test_stacked_rows_give_the_same(case, height, width):
     "body",
     [
         "if row > 3:\n    tl.store(S + row, 1.0)",
+        "tl.store(Y + row * N + cols, row > 3 and row < N, cols < N)",
+        "tl.store(Y + row * N + cols, not row > 3, cols < N)",
+        "tl.store(Y + row * N + cols, min(row, N), cols < N)",
         "tl.store(S, tl.load(X + row))",
         "tl.atomic_add(S + row, tl.sum(tl.load(X + cols, cols < N)))",
         "tl.store(Y + row * N + cols, tl.cumsum(tl.load(X + cols, cols < N), 0), cols < N)",

@@ -118,7 +118,23 @@ def _broadcasts(study: Study) -> bool:
         and all(operation.node in known for operation in flow.operations)
         and all(test in flow.values and flow.values[test].uniform for test in tests)
         and all(_is_by_row(access) or _is_common(access) for access in flow.accesses)
+        and not any(_needs_a_scalar(study, node) for body in bodies for node in syntax.walk(body))
     )
+
+
+def _needs_a_scalar(study: Study, node: cst.CSTNode) -> bool:
+    """On blocks, Python's own logic is deprecated in Triton's compiler and wrong on its interpreter."""
+    match node:
+        case cst.BooleanOperation():
+            operands = [node.left, node.right]
+        case cst.UnaryOperation(operator=cst.Not()):
+            operands = [node.expression]
+        case cst.Call(func=cst.Name("min" | "max")):
+            operands = [each.value for each in node.args]
+        case _:
+            return False
+    values = map(study.flow.values.get, operands)  # none is kept for a helper
+    return any(each is None or (not each.lanes and ProgramId(0) in sources(each)) for each in values)
 
 
 def _is_alike_for_all_rows(study: Study, loop: Loop) -> bool:
