@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 import torch
 
-from tests.lint.support import LAUNCH, findings, host
+from tests.lint.support import LAUNCH, computing, findings, host
 from tests.rewrites.chains import flat, program
 from tests.rewrites.support import HEADER, randn, rewritten
 from tests.support import load_source
@@ -212,3 +212,33 @@ def test_inductors_old_grid_splits_the_last_size_first():
 def test_marks_for_nvidias_profiler_do_not_stop_another_gpu():
     marks = "torch.cuda.nvtx.range_push('a')\nwith torch.cuda.nvtx.range('b'):\n    x = -x"
     assert ported(host(marks)).run(-torch.ones(3)).tolist() == [1] * 3
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "x = x.type(torch.cuda.FloatTensor)",
+        "x = x[:5].cuda()",
+        "x = (x * 2).to('cuda')",
+        "x = torch.as_tensor(x, device='cuda')",
+        "x, z = [each.cuda() for each in (x, x)]",
+        "z = x.float()\nx = z.cuda()",
+        "for z in (x,):\n    x = z.cuda()",
+        "x = x.cpu()\nx = torch.ones(5, device='cuda')",
+        "x = x.numpy()\nx = torch.from_numpy(x).cuda()",
+    ],
+)
+def test_a_tensor_from_the_host_still_reaches_the_gpu(monkeypatch, line):
+    """The interpreter takes any tensor, so no check would see one that stayed behind."""
+    module = ported(host(line))
+    module.flat = mock.MagicMock()
+    monkeypatch.setitem(os.environ, "TRITON_INTERPRET", "0")
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("meta"))
+    assert module.run(torch.ones(5)).device.type == "meta"
+
+
+def test_globals_that_share_a_line_become_constexprs_for_kernels_alone():
+    top = "A, B = 2.0, 3.0\nC = D = 4.0\nSUM = [B, D]"
+    module = ported(computing("y = x * A + B + C", top))
+    assert module.run(torch.ones(3)).tolist() == [9.0] * 3
+    assert [type(each) for each in module.SUM] == [float, float]

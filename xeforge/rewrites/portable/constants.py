@@ -10,23 +10,40 @@ from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
 
+_NUMPY_FLOATS = {f"numpy.{name}" for name in ("pi", "e", "inf", "log", "log2", "log10", "sqrt", "exp")}
+
 
 def plain_globals(file: SourceFile) -> Iterator[Hazard]:
     bodies = {kernel.node.body for kernel in file.kernels.values()}
-    for statement in file.module.body:
-        name, value = syntax.assignment(statement) or ("", None)
-        if value is None or not _is_plain(file, value):
-            continue
-        uses = file.uses_of(syntax.find(statement, cst.Name)[0])
-        inside = [use for use, written in uses if not written and not bodies.isdisjoint(file.ancestors(use))]
-        if inside:
-            fixed = sum(written for _, written in uses) == 1 and name not in file.shared_names
-            alone = len(inside) == len(uses) - 1
-            mend = (
-                functools.partial(_make_constexpr, value=value, reads=inside, alone=alone) if fixed else None
-            )
+    for assign in file.find_any(cst.Assign, cst.AnnAssign):
+        for target, value in _bound(assign):
+            if file.own_scope(target) is not file.module or not _is_plain(file, value):
+                continue
+            name, uses = target.value, file.uses_of(target)
+            lines = [file.statement_of(use) for use, written in uses if written]
+            inside = [
+                use for use, written in uses if not written and bodies.intersection(file.ancestors(use))
+            ]
+            others = (line for line in lines if line is not file.statement_of(target))
+            if not inside or any(file.tl_calls(line, "constexpr") for line in others):
+                continue
+            fixed = len(lines) == 1 and name not in file.shared_names
+            shares_value = isinstance(assign, cst.Assign) and len(assign.targets) > 1
+            alone = len(inside) == len(uses) - 1 and not shares_value
+            mend = functools.partial(_make_constexpr, value=value, reads=inside, alone=alone)
             cause = f"A kernel reads `{name}`, which is a plain global."
-            yield Hazard("kernel-globals-are-constexpr", statement, cause, mend)
+            yield Hazard("kernel-globals-are-constexpr", target, cause, mend if fixed else None)
+
+
+def _bound(assign: cst.Assign | cst.AnnAssign) -> Iterator[tuple[cst.Name, cst.BaseExpression]]:
+    """Each name with its own value, in `a = b = 1` and `a, b = 1, 2` too."""
+    for each in assign.targets if isinstance(assign, cst.Assign) else [assign]:
+        match each.target, assign.value:
+            case cst.Name() as name, cst.BaseExpression() as value:
+                yield name, value
+            case cst.Tuple(names), cst.Tuple(values) if not syntax.find(assign, cst.StarredElement):
+                pairs = zip(names, values, strict=False)
+                yield from ((a.value, b.value) for a, b in pairs if isinstance(a.value, cst.Name))
 
 
 def _is_plain(file: SourceFile, node: cst.BaseExpression, depth: int = 0) -> bool:
@@ -52,6 +69,8 @@ def _is_plain(file: SourceFile, node: cst.BaseExpression, depth: int = 0) -> boo
             return _is_plain(file, value, depth + 1)
         case cst.Call(func=cst.Name("int" | "float" | "bool" | "len")):
             return True
+        case cst.Call() | cst.Attribute() if file.qualified(node) in _NUMPY_FLOATS:
+            return all(_is_plain(file, each.value, depth + 1) for each in getattr(node, "args", ()))
         case cst.Attribute(value=cst.Call() as call):
             return file.qualified(call) in ("torch.finfo", "torch.iinfo")
     return (file.qualified(node) or "").startswith(("math.", "triton.next_power_of_2", "triton.cdiv"))

@@ -9,6 +9,7 @@ from xeforge.rewrites.portable.helpers import KERNEL_DEVICE
 from xeforge.source import syntax
 from xeforge.source.edits import Edits
 from xeforge.source.file import SourceFile
+from xeforge.source.host import asks_metadata
 
 # Arrays and settings have a shape, size or dtype as well, so those prove nothing.
 _TENSOR_ATTRIBUTES = frozenset(
@@ -16,6 +17,7 @@ _TENSOR_ATTRIBUTES = frozenset(
     | {"new_empty", "new_zeros", "half", "unsqueeze", "detach"}
 )
 _TENSOR_METHODS = ("stride", "size")
+_LEAVING = ("numpy", "tolist")
 
 
 def device_at(edits: Edits, node: cst.CSTNode) -> str:
@@ -61,18 +63,14 @@ def _input_tensor(file: SourceFile, function: cst.FunctionDef) -> tuple[str, boo
     for parameter in required:
         name = parameter.name.value
         reads = file.reads(name, function)
-        deleted = any(
-            isinstance(syntax.simple(file.statement_of(each)), cst.Del)
-            for each in file.writes(name, function)
-        )
-        if deleted or any(isinstance(file.parent(read), cst.Comparison) for read in reads):
+        is_lost = any(_is_lost(file, each) for each in file.writes(name, function))
+        if is_lost or any(isinstance(file.parent(read), cst.Comparison) for read in reads):
             continue  # it may be None
         declared = parameter.annotation and file.qualified(parameter.annotation.annotation) == "torch.Tensor"
         leads = in_module and parameter is required[0] and not function.decorators
         launched = any(_is_launched(file, read) for read in reads)
         if declared or leads or any(_is_used_as_tensor(file, read, launched) for read in reads):
-            moved = any(_is_moved(file, read) for read in reads)
-            found.append((name, (leads or launched) and not moved))
+            found.append((name, (leads or launched) and not _is_moved(file, function, name)))
     return next((each for each in found if each[1]), found[0] if found else None)
 
 
@@ -98,23 +96,40 @@ def _is_used_as_tensor(file: SourceFile, read: cst.Name, launched: bool) -> bool
     return False
 
 
-def _is_moved(file: SourceFile, read: cst.Name) -> bool:
-    """Whether a chain of methods on it names a device, so that it may have come from the CPU."""
-    below: cst.CSTNode = read
-    for above in file.ancestors(read):
-        match above:
-            case cst.Call(func=cst.Attribute(attr=cst.Name(value=method)), args=arguments) if (
-                above.func is below
-            ):
-                devices = (each.value for each in arguments if method == "to")
-                if method in vendors.VENDORS or any(_names_device(file, device) for device in devices):
-                    return True
-            case cst.Attribute():
-                pass
-            case _:
-                break
-        below = above
+def _is_moved(file: SourceFile, function: cst.FunctionDef, parameter: str) -> bool:
+    """Whether it, or anything made of it, is sent to a device. It may then be on the CPU at some point."""
+    made = {parameter}
+    for step in _steps(file, function):
+        reads = (read for name in made for read in file.reads(name, step))
+        if any(not (asks_metadata(file, read) or _is_launched(file, read)) for read in reads):
+            if any(_moves(file, call) for call in file.find(cst.Call, step)):
+                return True
+            made |= syntax.names_written(step)
     return False
+
+
+def _steps(file: SourceFile, function: cst.FunctionDef) -> list[cst.CSTNode]:
+    """A loop counts as one, since its variable is made of what it goes through."""
+    steps = (*file.find(cst.SimpleStatementLine, function), *file.find(cst.SimpleStatementSuite, function))
+    return sorted((*steps, *file.find(cst.For, function)), key=file.place)
+
+
+def _moves(file: SourceFile, call: cst.Call) -> bool:
+    method = call.func.attr.value if isinstance(call.func, cst.Attribute) else None
+    given = [each.value for each in call.args]
+    if method in ("to", "as_tensor", "asarray", "tensor"):
+        return any(_names_device(file, each) for each in given)
+    if method == "type":
+        return any(vendors.vendor_member(file, each) for each in given)
+    return method in (*vendors.VENDORS, "cpu")
+
+
+def _is_lost(file: SourceFile, write: cst.Name) -> bool:
+    """Whether the variable holds no tensor after this."""
+    statement = file.statement_of(write)
+    methods = {each.attr.value for each in file.find(cst.Attribute, statement)}
+    line = syntax.simple(statement)
+    return isinstance(line, cst.Del) or (line is not None and not methods.isdisjoint(_LEAVING))
 
 
 def _names_device(file: SourceFile, node: cst.BaseExpression) -> bool:
