@@ -63,6 +63,14 @@ def test_a_function_brings_what_it_uses_from_other_cells_and_nothing_else():
     assert not any(each in text for each in ("json", "log2", "other work"))
 
 
+def test_what_a_later_cell_set_on_an_object_or_a_class_counts():
+    user = "import types\nuser = types.SimpleNamespace(gain=1)"
+    usual = "class Usual:\n    shift = 0\n    def get(self):\n        return Usual.shift\n"
+    uses = "def f(x):\n    return x * user.gain + Usual().get()\n"
+    live = cells(user, usual, uses, "user.gain = 3", "Usual.shift += 10")
+    assert load_source(text_of(live["f"])).f(2) == 16
+
+
 def test_the_live_definition_counts_not_the_latest_text():
     live = cells("def f(x):\n    return x + 1\n", "first = f", "def f(x):\n    return x + 2\n")
     assert load_source(text_of(live["first"])).f(0) == 1
@@ -110,6 +118,8 @@ def test_a_model_gives_its_class_and_how_it_was_built():
         ("W = torch.ones(3)\ndef it(x):\n    return x * W\n", "reads `W`, a Tensor"),
         ("def it(x):\n    return x * never_defined\n", "uses `never_defined`"),
         ("it = lambda x: x", "made with `def`"),
+        ("import functools\nit = functools.partial(max, 1)", "Call it from one"),
+        ("S = 3\ndef it(x, s=S):\n    return x * s\nS = 5", "default s=3, but `S` is now 5"),
         ("@triton.jit\ndef it(x):\n    pass\n", "function that launches it"),
         ("it = torch.nn.Linear(2, 2)", "PyTorch's own"),
         (NETWORK.replace("out_features", "width") + "it = Net(2, 3)", "init_args"),

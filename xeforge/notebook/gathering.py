@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import contextlib
 import inspect
 import math
 import sys
@@ -28,13 +29,14 @@ class _File:
     def __init__(self) -> None:
         self._imports: set[str] = set()
         self._parts: list[str] = []  # each after whatever it uses
+        self._settings: list[str] = []  # what was set on an object after the code that made it
         self._values: dict[str, Any] = {}
         self._begun: set[str] = set()
 
     def text(self) -> str:
         text = "\n".join(sorted(self._imports, key=lambda line: (line.startswith("from"), line))) + "\n"
         was_block = True
-        for part in self._parts:
+        for part in (*self._parts, *self._settings):
             is_block = part.startswith(("def ", "class ", "@"))
             text += "\n\n" * (is_block or was_block) + part + "\n"
             was_block = is_block
@@ -43,6 +45,7 @@ class _File:
     def add_statement(self, statement: Statement) -> None:
         if statement.source not in self._begun:
             self._begun.add(statement.source)
+            _check_defaults(statement)
             for name in statement.names:
                 self._add_name(name, statement)
             self._parts.append(statement.source)
@@ -67,6 +70,9 @@ class _File:
         ):
             cause = f"`{_title(user)}` uses `{name}`, and refine cannot find the code that made it"
             raise UsageError(f"{cause}. Define it with `def`, `class`, `import` or a plain assignment.")
+        for attribute in () if inspect.ismodule(value) else user.attributes_set(name):
+            with contextlib.suppress(AttributeError, TypeError):
+                self._settings.append(f"{name}.{attribute} = {self._spelt(getattr(value, attribute))}")
 
     def _add_definition(self, name: str, value: Any, user: Statement, binding: Statement | None) -> bool:
         definition = definition_of(value)
@@ -144,6 +150,15 @@ class _File:
         given = {key: each for key, each in vars(value).items() if key != "kwargs" and each != usual[key]}
         options = "".join(f", {key}={self._spelt(each)}" for key, each in given.items())
         return f"triton.Config({self._spelt(value.kwargs)}{options})"
+
+
+def _check_defaults(statement: Statement) -> None:
+    """A default keeps the value that its constant had at the `def`; a new file would give it today's."""
+    for parameter, name, held in statement.defaults:
+        now = statement.namespace.get(name, held)
+        if isinstance(held, int | float | str) and repr(now) != repr(held):
+            cause = f"`{_title(statement)}` has the default {parameter}={held!r}, but `{name}` is now {now!r}"
+            raise UsageError(f"{cause}. Run its definition again, or write the value in it.")
 
 
 def _asks_framework(statement: Statement) -> bool:

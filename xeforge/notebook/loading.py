@@ -73,6 +73,8 @@ def _use_interpreter() -> None:
     import triton
     from triton.runtime.interpreter import InterpretedFunction
 
+    _mend_interpreter()
+
     @functools.cache
     def interpreted(function: Callable[..., Any]) -> Any:
         return InterpretedFunction(function)
@@ -90,3 +92,18 @@ def _use_interpreter() -> None:
             setattr(triton.language.tensor, key, forwarding(value.fn))
     # For helpers in the user's own modules.
     triton.JITFunction.__call__ = lambda self, *args, **kwargs: interpreted(self.fn)(*args, **kwargs)
+
+
+@functools.cache
+def _mend_interpreter() -> None:
+    """As it was when the result was checked. Otherwise bfloat16 would be silently wrong."""
+    import numpy as np
+    from triton.runtime.interpreter import interpreter_builder as builder
+
+    from xeforge.runtime.inside.arithmetic import mend_interpreter
+
+    with np.errstate(**np.geterr()):  # the user's settings come back
+        mend_interpreter()
+    # Rounding to tf32 is left out, so that float32 products still agree with PyTorch's on the CPU.
+    dot = builder.create_dot
+    builder.create_dot = lambda a, b, sums, precision, *rest: dot(a, b, sums, type(precision).IEEE, *rest)

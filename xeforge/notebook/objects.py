@@ -3,6 +3,7 @@
 import inspect
 import io
 import re
+import types
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -103,6 +104,8 @@ def _definition(kernel: Any) -> Statement:
     if isinstance(kernel, type) and kernel.__module__.startswith("torch."):
         raise UsageError(f"{name} is PyTorch's own. Give an nn.Module of yours that holds it.")
     definition = None if inspect.ismethod(kernel) else definition_of(kernel)
+    if definition is None and callable(kernel) and not isinstance(kernel, type | types.FunctionType):
+        raise UsageError(f"{name} is no plain function. Call it from one made with `def`, and give that.")
     if definition is None:
         mend = "Give a path, source text, a module, an nn.Module, or a function made with `def`."
         raise UsageError(f"{name} has no source that refine can find. {mend}")

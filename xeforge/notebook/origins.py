@@ -20,6 +20,7 @@ class Statement:
     text: str  # of the whole file or cell
     namespace: dict[str, Any]  # the globals that it ran in
     closure: Mapping[str, Any]
+    defaults: tuple[tuple[str, str, Any], ...] = ()  # a parameter, the global behind its default, that value
 
     @property
     def source(self) -> str:
@@ -42,6 +43,18 @@ class Statement:
             read |= {each.get_name() for each in scope.get_symbols() if each.is_global()}
         found = (node.id for node in ast.walk(self.node) if isinstance(node, ast.Name))
         return [name for name in dict.fromkeys(found) if name in read]
+
+    def attributes_set(self, name: str) -> list[str]:
+        """Those that a cell or the script assigns at its top level, as `settings.eps = 1e-3` does."""
+        found = []
+        for text in (*self.namespace.get("_ih", ()), self.text):
+            with contextlib.suppress(SyntaxError, ValueError):
+                for node in _statements(ast.parse(text), None) if f"{name}." in text else ():
+                    for target in getattr(node, "targets", None) or [getattr(node, "target", None)]:
+                        match target:
+                            case ast.Attribute(value=ast.Name(id=owner), attr=attribute) if owner == name:
+                                found.append(attribute)
+        return list(dict.fromkeys(found))
 
     def binding(self, name: str) -> "Statement | None":
         """The last statement that bound the name: around this one, else in the latest cell that did."""
@@ -82,7 +95,8 @@ def definition_of(value: Any) -> Statement | None:
                     and node.name == (value.__name__ if is_class else code.co_name)
                     and _first_line(node) <= code.co_firstlineno <= (node.end_lineno or 0)
                 ):
-                    return Statement(node, text, function.__globals__, closure)
+                    defaults = tuple(each for live in functions for each in _global_defaults(node, live))
+                    return Statement(node, text, function.__globals__, closure, defaults)
     return None
 
 
@@ -97,6 +111,19 @@ def _closure(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # not filled yet
             yield name, cell.cell_contents
+
+
+def _global_defaults(node: ast.stmt, function: types.FunctionType) -> Iterator[tuple[str, str, Any]]:
+    parameters = inspect.signature(function).parameters
+    members = node.body if isinstance(node, ast.ClassDef) else [node]
+    own = {name for each in members for name in _bound(each)}
+    for each in () if node.col_offset else members:  # inside a function, the name may be a local
+        if isinstance(each, ast.FunctionDef) and each.name == function.__name__:
+            given = each.args
+            last = zip(given.args[::-1], given.defaults[::-1], strict=False)
+            for parameter, default in (*last, *zip(given.kwonlyargs, given.kw_defaults, strict=True)):
+                if isinstance(default, ast.Name) and default.id not in own and parameter.arg in parameters:
+                    yield parameter.arg, default.id, parameters[parameter.arg].default
 
 
 def _first_line(node: Definition) -> int:
