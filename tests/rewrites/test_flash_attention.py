@@ -156,6 +156,8 @@ def test_a_window_of_the_largest_integer_hides_nothing_when_the_lengths_differ()
     after = rewritten(SOURCE_RULES[SKIP], before, seen(before))
     for queries, keys, window in [(70, 20, 2**31 - 1), (20, 40, 2**31 - 1), (66, 70, 9)]:
         assert_same_results(before, after, *inputs(queries, keys), False, window, **CLOSE)
+    [tunable] = tunables(after, seen(after))
+    assert tunable.current.tiles == {"TM": 32, "TN": 16}
 
 
 LEAST = torch.finfo(torch.float32).min

@@ -10,17 +10,15 @@ from xeforge.rewrites.each_kernel import Study
 from xeforge.rewrites.each_product import rewrite_products
 from xeforge.source import syntax
 from xeforge.source.definitions import Definitions
-from xeforge.source.edges import Edge, TileLoop, tile_loops
+from xeforge.source.edges import WIDEST_WINDOW, Edge, TileLoop, tile_loops
 from xeforge.source.edits import Edits
 from xeforge.source.idle_rounds import idle_edges
 from xeforge.source.launch_edits import insert_above
 from xeforge.source.ordering import Conditions, never_negative
-from xeforge.source.symbolic import ONE, Poly, ProgramId, Result, Symbol, apply, of
+from xeforge.source.symbolic import ONE, Poly, ProgramId, Result, Symbol, apply
 from xeforge.source.tiles import sweeps_of
 
 Edges = Mapping[Conditions, Sequence[Edge]]
-
-_HALF_RANGE = of(2**30)
 
 
 def skip_masked_tiles(source: str, context: Context) -> Proposal[str] | None:
@@ -90,7 +88,7 @@ class _Narrowing:
         terms = edge.most.summands()
         if any(self._is_window(-each) for each in terms):
             return edge  # two offsets, of any size, whose difference counts
-        capped = {each.atom: apply("minimum", each, _HALF_RANGE) for each in terms if self._is_window(each)}
+        capped = {each.atom: apply("minimum", each, WIDEST_WINDOW) for each in terms if self._is_window(each)}
         return replace(edge, most=edge.most.substitute(capped))
 
     def _is_window(self, term: Poly) -> bool:

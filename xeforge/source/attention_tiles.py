@@ -14,14 +14,14 @@ import libcst as cst
 
 from xeforge.source import syntax
 from xeforge.source.dataflow import Dataflow
-from xeforge.source.edges import Edge, TileLoop, tile_loops
+from xeforge.source.edges import WIDEST_WINDOW, Edge, TileLoop, tile_loops
 from xeforge.source.edits import Edits
 from xeforge.source.evaluation import analyse
 from xeforge.source.file import SourceFile
 from xeforge.source.idle_rounds import idle_edges, survives_masked_start
 from xeforge.source.loop_splitting import Split
 from xeforge.source.ordering import Conditions, cases, never_negative
-from xeforge.source.symbolic import ONE, ZERO, Poly, Result, apply, sources
+from xeforge.source.symbolic import ONE, ZERO, Atom, Poly, Result, apply, of, sources
 from xeforge.source.tiles import Sweep, free_tiles, name_of, sweeps_of
 
 
@@ -95,7 +95,7 @@ def _ends_late(tiles: TileLoop, size: Poly, ends: list[tuple[Poly, Conditions]])
 
     return all(
         any(needs <= given and reaches(stop, end) for end, needs in ends)
-        for stop, given in cases(tiles.stop, "minimum")
+        for stop, given in cases(tiles.stop.mapped(_uncapped), "minimum")
     )
 
 
@@ -109,8 +109,13 @@ def _starts_early(tiles: TileLoop, start: Poly, opening: list[tuple[Edge, Condit
             needs <= given and never_negative(start + edge.pace - edge.most - first, tiles.sizes)
             for edge, needs in opening
         )
-        for first, given in cases((rounded or (ZERO,))[0], "maximum")
+        for first, given in cases((rounded or (ZERO,))[0].mapped(_uncapped), "maximum")
     )
+
+
+def _uncapped(atom: Atom) -> Poly | None:
+    parts = of(atom).arguments_of("minimum") or ()
+    return parts[0] if parts[1:] == (WIDEST_WINDOW,) else None
 
 
 def _rejoined(first: TileLoop, second: TileLoop) -> Iterator[TileLoop]:

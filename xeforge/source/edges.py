@@ -13,6 +13,8 @@ from xeforge.source.ordering import Conditions, condition, never_negative
 from xeforge.source.spelling import Speller
 from xeforge.source.symbolic import ONE, ZERO, Atom, Lane, Poly, Result, of
 
+WIDEST_WINDOW = of(2**30)  # hides nothing of any sequence, and leaves room in 32 bits
+
 _BOTH = {True: ("&",), False: ("BitOr", "Or")}  # what needs both operands to have the wanted outcome
 
 
