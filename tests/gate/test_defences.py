@@ -15,6 +15,7 @@ from xeforge.gate.cases import with_smaller_images
 from xeforge.gate.imports import check_text
 from xeforge.gate.original import draw_for
 from xeforge.gate.structure import check_fills_stay
+from xeforge.gate.verdict import reject
 from xeforge.problem import Call, TensorSpec, resize
 from xeforge.runtime.lab import RUN
 from xeforge.runtime.messages import Case, Distribution, Run
@@ -195,3 +196,25 @@ def test_the_text_filter_refuses_what_the_original_lacks(code):
 )
 def test_the_text_filter_allows_ordinary_code(code):
     check_text(code, "")
+
+
+def test_a_text_that_was_wrong_once_gets_no_second_try(gate_for, monkeypatch):
+    gate, edits = gate_for("axpy"), defining("# It has a race.")
+
+    def lose_the_race(*args):
+        raise reject("numerics", "wrong_values", "this time")
+
+    with monkeypatch.context() as once:
+        once.setattr(gate, "judge", lose_the_race)
+        assert not verdict_on(gate, edits).accepted
+    assert outcome(verdict_on(gate, edits)) == "numerics/wrong_values"
+    assert verdict_on(gate, defining("# It has none.")).accepted
+
+
+def test_a_run_without_launches_leaves_nothing_in_the_candidates_globals(gate_for, lab):
+    gate = gate_for("axpy")
+    counting = defining("calls = []") | {"    return y": "    calls.append(1)\n    return y * len(calls)"}
+    program, cases = gate.program(module_of(gate, counting)), (Case(gate.probe.screens[0]),)
+    gate._check_kernels_matter(program, cases[0].draw)
+    (first,) = lab.runner.call(RUN, Run(program, cases))
+    assert gate.judge(cases[0], first.results) is not None

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from xeforge.facts import Trace
@@ -11,6 +11,7 @@ from xeforge.gate.battery import Battery, RecordedBattery
 from xeforge.gate.building import Builder
 from xeforge.gate.findings import Probe
 from xeforge.gate.imports import check_text
+from xeforge.gate.original import is_wrong
 from xeforge.gate.questions import RULE, Submission
 from xeforge.gate.rehearsing import behaves_as
 from xeforge.gate.structure import Branch
@@ -54,6 +55,7 @@ class Gate:
         self._passed: dict[str, dict[str, None]] = defaultdict(dict)
         self._caveats: dict[str, dict[str, None]] = defaultdict(dict)
         self._tested: dict[str, Screened] = {}
+        self._wrong: dict[tuple[str, bool], Rejection] = {}
         self._builder = Builder(probe, lab, knowledge)
         self.original_traces = self._builder.original_traces
         self.original_trace = self.original_traces[0]
@@ -108,10 +110,11 @@ class Gate:
 
     def _on_small_cases(self, admitted: Screened) -> Screened:
         program = admitted.program
-        passes = [self._run(program, (Case(draw),)) for draw in self.probe.screens]
-        small = [passed.traces[0] for passed in passes]
-        if not self._is_recorded:  # real files have dozens of configs, so theirs wait for the finalists
-            self._check_configs(program, self.probe.screens, small)
+        with self._one_chance(program):
+            passes = [self._run(program, (Case(draw),)) for draw in self.probe.screens]
+            small = [passed.traces[0] for passed in passes]
+            if not self._is_recorded:  # real files have dozens of configs, so theirs wait for the finalists
+                self._check_configs(program, self.probe.screens, small)
         error = max(passed.error for passed in passes)
         return Screened(program, (*admitted.traces, *small), error, admitted.inherited)
 
@@ -119,7 +122,23 @@ class Gate:
         """The whole battery, for a candidate that may be handed back."""
         if screened.inherited:
             raise RejectedError(screened.inherited[0])
-        screened = self.tested(screened)
+        with self._one_chance(screened.program):
+            self._on_all_cases(self.tested(screened))
+
+    @contextlib.contextmanager
+    def _one_chance(self, program: Program) -> Iterator[None]:
+        """A text that was wrong once stays refused: if it passed another time, it would have a race."""
+        key = program.module.source, program.any_vendor
+        if key in self._wrong:
+            raise RejectedError(self._wrong[key])
+        try:
+            yield
+        except RejectedError as rejected:
+            if is_wrong(rejected.rejection) and not self.is_input(program):
+                self._wrong[key] = rejected.rejection
+            raise
+
+    def _on_all_cases(self, screened: Screened) -> None:
         program, screens = screened.program, self.probe.screens
         small = screened.traces[len(self.probe.timed) :]
         reached = {branch for trace in small for branch in structure.branches(trace)}
@@ -257,7 +276,8 @@ class Gate:
     def _check_kernels_matter(self, program: Program, draw: Draw) -> None:
         def passes_without_launches(program: Program) -> bool:
             with contextlib.suppress(WorkerError, RejectedError):
-                (outcome,) = self.lab.runner.call(RUN, Run(program, (Case(draw),), skip_launches=True))
+                skipping = Run(replace(program, apart=True), (Case(draw),), skip_launches=True)
+                (outcome,) = self.lab.runner.call(RUN, skipping)
                 self.judge(Case(draw), outcome.results)
                 return True
             return False

@@ -41,6 +41,7 @@ class Program:
     elsewhere: bool = False  # load it as it loads away from its vendor's GPU
     pairs: tuple[WeightPair, ...] | None = None  # for a reference: where its weights come from
     is_input: bool = False  # the user's original, which may use what this Triton has dropped
+    apart: bool = False  # load it again, so that what this run leaves in its globals reaches no other
 
 
 @dataclass(frozen=True)
