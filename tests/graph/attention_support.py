@@ -24,10 +24,10 @@ def qkv(batch, heads, queries, keys, head, kv_heads=None):
 
 
 def tensors(shapes, dtype, device="cpu"):
-    """A shape led by `bool` is a mask. Tensors stay as they are."""
+    """A shape led by `bool` is a mask. Tensors and numbers stay as they are."""
     return [
         each
-        if torch.is_tensor(each)
+        if not isinstance(each, tuple | list)
         else torch.rand(each[1:], device=device) < 0.6
         if each[0] is bool
         else torch.randn(each, dtype=dtype, device=device)

@@ -42,8 +42,8 @@ def on_meta(owner, init_args, dtype):
 
 
 def meta_tensors(shapes, dtype):
-    """Tensors stay as they are."""
-    return [s if torch.is_tensor(s) else torch.empty(s, dtype=dtype, device="meta") for s in shapes]
+    """Tensors and numbers stay as they are."""
+    return [torch.empty(s, dtype=dtype, device="meta") if isinstance(s, tuple | list) else s for s in shapes]
 
 
 def captured(source, init_args, shapes, dtype=torch.float32):

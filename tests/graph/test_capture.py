@@ -88,7 +88,7 @@ def test_what_cannot_be_planned_gets_a_reason():
     graph = captured(source, (), SHAPES, torch.half)
     with pytest.raises(CaptureError, match=r"no weight that matches the reference's fc\.weight"):
         start_plan(graph, source, "Model", (), ["float16"], context())
-    with pytest.raises(CaptureError, match="Other is not a class"):
+    with pytest.raises(CaptureError, match="Other is no class or function"):
         start_plan(graph, source, "Other", (), ["float16"], context())
 
 

@@ -29,18 +29,14 @@ def opened(run, lab, tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("source", "reason"),
-    [
-        (FUNCTION, "Triton is written only for an nn.Module"),
-        (OBJECT_ARGUMENT, "get_init_inputs() gives more"),
-    ],
-    ids=["function", "object"],
-)
-def test_a_reference_that_cannot_be_captured_is_told_why(opened, source, reason):
-    opening = opened(source)
+def test_a_reference_that_cannot_be_captured_is_told_why(opened):
+    opening = opened(OBJECT_ARGUMENT)
     assert opening.generated is None
-    assert f"not used for rewriting: {reason}" in " ".join(opening.notes)
+    assert "not used for rewriting: get_init_inputs() gives more" in " ".join(opening.notes)
+
+
+def test_a_function_of_pytorch_alone_is_its_own_reference(opened):
+    assert opened(FUNCTION).generated.plan.interface.is_function
 
 
 def test_rules_leave_a_kernel_alone_if_no_case_takes_one_of_its_launches(opened):

@@ -16,7 +16,7 @@ from xeforge.source.snippets import autotune_code
 
 __all__ = ["cached_kernels", "render", "tunables", "with_configs"]
 
-HEADER = "forward() runs generated kernels where its guards allow, and {fallback}() elsewhere."
+HEADER = "{forward}() runs generated kernels where its guards allow, and {fallback}() elsewhere."
 CACHE_HEADER = (
     "Terms of the weights are kept between calls, and rebuilt when a weight's version, address or device",
     f"changes, or one of {SAMPLES} sampled elements does. An edit that leaves the version alone (through",
@@ -33,12 +33,12 @@ def render(plan: Plan, context: Context) -> str:
     """The user's file, with the plan as the fast path of its forward."""
     program = write_program(plan, context)
     interface, names = plan.interface, program.plan.scope.names
-    own = {
-        key: names.new(stem) for key, stem in (("fallback", "_original_forward"), ("cache", "_weight_terms"))
-    }
+    name, holder = (interface.entry, "") if interface.is_function else ("forward", "self.")
+    own = {"forward": name, "fallback": names.new(f"_original_{name.lstrip('_')}")}
+    own["cache"] = names.new("_weight_terms")
     own["refresh"] = names.new("refresh")
     arguments = ", ".join(p.name if p.positional else f"{p.name}={p.name}" for p in interface.forward)
-    forward = write_forward(program, f"self.{own['fallback']}({arguments})", own["cache"])
+    forward = write_forward(program, f"{holder}{own['fallback']}({arguments})", own["cache"])
     kernels = [_decorator(program, kernel, context) + kernel.definition() for kernel in program.kernels]
     caches = any(kernel.sampled for kernel in program.kernels)
     keeps = caches or any(kernel.is_kept for kernel in program.kernels)

@@ -201,6 +201,11 @@ class _Host:
     def _arguments(self, arguments: Iterable[Argument]) -> list[str]:
         return [self._argument(argument) for argument in arguments]
 
+    def _variables_in(self, code: str) -> list[str]:
+        """Those that may differ at the next call, and so decide whether what was kept still serves."""
+        known = (*self.scope.definitions, *self.program.plan.interface.numbers)
+        return [name for name in known if name in words(code)]
+
     def _keep(self, kernel: Kernel) -> None:
         """Outputs that follow from sizes alone are built once. A kernel with a snapshot checks for itself."""
         outputs = [kernel.root, *kernel.more_outputs, *filter(None, [kernel.snapshot])]
@@ -209,7 +214,7 @@ class _Host:
         passed = " ".join(
             [*self._arguments(kernel.values.values()), *map(str, kernel.constants.values()), *sizes]
         )
-        variables = [name for name in self.scope.definitions if name in words(passed)]
+        variables = self._variables_in(passed)
         key, entry = self.scope.names.new("key"), f'"{self.program.buffers[kernel.root]}"'
         self._write(*wrapped(f"{key} = [", [self.program.device, *variables], "]", DEPTH))
         self._write(f"if self.{self.cache}.get({entry}, [None])[0] != {key}:")
@@ -258,7 +263,7 @@ class _Host:
         # Its own sizes and scalars, and those of the terms that it is built from.
         sources = [k for k in self.program.kernels if k.root in upstream([root])]
         passed = [str(value) for k in sources for value in (*k.values.values(), *k.constants.values())]
-        settings = [name for name in self.scope.definitions if name in words(" ".join(passed))]
+        settings = self._variables_in(" ".join(passed))
         arguments = [
             f"self.{self.cache}",
             f'"{name}"',

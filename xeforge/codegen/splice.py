@@ -9,6 +9,7 @@ import libcst.matchers as m
 IMPORTS = {name: f"import {name}" for name in ("functools", "os", "torch", "triton")}
 IMPORTS["tl"] = "import triton.language as tl"
 BLANK = cst.EmptyLine(indent=False)
+Statement = cst.SimpleStatementLine | cst.BaseCompoundStatement
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,12 @@ class Additions:
 def splice(source: str, entry: str, additions: Additions) -> str:
     module = cst.parse_module(source)
     body = list(module.body)
-    at = max(n for n, statement in enumerate(body) if m.matches(statement, m.ClassDef(name=m.Name(entry))))
-    owner = _with_fast_path(cst.ensure_type(body[at], cst.ClassDef), additions)
-    comments = [line for line in owner.leading_lines if line.comment]
+    named = m.ClassDef(name=m.Name(entry)) | m.FunctionDef(name=m.Name(entry))
+    at = max(n for n, statement in enumerate(body) if m.matches(statement, named))
+    owner, *others = _in_place_of(body[at], additions)
+    comments = [line for line in body[at].leading_lines if line.comment]
     definitions = [_statement(code, [BLANK, BLANK]) for code in additions.definitions]
-    body[at : at + 1] = [*definitions, owner.with_changes(leading_lines=[BLANK, BLANK, *comments])]
+    body[at : at + 1] = [*definitions, owner.with_changes(leading_lines=[BLANK, BLANK, *comments]), *others]
 
     importing = m.SimpleStatementLine(body=[m.OneOf(m.Import(), m.ImportFrom()), m.ZeroOrMore()])
     imports = [n for n, statement in enumerate(body[:at]) if m.matches(statement, importing)]
@@ -45,20 +47,36 @@ def splice(source: str, entry: str, additions: Additions) -> str:
     return module.with_changes(body=body, header=[*kept, *notes, BLANK]).code
 
 
-def _statement(
-    code: str, leading: Sequence[cst.EmptyLine] = ()
-) -> cst.SimpleStatementLine | cst.BaseCompoundStatement:
+def _statement(code: str, leading: Sequence[cst.EmptyLine] = ()) -> Statement:
     return cst.parse_module(f"{code.rstrip()}\n").body[0].with_changes(leading_lines=leading)
+
+
+def _in_place_of(entry: cst.BaseStatement, additions: Additions) -> list[Statement]:
+    if isinstance(entry, cst.ClassDef):
+        return [_with_fast_path(entry, additions)]
+    old = cst.ensure_type(entry, cst.FunctionDef)
+    renamed = old.with_changes(name=cst.Name(additions.old_forward), leading_lines=[BLANK, BLANK])
+    return [_fast_path(old, additions), renamed]
+
+
+def _fast_path(old: cst.FunctionDef, additions: Additions) -> cst.FunctionDef:
+    """With the old one's name, parameters and docstring."""
+    lines = "\n".join(f"    {line}".rstrip() for line in additions.forward)
+    new = cst.ensure_type(_statement(f"def {old.name.value}():\n{lines}", [BLANK]), cst.FunctionDef)
+    has_docstring = isinstance(old.body, cst.IndentedBlock) and old.get_docstring() is not None
+    return new.with_changes(
+        params=old.params,
+        returns=old.returns,
+        whitespace_before_params=old.whitespace_before_params,
+        body=new.body.with_changes(body=[*old.body.body[:has_docstring], *new.body.body]),
+    )
 
 
 def _with_fast_path(owner: cst.ClassDef, additions: Additions) -> cst.ClassDef:
     members = list(cst.ensure_type(owner.body, cst.IndentedBlock).body)
     places = {member.name.value: n for n, member in enumerate(members) if isinstance(member, cst.FunctionDef)}
     old = cst.ensure_type(members[places["forward"]], cst.FunctionDef)
-    body = "\n".join(f"    {line}".rstrip() for line in additions.forward)
-    new = _statement(f"def forward(self):\n{body}", [BLANK]).with_changes(
-        params=old.params, returns=old.returns, whitespace_before_params=old.whitespace_before_params
-    )
+    new = _fast_path(old, additions)
     renamed = old.with_changes(
         name=cst.Name(additions.old_forward), leading_lines=old.leading_lines or [BLANK]
     )

@@ -2,14 +2,16 @@
 
 import keyword
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 
 from xeforge.graph.interface import Interface, Parameter
 from xeforge.graph.nodes import Leaf, Node, reshape, spatial_names, transpose
 from xeforge.graph.records import CaptureError, Graph, Items, Number, Ref, Setting, Verbatim, Weight
 from xeforge.graph.sizes import ONE, Scope, Shape, Size, product
+from xeforge.graph.traced import formula_of
 from xeforge.problem.records import WeightPair
 
 DIMENSIONS = {
@@ -19,6 +21,7 @@ DIMENSIONS = {
     4: ("batch", "channels", "height", "width"),
     5: ("batch", "channels", "depth", "height", "width"),
 }
+SINGLETONS = ("None", "True", "False")
 SEQUENCE_DIMENSIONS = {3: ("batch", "length", "features"), 4: ("batch", "heads", "length", "head_size")}
 
 
@@ -34,7 +37,8 @@ class Bindings:
         self.graph, self.interface, self.scope = graph, interface, scope
         self.weight_shapes = {key: tuple(shape) for key, shape in weight_shapes.items()}
         self.pairs = {pair.reference: pair for pair in pairs}
-        self.settings = {setting.name: setting for setting in graph.settings}
+        self.settings = {setting.name: setting for setting in graph.settings if setting.name[0] == "a"}
+        self._free = {each.name for each in graph.settings if each.name[0] == "p" and not each.pinned}
         self._used: set[str] = set()
         self._added: dict[str, str] = {}
         self._by_dtype: dict[str, list[str]] = defaultdict(list)
@@ -46,10 +50,15 @@ class Bindings:
         leaves: dict[int, Node] = {}
         for parameter, argument in zip(parameters, self.graph.inputs, strict=False):
             name = parameter.name
+            if isinstance(argument, Number):
+                self.scope.preconditions.append(self._number_check(name, argument))
+                continue
             if not isinstance(argument, Ref):
-                self.scope.preconditions.append(f"{name} == {constant_code(argument)}")
+                self.scope.preconditions.append(_was_passed(name, constant_code(argument)))
                 continue
             tensor = self.graph.tensors[argument.tensor]
+            if leaves or parameter.default:  # Another call may pass None or a number.
+                self.scope.preconditions.append(f"torch.is_tensor({name})")
             self.scope.preconditions += [f"{name}.dim() == {len(tensor.shape)}", f"{name}.numel() > 0"]
             self._by_dtype[tensor.dtype].append(name)
             leaves[argument.tensor] = Leaf(
@@ -67,8 +76,14 @@ class Bindings:
                     self.scope.preconditions.append(
                         f"list({name}.stride()) == sorted({name}.stride(), reverse=True)"
                     )
-        self.scope.preconditions += _at_defaults(parameters[len(self.graph.inputs) :])
+        left_out = _defaults(parameters[len(self.graph.inputs) :])
+        self.scope.preconditions += starmap(_was_passed, left_out)
         return leaves
+
+    def _number_check(self, name: str, number: Number) -> str:
+        """An integer may be a size, or meet integers, where a float would give another type."""
+        check = f"type({name}) is int" if isinstance(number.value, int) else f"type({name}) is float"
+        return check if number.formula in self._free else f"{check} and {name} == {formula_of(number.value)}"
 
     def sizes(self, name: str, hints: Sequence[int], prefix: str = "") -> Shape:
         """Sizes that are read from a tensor."""
@@ -155,12 +170,15 @@ class Bindings:
             return self.scope.size(stem, formula, value.value, fixed=True)
         return self.scope.define(stem, formula)
 
+    def passed(self, name: str) -> str:
+        return self.interface.forward[int(name[1:])].name
+
     def finish(self) -> Interface:
         """Add the conditions that depend on all that was bound."""
         inputs = self._tensor_inputs()
         given = [name for name in self.settings if "_" not in name]
-        checks = [check for setting in self.graph.settings if (check := self._check(setting))]
-        checks += _at_defaults(self.interface.constructor[len(given) :])
+        checks = [check for setting in self.settings.values() if (check := self._check(setting))]
+        checks += starmap(_has_value, _defaults(self.interface.constructor[len(given) :]))
         first = ["not self.training"] if self.graph.needs_eval else []
         if checks:
             flag = self.scope.names.new("_has_fast_path")
@@ -174,9 +192,11 @@ class Bindings:
                 chain = [f"{name}.dtype" for name in names[at : at + 3]]
                 self.scope.preconditions.append(" == ".join([*chain, f"torch.{dtype}"]))
         if self.interface.is_differentiable:
-            wanted = f"any(t.requires_grad for t in ({', '.join(inputs)}, *self.parameters()))"
+            held = inputs if self.interface.is_function else [*inputs, "*self.parameters()"]
+            wanted = f"any(t.requires_grad for t in {sequence_code('tuple', held)})"
             self.scope.preconditions.append(f"not (torch.is_grad_enabled() and {wanted})")
-        return replace(self.interface, first_tensor=inputs[0], added=self._added)
+        numbers = tuple(map(self.passed, sorted(self._free)))
+        return replace(self.interface, first_tensor=inputs[0], numbers=numbers, added=self._added)
 
     def _tensor_inputs(self) -> list[str]:
         named = zip(self.interface.forward, self.graph.inputs, strict=False)
@@ -225,13 +245,21 @@ def sequence_code(kind: str, items: Sequence[str]) -> str:
     )
 
 
-def _at_defaults(parameters: Sequence[Parameter]) -> list[str]:
+def _defaults(parameters: Sequence[Parameter]) -> Iterator[tuple[str, str]]:
     """Parameters that the captured call left out may mean anything when they are given."""
-    if missing := [parameter.name for parameter in parameters if parameter.default is None]:
-        raise CaptureError(f"the captured call gives no value for {missing[0]}")
-    return [
-        f"{p.name} {'is' if p.default in ('None', 'True', 'False') else '=='} {p.default}" for p in parameters
-    ]
+    for parameter in parameters:
+        if parameter.default is None:
+            raise CaptureError(f"the captured call gives no value for {parameter.name}")
+        yield parameter.name, parameter.default
+
+
+def _has_value(name: str, code: str) -> str:
+    return f"{name} {'is' if code in SINGLETONS else '=='} {code}"
+
+
+def _was_passed(name: str, code: str) -> str:
+    """A tensor in its place would be compared element by element."""
+    return f"not torch.is_tensor({name}) and " * (code not in SINGLETONS) + _has_value(name, code)
 
 
 def _attribute(key: str) -> str:

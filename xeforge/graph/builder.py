@@ -9,7 +9,7 @@ from typing import Any
 from xeforge.graph.nodes import Map, Node, Scalar, Window, count, literal, reduce, reshape, typed
 from xeforge.graph.sizes import ONE, ZERO, Scope, Shape, Size, atom, product
 
-PLACEHOLDER = re.compile(r"\b[at]\d+(?:_\d+)*\b")
+PLACEHOLDER = re.compile(r"\b[apt]\d+(?:_\d+)*\b")
 
 
 class UnsupportedError(Exception):

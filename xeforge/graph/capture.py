@@ -60,7 +60,7 @@ def capture(
     pinned = _pinned(subject, graph)
     settings = tuple(
         Setting(name, _constant(value), name in pinned or not is_number(value))
-        for name, value in _settings(init_args, "a")
+        for name, value in (*_settings(init_args, "a"), *subject.passed().items())
     )
     sizes = tuple(f"{name} == {size}" for name, size in subject.sizes().items() if name in pinned)
     permuted = subject.attempt({}, permuted=True)
@@ -93,6 +93,9 @@ class _Subject:
     def settings(self) -> dict[str, int | float]:
         return {name: value for name, value in _settings(self.init_args, "a") if is_number(value)}
 
+    def passed(self) -> dict[str, int | float]:
+        return {f"p{n}": arg for n, arg in enumerate(self.args) if is_number(arg)}
+
     def module(self, changes: Mapping[str, float], conditions: list[str]) -> torch.nn.Module:
         def follow(value: Any, name: str) -> Any:
             if type(value) in (list, tuple):
@@ -114,8 +117,10 @@ class _Subject:
         if training:
             module.train()
         args = [
-            recorder.add_input(arg, changes, permuted) if isinstance(arg, torch.Tensor) else arg
-            for arg in self.args
+            recorder.add_input(arg, changes, permuted)
+            if isinstance(arg, torch.Tensor)
+            else traced(changes.get(f"p{n}", arg), f"p{n}", recorder.conditions)
+            for n, arg in enumerate(self.args)
         ]
         inputs = tuple(map(recorder.argument, args))
         recorder.state = {id(value): key for key, value in held_by(module).items()}
@@ -141,7 +146,7 @@ class _Subject:
 
 def _pinned(subject: _Subject, graph: Graph) -> set[str]:
     """The settings and input sizes that change the steps in a way that no formula recorded."""
-    values = subject.settings() | subject.sizes()
+    values = subject.settings() | subject.passed() | subject.sizes()
     convolves = any(step.name.startswith("conv") for step in graph.steps)
 
     def is_free(names: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""The class in the user's file that the result stands in for."""
+"""The class or function in the user's file that the result stands in for."""
 
 import ast
 import builtins
@@ -27,24 +27,27 @@ class Interface:
     is_plain: bool  # PyTorch alone: it runs on a CPU, and its outputs have PyTorch's strides
     is_differentiable: bool
     mentioned: frozenset[str]  # every name and attribute in the file
+    is_function: bool  # then it stands for forward, and there is no constructor
     first_tensor: str = ""  # the parameter of forward that decides the device
+    numbers: tuple[str, ...] = ()  # those of its parameters that kernels take as scalars or sizes
     added: dict[str, str] = field(default_factory=dict)  # attributes to set in __init__, with their values
 
 
 def read_interface(source: str, entry: str) -> Interface:
     tree = ast.parse(source)
-    classes = [node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == entry]
-    if not classes:
-        raise CaptureError(f"{entry} is not a class at the top level of the file")
-    methods = {node.name: node for node in classes[-1].body if isinstance(node, ast.FunctionDef)}
-    if "forward" not in methods:
-        raise CaptureError(f"{entry} has no forward method of its own")
-    if "__init__" not in methods and any(
-        ast.unparse(b).split(".")[-1] != "Module" for b in classes[-1].bases
-    ):
-        raise CaptureError(f"{entry} inherits its constructor")
-    constructor = _parameters(methods["__init__"]) if "__init__" in methods else ()
-    forward = _parameters(methods["forward"])
+    named = [
+        node for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == entry
+    ]
+    if not named:
+        raise CaptureError(f"{entry} is no class or function at the top level of the file")
+    if isinstance(owner := named[-1], ast.ClassDef):
+        methods = _methods(owner)
+        forward = _own_parameters(methods["forward"])
+    elif owner.decorator_list:
+        raise CaptureError(f"{entry} has a decorator, which might treat a fast path differently")
+    else:
+        methods, forward = {}, _parameters(owner)
+    constructor = _own_parameters(methods["__init__"]) if "__init__" in methods else ()
 
     everything = list(ast.walk(tree))
     mentioned = {node.attr for node in everything if isinstance(node, ast.Attribute)}
@@ -57,7 +60,7 @@ def read_interface(source: str, entry: str) -> Interface:
     reserved |= {*methods, *(name for p in forward for name in (p.name, *words(p.default or "")))}
     # Locals may hide the file's globals. Only names with an underscore are added to the file itself.
     reserved |= {name for name in mentioned | _top_level_names(tree) if name.startswith("_")}
-    attributes = _attributes(classes[-1], methods["__init__"]) if "__init__" in methods else {}
+    attributes = _attributes(owner, methods["__init__"]) if "__init__" in methods else {}
     differentiable = is_plain or bool(mentioned & {"autograd", "register_autograd"})
     return Interface(
         source,
@@ -69,22 +72,39 @@ def read_interface(source: str, entry: str) -> Interface:
         is_plain,
         differentiable,
         frozenset(mentioned),
+        isinstance(owner, ast.FunctionDef),
     )
+
+
+def _methods(owner: ast.ClassDef) -> dict[str, ast.FunctionDef]:
+    methods = {node.name: node for node in owner.body if isinstance(node, ast.FunctionDef)}
+    if "forward" not in methods:
+        raise CaptureError(f"{owner.name} has no forward method of its own")
+    if "__init__" not in methods and any(ast.unparse(b).split(".")[-1] != "Module" for b in owner.bases):
+        raise CaptureError(f"{owner.name} inherits its constructor")
+    return methods
+
+
+def _own_parameters(method: ast.FunctionDef) -> tuple[Parameter, ...]:
+    parameters = _parameters(method)
+    if parameters[:1] != (Parameter("self", None),):
+        raise CaptureError(f"{method.name} must take self first")
+    return parameters[1:]
 
 
 def _parameters(function: ast.FunctionDef) -> tuple[Parameter, ...]:
     args = function.args
     positional = args.posonlyargs + args.args
-    if args.vararg or args.kwarg or not positional or positional[0].arg != "self":
-        raise CaptureError(f"{function.name} must take self and named parameters only")
+    if args.vararg or args.kwarg:
+        raise CaptureError(f"{function.name} must take named parameters only")
     defaults = [None] * (len(positional) - len(args.defaults)) + list(args.defaults) + args.kw_defaults
     return tuple(
         Parameter(arg.arg, ast.unparse(default) if default else None, arg in positional)
         for arg, default in zip(positional + args.kwonlyargs, defaults, strict=True)
-    )[1:]
+    )
 
 
-def _attributes(owner: ast.ClassDef, constructor: ast.FunctionDef) -> dict[str, str]:
+def _attributes(owner: ast.AST, constructor: ast.FunctionDef) -> dict[str, str]:
     """Reading these at each call honours a later `model.scale = 3`, as the original does."""
     stored = [ast.unparse(node) for node in ast.walk(owner) if isinstance(getattr(node, "ctx", 0), ast.Store)]
     found = {}

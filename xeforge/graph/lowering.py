@@ -164,6 +164,8 @@ class _Lowering:
     def _lookup(self, name: str) -> Size | str:
         if name.startswith("a"):
             return self.bindings.setting(name)
+        if name.startswith("p"):
+            return self.bindings.passed(name)
         tensor, dim = map(int, name[1:].split("_"))
         return self._with_rank(tensor).shape[dim]
 

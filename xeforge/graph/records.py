@@ -1,8 +1,8 @@
 """What one call of a PyTorch reference did. Plain records, so they cross process boundaries.
 
-Formulas are Python expressions over two kinds of name: `a2` or `a2_0` for a constructor argument or an
-item of one, and `t3_1` for dimension 1 of tensor 3. Sizes and values seen at capture are only examples,
-so they take no part in comparisons.
+Formulas are Python expressions over three kinds of name: `a2` or `a2_0` for a constructor argument or an
+item of one, `p2` for a number that the call passes, and `t3_1` for dimension 1 of tensor 3. Sizes and values
+seen at capture are only examples, so they take no part in comparisons.
 """
 
 from dataclasses import dataclass, field
@@ -88,7 +88,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Setting:
-    """A constructor argument, or one item of it."""
+    """A constructor argument or one item of it, or a number that the call passes."""
 
     name: str  # as in formulas
     value: Argument  # of a sequence, only the length matters

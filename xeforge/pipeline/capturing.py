@@ -1,5 +1,6 @@
 """Runs in a worker: builds the reference without storage, for the graph to be read from it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,23 +16,29 @@ from xeforge.runtime.inside.subject import construct
 from xeforge.runtime.messages import Program
 
 
+def as_module(entry: Callable[..., Any]) -> torch.nn.Module:
+    if isinstance(entry, torch.nn.Module):
+        return entry
+    module = torch.nn.Module().eval()
+    module.forward = entry
+    return module
+
+
 def capture_reference(backend: Backend, request: tuple[Program, Call]) -> Graph:
     program, call = request
     meta = torch.device("meta")
 
     def build(init_args: tuple[Any, ...]) -> Any:
-        return construct(backend, program, replace(call, init_args=init_args), meta)
+        return as_module(construct(backend, program, replace(call, init_args=init_args), meta))
 
     def build_with_values() -> Any:
-        return construct(backend, program, call, torch.device("cpu"))
+        return as_module(construct(backend, program, call, torch.device("cpu")))
 
     if call.init_args is None:  # no guard could compare such an argument with the one captured
         raise CaptureError(
             "get_init_inputs() gives more than numbers, strings and lists of them. "
             "Build the other values in the constructor"
         )
-    if not isinstance(build(call.init_args), torch.nn.Module):
-        raise CaptureError("Triton is written only for an nn.Module. Call the function from a `Model`")
     args = [
         draw_argument(arg, "normal", 0, place, meta) if isinstance(arg, TensorSpec) else arg.value
         for place, arg in enumerate(call.args)

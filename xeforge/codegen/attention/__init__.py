@@ -34,7 +34,8 @@ def write_attention(
     main = blank(name, SUMMARIES[node.walk.kind], node, spans)
     kernels, lists, shares = [main], None, None
     if node.walk.kind in ("tiles", "rows"):
-        lists = lay_out_lists(segment, plan.scope, context.weight_cache)
+        has_holder = not plan.interface.is_function
+        lists = lay_out_lists(segment, plan.scope, context.weight_cache and has_holder)
         buffers |= {lists.tiles: names.new("tile_lists"), lists.bitmaps: names.new("bitmaps")}
         if lists.snapshot:
             buffers[lists.snapshot] = names.new("snapshot")

@@ -62,14 +62,13 @@ def _binary(op: str, b: Builder, input: Any, other: Any) -> Node:
 
 def _equality(op: str, b: Builder, input: Any, other: Any) -> Node:
     """Kernels skip PyTorch's roundings, so two values that it finds equal might not be."""
-    only(other is not None)
     only(other in (0, math.inf, -math.inf) or (_is_exact(input) and _is_exact(other)))
     return b.map(op, input, other)
 
 
 def _is_exact(value: Any) -> bool:
     if not isinstance(value, Node):
-        return float(example(value)).is_integer()
+        return isinstance(example(value), int) or (isinstance(value, float) and value.is_integer())
     return "float" not in value.dtype or isinstance(base(value), Leaf | Call)
 
 
