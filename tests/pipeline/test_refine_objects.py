@@ -71,10 +71,13 @@ def test_a_model_comes_back_in_triton_with_its_own_weights():
         torch.testing.assert_close(result.load()(x), model(x))
 
 
-def test_a_function_of_pytorch_alone_is_told_what_would_serve():
-    result = refine(cells("def twice(x):\n    return x.relu() * 2")["twice"], torch.randn(5))
-    assert result.status == "unchanged"
-    assert "Triton is written only for an nn.Module" in result.note
+@pytest.mark.skipif(HAS_GPU, reason="it passes tensors on the CPU")
+def test_a_function_of_pytorch_alone_comes_back_in_triton():
+    cell = "def loss(x, y, heat):\n    return torch.nn.functional.cross_entropy(x / heat, y)"
+    loss, x, y = cells("import torch", cell)["loss"], torch.randn(40, 24), torch.arange(40) % 24
+    result = refine(loss, x, y, 0.5)
+    assert "@triton.jit" in result.source
+    torch.testing.assert_close(result.load()(x, y, 2.0), loss(x, y, 2.0))
 
 
 @pytest.mark.parametrize(

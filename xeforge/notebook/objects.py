@@ -54,6 +54,9 @@ def with_examples(subject: Subject, args: Sequence[Any], kwargs: Mapping[str, An
 def _drawable(value: Any) -> TensorSpec | Constant | None:
     if torch.is_tensor(value) and value.is_floating_point():
         return TensorSpec(tuple(value.shape), _dtype(value))
+    if torch.is_tensor(value) and not value.is_complex() and value.numel():
+        span = None if value.dtype == torch.bool else (int(value.min()), int(value.max()) + 1)
+        return TensorSpec(tuple(value.shape), _dtype(value), span)
     return Constant(value) if value is None or isinstance(value, int | float | str) else None
 
 

@@ -61,10 +61,12 @@ class Subject:
         module = load_module(self.path) if self.text is None else module_from(self.path, self.text)
         entry = self.entry or require_entry(module).entry
         problem = problem_from_examples(module.path, module.source, entry, self.examples)
-        classes = [node.name for node in ast.parse(module.source).body if isinstance(node, ast.ClassDef)]
-        if self.drawable is None or entry not in classes or holds_triton(module):
+        # A function beside the user's other modules may launch their kernels, and so is recorded.
+        kinds = (ast.ClassDef,) if module.siblings else (ast.ClassDef, ast.FunctionDef)
+        defined = [node.name for node in ast.parse(module.source).body if isinstance(node, kinds)]
+        if self.drawable is None or entry not in defined or holds_triton(module):
             return problem
-        # A model of PyTorch alone has no launch to record. It is its own reference, as it is with a spec.
+        # PyTorch alone has no launch to record. It is its own reference, as it is with a spec.
         init_args = None if self.init_args is None else tuple(self.init_args)
         call = Call("examples", entry, self.drawable, init_args, self.dtype, timed=True)
         return replace(problem, calls=(call,), drivers=())
