@@ -89,6 +89,17 @@ def test_a_folder_is_searched_past_bad_files_but_not_into_environments(lint, tmp
     assert text.count("invalid-python") == 3 and "4 errors in 4 files" in text and "\x1b" not in text
 
 
+def test_a_ports_results_are_read_only_when_named(lint, tmp_path):
+    for name in ("xeforge_out/kernels/a.py", "out/kernels/b.py", "out/records/b.json", "out/speedups.csv"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(BROKEN, encoding="utf-8")
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / "kernels/own.py").write_text(BROKEN, encoding="utf-8")
+    text = lint(".").stdout
+    assert "own.py" in text and "a.py" not in text and "b.py" not in text
+    assert "b.py" in lint("out").stdout
+
+
 @pytest.mark.parametrize(
     ("start", "encoding", "newline"),
     [(codecs.BOM_UTF8, "utf-8", "\r\n"), (b"# coding: latin-1\n", "latin-1", "\n")],

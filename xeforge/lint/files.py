@@ -15,6 +15,7 @@ from xeforge.lint.findings import Finding, fix_source, invalid, lint_source
 
 _MOST_BYTES = 4 << 20
 _OTHERS_CODE = ("__pycache__", "site-packages", "node_modules")
+_OUTPUT_PARTS = ("kernels", "records", "speedups.csv")
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,15 @@ def _under(folder: Path) -> Iterator[Path]:
                 name.startswith(".")
                 or name in _OTHERS_CODE
                 or os.path.lexists(Path(parent, name, "pyvenv.cfg"))
+                or _is_output(Path(parent, name))
             )
         )
         yield from (Path(parent, name) for name in sorted(names) if name.endswith(".py") and name[0] != ".")
+
+
+def _is_output(folder: Path) -> bool:
+    """A port's results repeat its inputs, and a fix there would change a file that was checked as it is."""
+    return folder.name == "xeforge_out" or all(os.path.lexists(folder / part) for part in _OUTPUT_PARTS)
 
 
 def lint_file(path: Path, device: Device, knowledge: Knowledge, fix: bool, notes: bool) -> Report:
