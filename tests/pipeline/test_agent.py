@@ -205,3 +205,17 @@ def test_a_wrong_kernel_that_was_only_timed_is_not_offered_as_a_trial(run, lab, 
     bench.brief(kernel)
     sources = [bench.source(kernel, each.trial) for each in bench.trials(kernel)]
     assert [("@triton.jit" in each, "tl.dot(" in each) for each in sources] == [(False, False), (True, False)]
+
+
+@pytest.mark.parametrize(
+    ("data", "text"),
+    [(b"# \xff\r\n", "# \xff\n"), ("x = 1".encode("utf-16"), "x = 1"), (b"#" * (2**21 + 1), None)],
+    ids=["cp1252", "utf-16", "too large"],
+)
+def test_standard_input_is_read_as_a_file_is(monkeypatch, data, text):
+    def submit(self, kernel, change, *rest):
+        raise UsageError(change)
+
+    monkeypatch.setattr(Workbench, "submit", submit)
+    error = CliRunner().invoke(app, ["agent", "submit", "k.py", "-"], input=data).exception
+    assert str(error) == text if text else "standard input: it is larger than" in str(error)

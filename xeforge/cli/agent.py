@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import json
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -115,9 +114,11 @@ def submit(
     timeout: Timeout = 120,
 ) -> None:
     """Put a candidate through the gate. Exit 1 if it is rejected."""
-    from xeforge.problem.text import MAX_SOURCE_BYTES, read_text
+    from xeforge.problem.text import MAX_SOURCE_BYTES, read_standard_input, read_text
 
-    text = sys.stdin.read() if change == Path("-") else read_text(change, MAX_SOURCE_BYTES)
+    text = (
+        read_standard_input(MAX_SOURCE_BYTES) if change == Path("-") else read_text(change, MAX_SOURCE_BYTES)
+    )
     with contextlib.closing(_workbench(context)) as workbench:
         verdict = workbench.submit(kernel, text, reason, parent, stage)
     title = "No trial" if verdict.trial is None else f"Trial {verdict.trial}"

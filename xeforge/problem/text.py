@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import sys
 from pathlib import Path
 
 from xeforge.errors import InputError
@@ -21,7 +22,23 @@ _CODING_LINE = re.compile(r"\A((?:[ \t\f]*(?:#.*)?\n)??[ \t\f]*#.*?coding[:=][ \
 
 def read_text(path: Path, limit: int) -> str:
     """The file's text with `\\n` line ends, fit to be written back as UTF-8."""
-    data = _read_bytes(path, limit)
+    return _decoded(_read_bytes(path, limit), path, limit)
+
+
+def read_standard_input(limit: int) -> str:
+    """As `read_text`, whatever encoding the locale gives the stream."""
+    place = Path("standard input")
+    try:
+        data = sys.stdin.buffer.read(limit + 1)
+    except (OSError, AttributeError):  # a closed stream is None
+        raise InputError(place, "it cannot be read", "Pipe the text in, or give a file.") from None
+    return _decoded(data, place, limit)
+
+
+def _decoded(data: bytes, path: Path, limit: int) -> str:
+    if len(data) > limit:
+        cause = f"it is larger than the limit of {limit // 1024} KiB"
+        raise InputError(path, cause, "Remove embedded data, or split the file.")
     for encoding in _encodings(data):
         try:
             text = data.decode(encoding)
@@ -38,14 +55,10 @@ def _read_bytes(path: Path, limit: int) -> bytes:
         if path.exists() and not path.is_file():  # reading a pipe could wait for ever
             raise InputError(path, "it is not a regular file", "Give the path of a file.")
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            return file.read(limit + 1)
     except OSError as error:
         cause = f"it cannot be read ({error.strerror})"
         raise InputError(path, cause, "Check the path and its permissions.") from None
-    if len(data) > limit:
-        cause = f"it is larger than the limit of {limit // 1024} KiB"
-        raise InputError(path, cause, "Remove embedded data, or split the file.")
-    return data
 
 
 def _encodings(data: bytes) -> list[str]:
