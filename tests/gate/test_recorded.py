@@ -9,13 +9,14 @@ import torch
 
 from tests.gate.support import edited, outcome, verdict_on
 from tests.rewrites.support import context
-from xeforge.gate import CannotRunError, Gate, RejectedError, duel, probe
+from xeforge.errors import InputError
+from xeforge.gate import CannotRunError, Gate, RejectedError, duel, probe, reach
 from xeforge.pipeline import opening
 from xeforge.pipeline.candidates import Draft
 from xeforge.problem import Input, load_problem, problem_from_examples
 from xeforge.rewrites.portable import make_portable
 from xeforge.runtime.lab import PROFILE, RACE
-from xeforge.runtime.messages import Contender, Profile, Race
+from xeforge.runtime.messages import Case, Contender, Profile, Race
 
 DRIVEN = Path(__file__).parent / "driven"
 GATHER = (DRIVEN / "gather.py").read_text().partition("if __name__")[0]
@@ -94,6 +95,75 @@ def test_the_largest_call_is_timed_and_sampled_and_a_repeat_is_dropped(gate_at, 
     assert [draw.is_patchy for draw in found.declared] == [False, True]
     assert len(found.notes) == 1
     assert "a sample of the programs" in found.notes[0]
+
+
+FILLED = """
+def filled(table, index):
+    gather(table, index, out=(out := torch.full((len(index),), 9.0, device="cuda")))
+    return out
+
+filled(torch.randn(5).cuda(), torch.randint(0, 5, (40_000,)).cuda())
+"""
+RENUMBERED = {"tl.program_id(0) *": "(tl.program_id(0) + 7) % tl.num_programs(0) *"}
+WRONG_WHEN_LARGE = {"index * stride": "index * stride * (places < 30_000)"}
+SUMMED = {"tl.store(out_ptr + places,": "tl.atomic_add(out_ptr + places % 2,"}
+CAST = {"    return out\n": "    return out.double()\n"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdicts"),
+    [
+        (
+            {},
+            [
+                ({"block=4": "block=16"}, "passed"),
+                (RENUMBERED, "inconclusive"),
+                ({"block=4": "block=16", **WRONG_WHEN_LARGE}, "refused"),
+                ({"block=4": "block=16", "9.0": "8.0"}, "refused"),
+                ({"stride), places < n": "stride), places < 30_000"}, "refused"),
+            ],
+        ),
+        (SUMMED, [({}, "passed"), ({"block=4": "block=16"}, "inconclusive"), (WRONG_WHEN_LARGE, "refused")]),
+        (CAST, [({"block=4": "block=16"}, "inconclusive"), (WRONG_WHEN_LARGE, "refused")]),
+        ({"    return out\n": "    return out > 0\n"}, [(WRONG_WHEN_LARGE, "inconclusive")]),
+    ],
+    ids=["filled", "summed", "cast", "boolean"],
+)
+def test_a_sample_is_compared_only_where_both_did_the_same_work(
+    probed, lab, gate_run, on_interpreter, changes, verdicts
+):
+    gate = Gate(probed(source := edited(GATHER + FILLED, changes)), lab, gate_run.knowledge)
+    (case,) = (Case(draw) for draw in gate.probe.declared if draw.is_patchy)
+
+    def verdict(edits):
+        program = gate.program(edited(source, edits), any_vendor=True)
+        try:
+            passed = gate._run(program, (case,))
+        except RejectedError as rejected:
+            assert rejected.rejection.kind == "wrong_values"
+            return "refused"
+        assert passed.is_conclusive == (str(case) in gate.cases_passed(program))
+        return "passed" if passed.is_conclusive else "inconclusive"
+
+    assert [(edits, verdict(edits)) for edits, _ in verdicts] == verdicts
+
+
+def test_a_note_names_no_helper_that_a_port_added(gate_at):
+    found = gate_at(DRIVEN / "gather.py").probe
+    ported = found.problem.kernel.source + "def _added():\n    pass\n"
+    assert not list(reach.caveats(ported, replace(found, unrun=frozenset({"_added"})), [ported], ()))
+    source = "@triton.jit\ndef _added(x): ...\n@triton.jit\ndef _kernel(x): _added(x)\n"
+    assert reach.without_helpers(source, {"_added", "_kernel"}) == {"_kernel"}
+
+
+@pytest.mark.parametrize(("terms", "words"), [(600, "nests too deeply.*line 14"), (9000, "nests too deeply")])
+def test_a_text_that_nests_too_deeply_is_refused(gate_at, probed, terms, words):
+    source = edited(GATHER, {"block=4):\n": f"block=4):\n    z = 1{'+1' * terms}\n"})
+    gate = gate_at(DRIVEN / "gather.py")
+    with pytest.raises(RejectedError, match=words):
+        gate.screen(gate.program(source))
+    with pytest.raises(InputError, match="nests too deeply"):
+        probed(source)
 
 
 def test_a_race_and_a_profile_take_a_recorded_call(gate_at, lab):

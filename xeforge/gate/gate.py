@@ -162,9 +162,7 @@ class Gate:
             if passed.is_conclusive:
                 reached |= structure.branches(trace)
             else:
-                self._note(
-                    program, "its sample of a large call did other work than the input's, so was not compared"
-                )
+                self._note(program, "its sample of a large call could not be compared with the input's")
             if len(later) > 1 and structure.keeps_state(trace, later[0]):
                 for calls in self._battery.for_caches:
                     self._run(program, calls)
@@ -185,11 +183,24 @@ class Gate:
     def compile(self, program: Program, draw: Draw, build: bool = True) -> Trace:
         return self._builder.compile(program, draw, build)
 
-    def judge(self, case: Case, results: tuple[Stored, ...], program: Program | None = None) -> float | None:
+    def judge(
+        self,
+        case: Case,
+        results: tuple[Stored, ...],
+        program: Program | None = None,
+        footprints: tuple[Stored, ...] = (),
+        is_retiled: bool = False,
+    ) -> float | None:
         """The worst element's error, or None if the results cannot be compared."""
         is_input = self._is_recorded and program is not None and self.is_input(program)
         submission = Submission(
-            self.probe.oracle, case.draw, self.lab.runner.setup.scratch, results, is_input
+            self.probe.oracle,
+            case.draw,
+            self.lab.runner.setup.scratch,
+            results,
+            is_input,
+            footprints,
+            is_retiled,
         )
         with as_rejection("numerics", case):
             ruling = self.lab.judge.call(RULE, submission)
@@ -268,7 +279,9 @@ class Gate:
                 structure.check_fills_stay(outcome.trace, original.trace, case)
             if case.draw.sample and not structure.samples_compare(outcome.trace, original.trace, case):
                 continue
-            if (error := self.judge(case, outcome.results, program)) is not None:
+            is_retiled = structure.is_retiled(outcome.trace, original.trace)
+            error = self.judge(case, outcome.results, program, outcome.footprints, is_retiled)
+            if error is not None:
                 errors.append(error)
                 self._passed[program.module.source][str(case)] = None
         return _Passed(tuple(outcome.trace for outcome in outcomes), max(errors, default=0.0), bool(errors))

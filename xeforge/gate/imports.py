@@ -7,6 +7,7 @@ import functools
 from collections.abc import Iterator
 
 from xeforge.gate.verdict import reject
+from xeforge.problem.nesting import TOO_DEEP, line_too_deep
 
 ALLOWED_IMPORTS = frozenset(
     {
@@ -62,6 +63,10 @@ def check_text(source: str, *originals: str) -> None:
         raise reject(
             "compile", "build", f"it is not valid Python: {getattr(error, 'msg', error)}", line
         ) from None
+    except (RecursionError, MemoryError):
+        raise reject("compile", "build", TOO_DEEP) from None
+    if line := line_too_deep(tree):
+        raise reject("compile", "build", f"{TOO_DEEP}; split that expression or chain", line)
     inherited = {finding for original in originals for finding in _findings_in_original(original)}
     for (kind, detail), line in _findings(tree):
         if (kind, detail) not in inherited:

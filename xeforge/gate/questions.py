@@ -67,6 +67,8 @@ class Submission:
     folder: Path
     results: tuple[Stored, ...]
     is_input: bool = False  # from a recorded input or its portable form, which may be as unsteady as it is
+    footprints: tuple[Stored, ...] = ()
+    is_retiled: bool = False  # its programs divide the work otherwise than the original's
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ def caveats(source: str, probe: Probe, forms: Collection[str], lines: Collection
     """The changes that were allowed but not checked. The cases launched kernels from `lines`."""
     original = probe.problem.kernel.source
     for_tests = {name for each in harness(ast.parse(original)) for name in names_used(each)}
-    if names := (_changed(source, [original]) & probe.unrun) - for_tests:
+    own = probe.unrun & _hosts(original).keys()  # a portable form that is the oracle has helpers of ours too
+    if names := (_changed(source, [original]) & own) - for_tests:
         yield f"no call runs {listed(names)}, so the changes there are unchecked"
     kernels = changed_kernels(source, forms)
     for host, kernel, call in _launches(source):
@@ -45,6 +46,12 @@ def caveats(source: str, probe: Probe, forms: Collection[str], lines: Collection
 def unreached(source: str, launched: Collection[str]) -> set[str]:
     """The Triton functions that neither were launched nor serve one that was."""
     return _kernels(source).keys() - closure(launched, _uses(source))
+
+
+def without_helpers(source: str, kernels: Collection[str]) -> set[str]:
+    """For a note. A private function that serves another of them may be one that a port has added."""
+    used = {name for kernel in kernels for name in _uses(source)[kernel] - {kernel}}
+    return {name for name in kernels if not (name.startswith("_") and name in used)} or set(kernels)
 
 
 def unrun(source: str, run: Collection[str]) -> set[str]:

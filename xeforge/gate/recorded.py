@@ -7,7 +7,7 @@ from dataclasses import replace
 from xeforge.facts import Precision
 from xeforge.gate.findings import CannotRunError, NoCallsError, Probe
 from xeforge.gate.questions import DRIVE, Oracle
-from xeforge.gate.reach import launched_unseen, unreached, unrun
+from xeforge.gate.reach import launched_unseen, unreached, unrun, without_helpers
 from xeforge.gate.rehearsing import LIGHT_WORK, WHOLE_WORK, Rehearsed, Rehearser, Settled
 from xeforge.gate.structure import Branch, branches
 from xeforge.gate.verdict import listed
@@ -56,7 +56,8 @@ def probe_recorded(problem: Problem, lab: Lab, precision: Precision) -> Probe:
     idle = unreached(problem.kernel.source, reached)
     notes = plan.notes()
     if idle:
-        notes.append(f"no call checks {listed(idle)}, so only portability changes were made there")
+        named = listed(without_helpers(problem.kernel.source, idle))
+        notes.append(f"no call checks {named}, so only portability changes were made there")
     launched_directly = {call.entry for call in recording.calls}
     if shared := problem.shared_kernels - launched_directly - idle:
         notes.append(f"other files launch {listed(shared)} too, so only portability changes were made there")
@@ -146,7 +147,7 @@ class _Plan:
             )
             ways = {
                 "smaller versions ran whole": self._is_whole(),
-                f"a sample of the programs ran for {sampled}": sampled,
+                f"{sampled} ran at full size with only a sample of the programs": sampled,
             }
             done = " and ".join(way for way, holds in ways.items() if holds)
             notes.append(

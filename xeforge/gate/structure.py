@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from xeforge.facts import Build, Trace
+from xeforge.facts import Build, Scalar, Trace
 from xeforge.gate.verdict import Rejection, reject
 from xeforge.knowledge import Knowledge
 from xeforge.runtime.lab import Target
@@ -73,6 +73,19 @@ def samples_compare(trace: Trace, original: Trace, case: Case) -> bool:
         detail = "it changes a grid, and only a sample of the programs can be run; give a smaller call"
         raise reject("structure", "unreached", detail, case=case)
     return len(trace.launches) == len(original.launches) == 1
+
+
+def is_retiled(trace: Trace, original: Trace) -> bool:
+    """Whether a call's single launch has another grid, or another tile, as in a loop that programs share."""
+    if not len(trace.launches) == len(original.launches) == 1:
+        return False
+    ours, theirs = trace.launches[0], original.launches[0]
+    pairs = ((value, theirs.scalars.get(name)) for name, value in ours.scalars.items())
+    return ours.grid != theirs.grid or any(a != b and _is_tile(a) and _is_tile(b) for a, b in pairs)
+
+
+def _is_tile(value: Scalar) -> bool:
+    return type(value) is int and value > 0 and value.bit_count() == 1
 
 
 def keeps_state(first: Trace, later: Trace) -> bool:

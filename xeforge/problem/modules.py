@@ -8,6 +8,7 @@ from pathlib import Path
 from xeforge.errors import InputError
 from xeforge.problem.harness import is_main_block, is_test, is_triton, names_bound, names_used
 from xeforge.problem.layouts import stems
+from xeforge.problem.nesting import TOO_DEEP, line_too_deep
 from xeforge.problem.records import Module
 from xeforge.problem.siblings import find_siblings
 from xeforge.problem.text import MAX_SOURCE_BYTES, read_text
@@ -54,13 +55,16 @@ def holds_triton(module: Module) -> bool:
 
 def _parse(path: Path, source: str) -> ast.Module:
     try:
-        return ast.parse(source, str(path))
+        tree = ast.parse(source, str(path))
     except SyntaxError as error:
         raise InputError(
             path, f"it is not valid Python ({error.msg})", "Mend that line.", error.lineno
         ) from None
     except (RecursionError, MemoryError):
         raise InputError(path, "it nests too deeply for Python to parse", "Simplify it.") from None
+    if line := line_too_deep(tree):
+        raise InputError(path, TOO_DEEP, "Split that expression or chain.", line)
+    return tree
 
 
 def _top_level(node: ast.AST) -> Iterator[ast.AST]:

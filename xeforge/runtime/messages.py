@@ -138,6 +138,7 @@ class Outcome:
     results: tuple[Stored, ...]
     trace: Trace
     sightings: tuple[Sighting, ...] = ()
+    footprints: tuple[Stored, ...] = ()  # where a sample of a single launch wrote each result
 
 
 @dataclass(frozen=True)

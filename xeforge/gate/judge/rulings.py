@@ -124,18 +124,21 @@ def _rule(backend: Backend, submission: Submission, results: dict[str, torch.Ten
     homes = {name: values.device for name, values in expectation.original.results.items()}
     on_device = {name: values.to(homes.get(name, backend.device)) for name, values in results.items()}
     ordered = canonical(backend, submission.oracle, on_device)
+    ruling = Ruling()
     if submission.draw.is_patchy:
-        if (whole := completed(ordered, expectation)) is None:
+        footprints = {stored.name: read(submission.folder, stored) for stored in submission.footprints}
+        if (whole := completed(ordered, footprints, submission.is_retiled, expectation)) is None:
             return Ruling(is_conclusive=False)
-        ordered = whole
+        ordered, ruling = whole.results, Ruling(is_conclusive=whole.is_conclusive)
     compare = functools.partial(_compare, backend, submission.oracle, submission.draw, ordered)
     try:
-        return Ruling(error=compare(expectation, is_original=False))
+        return replace(ruling, error=compare(expectation, is_original=False))
     except RejectedError:
         if not (submission.is_input and (unsteady := _unsteady(backend, submission, expectation))):
             raise
     steady = {name: each for name, each in expectation.results.items() if name not in unsteady}
-    return Ruling(error=compare(replace(expectation, results=steady), is_original=False), unsteady=unsteady)
+    worst = compare(replace(expectation, results=steady), is_original=False)
+    return replace(ruling, error=worst, unsteady=unsteady)
 
 
 def _unsteady(backend: Backend, submission: Submission, expectation: Expectation) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from triton.runtime.errors import InterpreterError
 from triton.runtime.interpreter import TensorHandle
 
 from xeforge.runtime.inside.dialect import tally
+from xeforge.runtime.inside.footprints import Footprint
 from xeforge.runtime.inside.launches import Intercepted
 from xeforge.runtime.inside.recording import tensors_in
 from xeforge.runtime.messages import Offence
@@ -69,10 +70,12 @@ class Watcher:
         report: Callable[[Offence], None],
         backwards: bool = False,
         portion: Portion = _WHOLE,
+        footprint: Footprint | None = None,
     ) -> None:
         """A stray read gives bytes of `filler`, and a stray write is dropped."""
         self._starts, self._ends = np.array(sorted(extents.values()) or [(0, 0)], dtype=np.uint64).T
         self._filler, self._report, self._backwards, self._portion = filler, report, backwards, portion
+        self._footprint = footprint
         self.descriptor_pitches: set[int] = set()
         self._accesses, self._first_operation = 0.0, tally.operations
         self.share = 1.0  # of the launch that ran; a program that was cut short counts as half
@@ -85,7 +88,8 @@ class Watcher:
         builder, grid = interpreter.interpreter_builder, (*launch.grid, 1, 1)[:3]
         programs = sampled(total := math.prod(max(size, 0) for size in grid), self._portion.programs)
         # A GPU promises no order among programs, so results must not depend on the interpreter's.
-        if self._backwards and not _WAITS_FOR_OTHER_PROGRAMS & set(launch.kernel.fn.__code__.co_names):
+        has_locks = bool(_WAITS_FOR_OTHER_PROGRAMS & set(launch.kernel.fn.__code__.co_names))
+        if self._backwards and not has_locks:
             programs = programs[::-1]
         enter, set_grid = builder.set_grid_idx, builder.set_grid_dim
 
@@ -116,7 +120,7 @@ class Watcher:
         try:
             with (
                 contextlib.suppress(_AllRan),
-                self._checking(give_way),
+                self._checking(give_way, has_locks),
                 mock.patch.multiple(
                     builder, set_grid_idx=enter_chosen, set_grid_dim=lambda *_: set_grid(*grid)
                 ),
@@ -137,7 +141,7 @@ class Watcher:
             raise _Spent
 
     @contextlib.contextmanager
-    def _checking(self, give_way: Callable[[], None]) -> Iterator[None]:
+    def _checking(self, give_way: Callable[[], None], has_locks: bool) -> Iterator[None]:
         builder = interpreter.interpreter_builder
         atomic, swap = builder.create_atomic_rmw, builder.create_atomic_cas
         describe = builder.create_make_tensor_descriptor
@@ -155,10 +159,12 @@ class Watcher:
         def checked_store(pointers: Any, value: Any, mask: Any, *hints: Any) -> None:
             on, addresses, _ = self._confine(pointers, mask, "writes_out_of_bounds")
             values = value.data if value.data.shape == on.shape else np.broadcast_to(value.data, on.shape)
+            self._note_write(addresses, values.dtype, is_partial=has_locks)
             _memory(values.dtype)[addresses.view(np.int64) - 1] = values[on]
 
         def checked_atomic(operation: Any, pointers: Any, value: Any, mask: Any, *rest: Any) -> Any:
-            on = self._confine(pointers, mask, "writes_out_of_bounds")[0]
+            on, addresses, _ = self._confine(pointers, mask, "writes_out_of_bounds")
+            self._note_write(addresses, value.data.dtype, is_partial=True)
             return atomic(operation, pointers, value, TensorHandle(on, interpreter.tl.int1), *rest)
 
         def checked_swap(pointers: Any, expected: Any, *rest: Any) -> Any:
@@ -185,6 +191,10 @@ class Watcher:
             create_atomic_cas=checked_swap,
         ):
             yield
+
+    def _note_write(self, addresses: Any, dtype: Any, is_partial: bool) -> None:
+        if self._footprint:
+            self._footprint.add(addresses, _memory(dtype)[addresses.view(np.int64) - 1], is_partial)
 
     def _confine(self, pointers: Any, mask: Any, offence: Offence) -> tuple[Any, Any, Any]:
         """The lanes that are on and inside a tensor, their addresses, and any stray lanes."""

@@ -16,6 +16,7 @@ from xeforge.runtime.inside.backend import Backend
 from xeforge.runtime.inside.calls.replay import subject_for
 from xeforge.runtime.inside.draws import seed_everything
 from xeforge.runtime.inside.faults import explain
+from xeforge.runtime.inside.footprints import Footprint
 from xeforge.runtime.inside.integrity import unpatched
 from xeforge.runtime.inside.interpreting import Portion, Watcher, extents_of
 from xeforge.runtime.inside.launches import Intercepted, intercept
@@ -35,6 +36,7 @@ class Observation:
     trace: Trace
     sightings: tuple[Sighting, ...]
     effort: Effort
+    footprints: dict[str, torch.Tensor]  # for a sample of a single launch: where it wrote its results
 
 
 def run(backend: Backend, request: Run) -> tuple[Outcome, ...]:
@@ -43,7 +45,7 @@ def run(backend: Backend, request: Run) -> tuple[Outcome, ...]:
         load(backend, request.program, backend.device)
         with turn_on_card(backend, request.cases[0].draw.call):
             outcomes = tuple(
-                Outcome(shelf.put(seen.results), seen.trace, seen.sightings)
+                Outcome(shelf.put(seen.results), seen.trace, seen.sightings, shelf.put(seen.footprints))
                 for seen in observe(backend, request.program, request.cases, request.skip_launches)
             )
     shelf.write()
@@ -111,6 +113,7 @@ class _Call:
         self._recorder = Recorder(backend, subject, arena)
         self._sightings: dict[Offence, Sighting] = {}
         self._builds: list[Build] = []
+        self._footprint = Footprint() if case.draw.is_patchy else None
         self.fresh_outputs: list[torch.Tensor] = []
 
     def observe(self, earlier: list[tuple[torch.Tensor, torch.Tensor]]) -> Observation:
@@ -136,9 +139,13 @@ class _Call:
         mutated = {name: tensor for name, tensor in held.items() if not _same_bits(tensor, before[name])}
         trace = Trace(self._recorder.events(list(outputs.values())), tuple(self._builds))
         results = outputs | mutated
+        footprints = {}
+        if self._footprint and len(trace.launches) == 1:
+            marks = {name: self._footprint.marks(each) for name, each in results.items()}
+            footprints = {name: each for name, each in marks.items() if each is not None}
         if self._case.draw.is_patchy:
             results = {name: _only_written(each, before.get(name), trace) for name, each in results.items()}
-        return Observation(results, trace, tuple(self._sightings.values()), self._effort)
+        return Observation(results, trace, tuple(self._sightings.values()), self._effort, footprints)
 
     def _plain_tensors(self, outputs: dict[str, Any]) -> dict[str, torch.Tensor]:
         plain = {}
@@ -178,6 +185,7 @@ class _Call:
             report,
             self._backwards,
             Portion(draw.sample, _ACCESSES_IN_SAMPLE) if draw.sample else Portion(),
+            self._footprint,
         )
         watcher.run(launch)
         self._effort = self._effort.after(
@@ -197,9 +205,13 @@ def ends_in_only_launch(trace: Trace) -> bool:
     return len(trace.launches) == 1 and steps[-1] is trace.launches[0]
 
 
+def shows_poison(values: torch.Tensor) -> bool:
+    return not (values.dtype == torch.bool or values.is_complex())
+
+
 def _only_written(values: torch.Tensor, before: torch.Tensor | None, trace: Trace) -> torch.Tensor:
     """With poison where a program that did not run may have left the element as it was, or zero."""
-    if values.dtype == torch.bool or values.is_complex():
+    if not shows_poison(values):
         return torch.zeros_like(values)
     bits = getattr(torch, f"int{8 * values.element_size()}")
     marked = values.clone().view(bits)
