@@ -75,6 +75,12 @@ CASES = {
     ),
     "outer product": Case("x.unsqueeze(1) * y", ([(64,), (128,)], [(5,), (9,)]), inputs="x, y"),
     "tuple": Case("y = x.relu(); y, y.sum(1), x.amax(0)", kernels=3),
+    "sum beside its norm": Case("h = x + y; F.rms_norm(h, h.shape[1:]), h", PAIR, inputs="x, y"),
+    "long rows beside their softmax": Case(
+        "h = x.tanh(); h, h.softmax(1)", ([(4096, 60000)], [(2, 90)]), kernels=2
+    ),
+    "a value that rows read out of order": Case("h = x.tanh(); h, h.t().contiguous().softmax(1)", kernels=2),
+    "a value that rows read in part": Case("h = x.tanh(); h, F.pad(h[:, 1:], (0, 1)).softmax(1)", kernels=2),
     "in place": Case("y = x * 2; y += 1; y.clamp_(max=2); F.relu(y, inplace=True)"),
     "transposed output": Case("x.t() * 2"),
     "permuted": Case("x.permute(2, 0, 1).contiguous().softmax(1)", CUBE),

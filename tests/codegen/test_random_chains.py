@@ -132,3 +132,19 @@ def test_random_parts_of_a_convolution_agree_with_pytorch(seed):
     subject = plain_subject(source, (16, 64, 3), [(32, 16, 64, 64)])
     for plan in conv_rivals(after(subject.plan, *ALGEBRA)):
         subject.check(plan, (2, 8, 5), [(1, 2, 8, 10)])
+
+
+def chain_with_side_outputs(seed):
+    draw = random.Random(seed)
+    first = draw.choice(("x + z", "x * self.v", "z.tanh() + x.mean(0)", "x + z[:, :1]", "self.fc(x) + z"))
+    steps = draw.choices((*ANY_SHAPE, *FULL_WIDTH, *("self.ln(y)", "y.softmax(1)") * 6), k=draw.randint(1, 3))
+    lines = [f"y = y0 = {first}", *(f"y = y{i} = {step}" for i, step in enumerate(steps, 1))]
+    outputs = ["y", *draw.sample([f"y{i}" for i in range(len(steps))], draw.randint(1, len(steps)))]
+    return "; ".join([*lines, ", ".join(draw.sample(outputs, len(outputs)))])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_values_returned_on_the_way_agree_with_pytorch(seed):
+    source = module_source(chain_with_side_outputs(seed), MEMBERS, "a, b, g, s, k", "x, z")
+    subject = plain_subject(source, (2048, 2048, 64, 0.5, 4), [(4096, 2048)] * 2)
+    subject.check(fused(after(subject.plan, *ALGEBRA)), (90, 90, 6, 1.25, 3), [(7, 90)] * 2)

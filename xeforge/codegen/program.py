@@ -50,7 +50,7 @@ def write_program(plan: Plan, context: Context) -> Program:
     plan, steps, kernel_names = name_segments(plan)
     names = plan.scope.names
     buffers: dict[Node, str] = {node: node.name for node in plan.nodes if isinstance(node, Leaf | Call)}
-    for node in (step.root if isinstance(step, Segment) else step for step in steps):
+    for node in (node for step in steps for node in _results(step)):
         if node not in buffers and not isinstance(node, Partial):
             stem = node.label or ("weight_term" if node.from_weights else "partial")
             is_output = node in map(base, plan.outputs)
@@ -94,6 +94,7 @@ def write_program(plan: Plan, context: Context) -> Program:
         if isinstance(segment, Gemm):
             write_gemm(Tile(kernel, coarse), segment, plan, context)
         elif isinstance(segment, Rows):
+            kernel.more_outputs = _results(segment)[:-1]
             write_rows(Tile(kernel, coarse), segment, context)
             if plan.convs:  # Beside a convolution, tuning a small kernel is not worth the compiler's time.
                 kernel.space = kernel.space[: 1 if max(span.hint for span in spans) < SMALL_KERNEL else 3]
@@ -118,6 +119,11 @@ def write_program(plan: Plan, context: Context) -> Program:
         device,
         [layout.image for layout in layouts.values() if layout.is_packed],
     )
+
+
+def _results(step: Step) -> list[Node]:
+    riders = [step.rider.root] if isinstance(step, Rows) and step.rider else []
+    return [*riders, step.root if isinstance(step, Segment) else step]
 
 
 def _varying(plan: Plan) -> set[str] | None:

@@ -68,16 +68,21 @@ def _write_folding(tile: Tile, segment: Rows, context: Context) -> None:
             else:
                 kernel.known[fold] = _looped(tile, fold)
         if not segment.columns:
-            tile.store(segment, [row])
+            _store(tile, segment, [row])
         elif held and extent(segment.columns) == length:
-            tile.store(segment, [row, tile.bind(segment.columns, "col", "col_mask")])
+            _store(tile, segment, [row, tile.bind(segment.columns, "col", "col_mask")])
         else:
             with _column_loop(tile, segment.columns) as level:
-                tile.store(segment, [row, level])
+                _store(tile, segment, [row, level])
 
     width = min(_power_of_two(length.hint), limit)
     kernel.space = (*single, *_row_configs(segment, width, along, context))
     kernel.elsewhere = Config({"BLOCK": SMALL_BLOCK}, num_warps=8 if width > SMALL_BLOCK else 4)
+
+
+def _store(tile: Tile, segment: Rows, levels: Sequence[Level]) -> None:
+    for each in filter(None, (segment.rider, segment)):
+        tile.store(each, levels)
 
 
 def in_one_warp(size: int, name: str, context: Context) -> list[Config]:

@@ -21,6 +21,7 @@ from xeforge.graph.nodes import (
 )
 from xeforge.graph.partials import with_partials
 from xeforge.graph.plan import Plan
+from xeforge.graph.riders import with_riders
 from xeforge.graph.segments import SMALL_TERM, CutError, Gemm, Planes, Rows, Step, by_rows, is_opaque
 from xeforge.graph.terms import (
     Load,
@@ -44,7 +45,8 @@ def schedule(plan: Plan) -> tuple[Plan, list[Step]]:
     gemms = {gemm.root: gemm for gemm in choose_epilogues(plan, stored)} if plan.triton_gemm else {}
     while True:
         try:
-            return plan, list(_steps(plan, stored, gemms))
+            steps = list(_steps(plan, stored, gemms))
+            return plan, with_riders(steps, stored) if plan.fused else steps
         except CutError as cut:
             stored.add(cut.node)
 

@@ -42,6 +42,7 @@ class Rows(Segment):
     rows: tuple[Axis, ...]
     columns: tuple[Axis, ...]  # the root's other axes
     folds: tuple[Fold, ...]
+    rider: Segment | None = None  # a value on the way to the root, which is stored too
 
 
 @dataclass(frozen=True, eq=False)
