@@ -7,6 +7,7 @@ from tests.notebook.support import cells
 from tests.pipeline.samples import TWO_STEPS
 from tests.support import load_source
 from xeforge import UsageError, refine
+from xeforge.notebook.loading import imported
 from xeforge.notebook.objects import subject_of
 
 IMPORTS = "import torch, triton\nimport triton.language as tl\nfrom math import log2, pi\nimport json\n"
@@ -129,3 +130,12 @@ def test_a_model_gives_its_class_and_how_it_was_built():
 def test_what_cannot_be_gathered_says_why(cell, message):
     with pytest.raises(UsageError, match=message):
         refine(cells(IMPORTS, cell)["it"], torch.ones(3))
+
+
+def test_libdevice_keeps_its_names_once_a_result_has_been_loaded(tmp_path):
+    imported("", tmp_path / "result.py")
+    live = cells(
+        "from triton.language.extra.libdevice import *", "def both(x):\n    return tanh(x) + j0(x)\n"
+    )
+    text = text_of(live["both"])
+    assert all(f"from triton.language.extra.libdevice import {name}\n" in text for name in ("tanh", "j0"))

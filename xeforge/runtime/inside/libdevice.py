@@ -5,6 +5,7 @@ import importlib
 import inspect
 import math
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -67,9 +68,15 @@ def lend_libdevice() -> None:
             library = importlib.import_module(f"triton.language.extra.{package}")
             for name, stub in inspect.getmembers(library, inspect.isfunction):
                 if stub.__module__ == library.__name__:
-                    setattr(library, name, _missing(name))
+                    _replace(library, name, _missing(name))
             for name, function in _FUNCTIONS.items():
-                setattr(library, name, _elementwise(function))
+                _replace(library, name, _elementwise(function))
+
+
+def _replace(library: ModuleType, name: str, stand_in: Callable[..., Any]) -> None:
+    """Triton's cache key and `refine` know the library's functions by module and name."""
+    stand_in.__module__, stand_in.__name__, stand_in.__qualname__ = library.__name__, name, name
+    setattr(library, name, stand_in)
 
 
 def _missing(name: str) -> Callable[..., Any]:
