@@ -12,6 +12,7 @@ from pathlib import Path
 from benchmarks.harness import read_table, tabulate
 from xeforge.gate.original import draw_for
 from xeforge.gate.questions import WEIGHTS
+from xeforge.outputs import KERNELS
 from xeforge.pipeline.run import open_run
 from xeforge.pipeline.run_folder import RunFolder
 from xeforge.pipeline.settings import Settings
@@ -80,7 +81,7 @@ def measure(item: Input, lab: Lab, folder: Path) -> Iterator[dict[str, object]]:
     original, reference, draw = programs(item, lab)
     (known,) = (row for row in read_table(HERE / "fastest_pytorch.csv") if row["kernel"] == item.name)
     peers = {name: peer(reference, name, known["family"]) for name in ("eager", "compile", known["setup"])}
-    own = {"ported": Program(load_module(folder / "kernels" / f"{item.name}.py")), "original": original}
+    own = {"ported": Program(load_module(folder / KERNELS / f"{item.name}.py")), "original": original}
     # In the other worker, whose compiler cache is its own, and where cuDNN does not search.
     (first_call, host_ms, ported_bytes), (_, original_host_ms, original_bytes) = (
         lab.judge.call(FOOTPRINT, (program, draw)) for program in own.values()
@@ -145,7 +146,7 @@ def main() -> None:
     inputs = [
         item
         for item in discover([HERE.parent / "kernels_in"])
-        if (options.ported / "kernels" / f"{item.name}.py").exists()
+        if (options.ported / KERNELS / f"{item.name}.py").exists()
         and (not options.only or item.name.partition("_")[0] in options.only)
     ]
     with open_run(Settings(device="auto")) as run:

@@ -15,6 +15,7 @@ from xeforge.knowledge import Knowledge, Stage, load_knowledge
 from xeforge.llm.edits import EditError, apply_change, has_edits
 from xeforge.llm.prompt import EDITS_OR_FILE, plain_text
 from xeforge.llm.reading import one_line
+from xeforge.outputs import KERNELS
 from xeforge.pipeline.opening import load, open_trials
 from xeforge.pipeline.origin import origin_of
 from xeforge.pipeline.porting import blaming_input
@@ -125,7 +126,7 @@ class Workbench:
     def _file(self, kernel: Path) -> TreeFile:
         if not (kernel.suffix.casefold() == ".py" and kernel.is_file()):
             raise UsageError(f"{kernel}: there is no such Python file. Give the path of one kernel file.")
-        if kernel.resolve().is_relative_to((self._out / "kernels").resolve()):
+        if kernel.resolve().is_relative_to((self._out / KERNELS).resolve()):
             raise UsageError(f"{kernel}: a result would overwrite this input. Choose another --out.")
         if (shown := str(kernel.resolve()).encode(errors="replace").decode()) != str(kernel.resolve()):
             raise UsageError(f"{shown}: its path is not valid UTF-8, so cannot be stored. Rename it.")

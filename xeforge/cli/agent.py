@@ -21,6 +21,7 @@ from xeforge.cli.options import (
     settings_given,
 )
 from xeforge.errors import UsageError
+from xeforge.outputs import DEFAULT_OUT
 
 if TYPE_CHECKING:
     from xeforge.agent.workbench import Workbench
@@ -29,7 +30,7 @@ commands = typer.Typer()
 agent = typer.Typer(help="The tools of `xeforge mcp`, as commands.", no_args_is_help=True)
 commands.add_typer(agent, name="agent")
 
-_OUT, _STAGE = Path("xeforge_out"), "discovery"
+_STAGE = "discovery"
 
 Kernel = Annotated[Path, typer.Argument(help="The original kernel file.")]
 Out = Annotated[Path, option("--out DIR", "Where trials and results go.")]
@@ -47,7 +48,7 @@ NoCache = Annotated[
 @commands.command()
 def mcp(
     context: typer.Context,
-    out: Out = _OUT,
+    out: Out = DEFAULT_OUT,
     device: Device = None,
     stages: Stages = None,
     no_reference: NoReference = None,
@@ -70,7 +71,7 @@ def brief(
     kernel: Kernel,
     stage: StageName = _STAGE,
     trial: TrialNumber = None,
-    out: Out = _OUT,
+    out: Out = DEFAULT_OUT,
     device: Device = None,
     spec: Spec = None,
     driver: Driver = None,
@@ -109,7 +110,7 @@ def submit(
         option("--parent N", "The trial it changes. Default: the best, or for a file the nearest.", min=0),
     ] = None,
     stage: StageName = _STAGE,
-    out: Out = _OUT,
+    out: Out = DEFAULT_OUT,
     as_json: AsJson = False,
     timeout: Timeout = 120,
 ) -> None:
@@ -127,7 +128,7 @@ def submit(
 
 
 @agent.command()
-def trials(context: typer.Context, kernel: Kernel, out: Out = _OUT, as_json: AsJson = False) -> None:
+def trials(context: typer.Context, kernel: Kernel, out: Out = DEFAULT_OUT, as_json: AsJson = False) -> None:
     """Print the trial tree."""
     from xeforge.agent.replies import tree_text
 
@@ -136,7 +137,7 @@ def trials(context: typer.Context, kernel: Kernel, out: Out = _OUT, as_json: AsJ
 
 
 @agent.command()
-def source(context: typer.Context, kernel: Kernel, trial: TrialNumber = None, out: Out = _OUT) -> None:
+def source(context: typer.Context, kernel: Kernel, trial: TrialNumber = None, out: Out = DEFAULT_OUT) -> None:
     """Print a trial's file."""
     typer.echo(_workbench(context).source(kernel, trial), nl=False)
 
@@ -144,7 +145,11 @@ def source(context: typer.Context, kernel: Kernel, trial: TrialNumber = None, ou
 @agent.command("finalize", hidden=True)
 @agent.command()
 def finalise(
-    context: typer.Context, kernel: Kernel, out: Out = _OUT, as_json: AsJson = False, timeout: Timeout = 120
+    context: typer.Context,
+    kernel: Kernel,
+    out: Out = DEFAULT_OUT,
+    as_json: AsJson = False,
+    timeout: Timeout = 120,
 ) -> None:
     """Check the best trials again, and write the winner. The reports are those of `xeforge port`."""
     done = _workbench(context).finalise(kernel)
@@ -161,7 +166,9 @@ def _workbench(context: typer.Context) -> "Workbench":
     from xeforge.runtime.lab import Limits
 
     choices, given = Choices(**settings_given(context)).resolved(), context.params
-    return Workbench(Path(given.get("out", _OUT)), choices, Limits(given.get("timeout", Limits.seconds)))
+    return Workbench(
+        Path(given.get("out", DEFAULT_OUT)), choices, Limits(given.get("timeout", Limits.seconds))
+    )
 
 
 def _fields(reply: Any) -> dict[str, Any]:

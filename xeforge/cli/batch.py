@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.live import Live
 
 from xeforge.errors import UsageError
+from xeforge.outputs import CSV, KERNELS
 from xeforge.pipeline.batch import Ported, port_all
 from xeforge.pipeline.finishing import FINAL
 from xeforge.pipeline.results import Row
@@ -44,7 +45,7 @@ def port_paths(batch: Batch, settings: Settings) -> bool:
     """Whether every kernel was ported, and fast enough."""
     inputs = in_shard(discover(batch.paths, batch.out, settings.driver), batch.shard)
     for item in inputs:
-        if item.path.resolve().is_relative_to((batch.out / "kernels").resolve()):
+        if item.path.resolve().is_relative_to((batch.out / KERNELS).resolve()):
             raise UsageError(f"{item.path}: results would overwrite this input. Choose another --out.")
     out = terminal.console(quiet=batch.voice == "quiet")
     with open_run(settings) as run:
@@ -55,7 +56,7 @@ def port_paths(batch: Batch, settings: Settings) -> bool:
             out.print(terminal.opening(run.target, len(inputs)))
             rows = _port(inputs, run, folder, batch, out)
             terminal.show_summary(rows, out)
-            places = (batch.out / name for name in ("kernels", writing.CSV, writing.PAGE))
+            places = (batch.out / name for name in (KERNELS, CSV, writing.PAGE))
             out.print(printable(f"Results: {', '.join(map(str, places))}"))
             if batch.patch:
                 terminal.show_patch(writing.write_patch(folder, [row.kernel for row in rows]), out)

@@ -20,6 +20,7 @@ from xeforge.cli.options import (
     option,
     settings_given,
 )
+from xeforge.outputs import DEFAULT_OUT
 
 commands = typer.Typer()
 
@@ -29,9 +30,7 @@ def port(
     context: typer.Context,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Kernel files, or folders of them.")],
     device: Device = None,
-    out: Annotated[Path, option("--out DIR", "Where results go. Run again, it resumes.")] = Path(
-        "xeforge_out"
-    ),
+    out: Annotated[Path, option("--out DIR", "Where results go. Run again, it resumes.")] = DEFAULT_OUT,
     patch: WithPatch = False,
     spec: Spec = None,
     driver: Driver = None,

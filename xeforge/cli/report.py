@@ -7,6 +7,7 @@ import typer
 
 from xeforge.cli.options import WithPatch, option
 from xeforge.errors import UsageError
+from xeforge.outputs import CSV
 
 commands = typer.Typer()
 
@@ -31,7 +32,7 @@ def report(
         raise UsageError(f"{folder}: it holds no run's records. Give the --out folder of `xeforge port`.")
     comparison = None
     if against:
-        earlier = read_rows(against / writing.CSV if against.is_dir() else against)
+        earlier = read_rows(against / CSV if against.is_dir() else against)
         comparison = compare(
             [each.row for each in writing.stored(RunFolder(folder), names)], earlier, str(against)
         )

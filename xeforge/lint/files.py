@@ -12,10 +12,11 @@ from pathlib import Path
 from xeforge.errors import UsageError
 from xeforge.knowledge import Device, Knowledge
 from xeforge.lint.findings import Finding, fix_source, invalid, lint_source
+from xeforge.outputs import CSV, DEFAULT_OUT, KERNELS, RECORDS
 
 _MOST_BYTES = 4 << 20
 _OTHERS_CODE = ("__pycache__", "site-packages", "node_modules")
-_OUTPUT_PARTS = ("kernels", "records", "speedups.csv")
+_OUTPUT_PARTS = (KERNELS, RECORDS, CSV)
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def _under(folder: Path) -> Iterator[Path]:
 
 def _is_output(folder: Path) -> bool:
     """A port's results repeat its inputs, and a fix there would change a file that was checked as it is."""
-    return folder.name == "xeforge_out" or all(os.path.lexists(folder / part) for part in _OUTPUT_PARTS)
+    return folder.name == DEFAULT_OUT.name or all(os.path.lexists(folder / part) for part in _OUTPUT_PARTS)
 
 
 def lint_file(path: Path, device: Device, knowledge: Knowledge, fix: bool, notes: bool) -> Report:

@@ -13,6 +13,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from xeforge.errors import UsageError
+from xeforge.outputs import KERNELS, RECORDS
 from xeforge.pipeline.origin import Origin, Place
 from xeforge.pipeline.results import Outcome, Row
 from xeforge.pipeline.stored_files import read_versioned, set_aside
@@ -40,7 +41,7 @@ class RunFolder:
         self._partial = path / ".partial"
 
     def kernel_path(self, name: str) -> Path:
-        return self.path / "kernels" / f"{name}.py"
+        return self.path / KERNELS / f"{name}.py"
 
     def finished_row(self, name: str, key: str, origin: Origin | None = None) -> Row | None:
         """The stored row, if it was made under this key and its kernel file is still as it was written."""
@@ -63,7 +64,7 @@ class RunFolder:
 
     def names(self) -> list[str]:
         """Of every kernel that has a record, in natural order."""
-        records = self.path / "records"
+        records = self.path / RECORDS
         paths = (path.relative_to(records) for path in records.rglob("*.json"))
         return sorted((path.as_posix().removesuffix(".json") for path in paths), key=natural_order)
 
@@ -132,7 +133,7 @@ class RunFolder:
             return None
 
     def _record_path(self, name: str) -> Path:
-        return self.path / "records" / f"{name}.json"
+        return self.path / RECORDS / f"{name}.json"
 
     def _record(self, name: str) -> _Record | None:
         return read_versioned(self._record_path(name), _RECORD, FORMAT_VERSION)
@@ -165,7 +166,7 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
             shutil.rmtree(folder._partial, ignore_errors=True)
             folder._partial.mkdir()
             stack.callback(shutil.rmtree, folder._partial, ignore_errors=True)
-            for part in ("kernels", "records"):
+            for part in (KERNELS, RECORDS):
                 (path / part).mkdir(exist_ok=True)
         except BlockingIOError:
             raise UsageError(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from xeforge.errors import InputError, UsageError, did_you_mean
+from xeforge.outputs import KERNELS
 from xeforge.problem.layouts import REFERENCE_SUFFIX, SPEC_EXTENSIONS, find_spec, fold, natural_order, stems
 from xeforge.problem.modules import has_examples, holds_triton, load_module
 from xeforge.problem.records import Input
@@ -16,7 +17,7 @@ from xeforge.problem.siblings import PACKAGE_FILE
 def discover(paths: Sequence[Path], exclude: Path | None = None, driver: Path | None = None) -> list[Input]:
     """The kernels in these files and folders. `exclude` is the output folder, which is not searched."""
     # The output folder may be one of the inputs, and then only the results inside it are left out.
-    outputs = {exclude.resolve(), exclude.resolve() / "kernels"} if exclude else set()
+    outputs = {exclude.resolve(), exclude.resolve() / KERNELS} if exclude else set()
     found: dict[Path, Input] = {}
     try:
         for path in paths:
@@ -59,7 +60,7 @@ def _package_folder(path: Path, files: list[Path], out: Path | None) -> Path:
     folder = Path(Path(os.path.normpath(path.absolute())).name)
 
     def has_results(below: Path) -> bool:
-        return out is not None and any((out / "kernels" / below / file).is_file() for file in files)
+        return out is not None and any((out / KERNELS / below / file).is_file() for file in files)
 
     return Path() if has_results(Path()) and not has_results(folder) else folder
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xeforge.errors import InputError
+from xeforge.outputs import CSV
 from xeforge.pipeline.accounting import text_digest
 from xeforge.pipeline.results import Outcome, Row
 from xeforge.pipeline.run_folder import RunFolder
@@ -15,7 +16,7 @@ from xeforge.report.page import Overview, page_parts
 from xeforge.report.patch import file_patch, patch_root
 from xeforge.report.table import csv_text
 
-CSV, PAGE, SUMMARY, PATCH = "speedups.csv", "report.html", "summary.md", "changes.patch"
+PAGE, SUMMARY, PATCH = "report.html", "summary.md", "changes.patch"
 
 
 @dataclass(frozen=True)
