@@ -100,6 +100,7 @@ def test_patches_as_rows_of_a_descriptor(layer, large, small):
     subject = plain_subject(source, large, [(8, large[0], *(1000, 40, 40)[-rank:][::-1])], torch.half)
     plan = after(with_triton_conv(subject.plan), "use_descriptors")
     assert "lhs_tiles" in render(plan, context())
+    assert "lhs_tiles" not in render(plan, context("arc-b70"))
     subject.check(plan, small, [(2, small[0], *(3, 4, 7)[-rank:])])
 
 

@@ -71,6 +71,14 @@ def test_results_match_their_golden_files():
         assert text == path.read_text(encoding="utf-8")
 
 
+def test_rows_that_overlap_fit_no_descriptor():
+    result = load_source((GOLDEN / "longformer.py.txt").read_text())
+    apart, overlapping = (torch.zeros(2, 1, 512).unfold(2, 64, step) for step in (64, 32))
+    assert result._heads_fit_descriptors(apart)
+    assert not result._heads_fit_descriptors(overlapping)
+    assert not result._matrix_fits_descriptor(overlapping[0, 0])
+
+
 def test_results_compile_for_a_gpu_within_its_shared_memory():
     """The interpreter accepts code that the compiler refuses. Sizes of one become constants there."""
     pooled = with_triton_gemm(chain("F.max_pool1d(F.elu(y), 3, 2, 1).logsumexp(1)").plan)

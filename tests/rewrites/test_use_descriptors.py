@@ -54,6 +54,13 @@ def test_another_layout_or_a_misaligned_tensor_takes_the_masked_loads():
     assert not takes_descriptors(after, torch.zeros(16, 36)[:, 1:33], w)
 
 
+def test_rows_that_overlap_take_the_masked_loads():
+    after = rewritten(use_descriptors, product(), seen(product()))
+    _, w = operands(16, 32, 32)
+    assert takes_descriptors(after, torch.zeros(512).unfold(0, 32, 32), w)
+    assert not takes_descriptors(after, torch.zeros(272).unfold(0, 32, 16), w)
+
+
 def test_a_batch_is_part_of_the_base_and_its_stride_is_checked():
     a, b = whole_numbers(2, 17, 20), whole_numbers(2, 9, 20)
     after = rewritten(use_descriptors, BATCHED, traced(BATCHED, a, b))

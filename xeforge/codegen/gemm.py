@@ -61,9 +61,9 @@ def _declare(kernel: Kernel, gemm: Gemm, plan: Plan, context: Context) -> None:
         narrowest = min(int(config.tiles["BLOCK_N"] or 0) for config in shipped)
         kernel.conditions.append(f"{code(gemm.group)} <= {narrowest}")
     if plan.descriptors:
-        fits = kernel.helpers.link("_fits_descriptor({0}, *{0}.stride()")
+        fits = kernel.helpers.link("_matrix_fits_descriptor({}")
         tests: list[Operand | str] = [
-            Operand(n, fits + ("[::-1])" if _is_transposed(n) else ")")) for n in (x, w)
+            Operand(n, fits + (".T)" if _is_transposed(n) else ")")) for n in (x, w)
         ]
         if gemm.group and str(kernel.constants["SLOTS"]) != code(gemm.group):
             tests.append(f"{atom(code(gemm.group))}.bit_count() == 1" if gemm.group.symbols else "False")

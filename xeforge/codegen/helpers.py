@@ -231,16 +231,25 @@ def _kept(cache, name, weights, settings, shape, dtype):
 ''',
 )
 
+MATRIX_FITS = Snippet(
+    "_matrix_fits_descriptor",
+    (),
+    '''\
+def _matrix_fits_descriptor(matrix):
+    """Its rows must not overlap, as those from `unfold` do."""
+    return matrix.size(1) <= matrix.stride(0) and _fits_descriptor(matrix, *matrix.stride())
+''',
+)
+
 HEADS_FIT = Snippet(
     "_heads_fit_descriptors",
     (),
     '''\
 def _heads_fit_descriptors(tensor):
     """Each head must start on a 16-byte boundary of its own."""
-    *strides, row_stride, column_stride = tensor.stride()
-    head = tensor.as_strided(tensor.shape[-2:], (row_stride, column_stride))
-    aligned = all(stride and stride * tensor.element_size() % 16 == 0 for stride in strides)
-    return aligned and _fits_descriptor(head, row_stride, column_stride)
+    head = tensor.as_strided(tensor.shape[-2:], tensor.stride()[-2:])
+    aligned = all(stride and stride * tensor.element_size() % 16 == 0 for stride in tensor.stride()[:-2])
+    return aligned and _matrix_fits_descriptor(head)
 ''',
 )
 
@@ -315,6 +324,7 @@ HELPERS = {
     for snippet in (
         *SHARED,
         KEPT,
+        MATRIX_FITS,
         HEADS_FIT,
         TILES_OF,
         ROWS_OF,

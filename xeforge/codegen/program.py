@@ -70,7 +70,9 @@ def write_program(plan: Plan, context: Context) -> Program:
     def pack(conv: Conv) -> Kernel:
         frames = [step.frame for step in steps if isinstance(step, Planes) and step.frame.image is conv]
         computed = [frame for frame in frames if frame.pixel]
-        layout = lay_out(conv, computed, plan.scope, is_tuned(conv, context), plan.descriptors)
+        # A descriptor's patches are rows that overlap, which Intel's block loads do not take.
+        is_described = plan.descriptors and context.device.vendor == "cuda"
+        layout = lay_out(conv, computed, plan.scope, is_tuned(conv, context), is_described)
         layouts[conv] = layout
         made = {layout.image: "packed_image"} if layout.is_packed else {}
         made[layout.filters] = "packed_filters"

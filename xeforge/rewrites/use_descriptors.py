@@ -170,10 +170,18 @@ def _checks(load: BlockLoad) -> list[tuple[Snippet, tuple[Poly, ...]]]:
 
 def _host_knows(study: Study, site: Site, load: BlockLoad) -> bool:
     passed = passed_arguments(study.file, site, study.launch)
-    atoms = {atom for _, strides in _checks(load) for stride in strides for atom in stride.atoms}
-    return all(
-        isinstance(atom, Symbol) and atom.name in passed for atom in {*atoms, Symbol(load.surface.pointer)}
-    )
+    strides = (stride for _, strides in _checks(load) for stride in strides)
+    return _are_passed(passed, of(Symbol(load.surface.pointer)), *strides)
+
+
+def _are_passed(passed: Mapping[str, object], *values: Poly) -> bool:
+    return all(isinstance(atom, Symbol) and atom.name in passed for value in values for atom in value.atoms)
+
+
+def _may_overlap(surface: Surface, passed: Mapping[str, object]) -> bool:
+    """Intel's block loads need rows that lie apart. The host knows no width that tuning may change."""
+    width = surface.extents[1]
+    return width != surface.pitch and _are_passed(passed, width) and not width.atoms & surface.sizes[1].atoms
 
 
 def _guard(edits: Edits, study: Study, site: Site, loads: Sequence[BlockLoad]) -> str:
@@ -194,6 +202,10 @@ def _guard(edits: Edits, study: Study, site: Site, loads: Sequence[BlockLoad]) -
             given = ", ".join([load.surface.pointer, *(speller.spell(each) or "" for each in strides)])
             call = syntax.substitute(syntax.expression(f"_({given})"), passed)
             checks[edits.need(check) + syntax.code(call).removeprefix("_")] = None
+        if _may_overlap(load.surface, passed):
+            width, pitch = map(speller.spell, (load.surface.extents[1], load.surface.pitch))
+            apart = syntax.expression(f"{width} <= {pitch}")
+            checks[syntax.code(syntax.substitute(apart, passed))] = None
     answer = syntax.fresh_name("fits", taken)
     line = f"{answer} = {' and '.join(checks)}"
     margin = 4 * sum(isinstance(each, cst.IndentedBlock) for each in study.file.ancestors(site.statement))

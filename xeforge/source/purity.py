@@ -20,7 +20,7 @@ _BUILTINS = frozenset(
 )
 _QUERIES = frozenset(
     {"_capped_on", "_core_count", "_fits_descriptor", "_kernel_device", "_can_launch", "_backend"}
-    | {"_keeps_alignment", "_within_32_bits"}
+    | {"_keeps_alignment", "_matrix_fits_descriptor", "_within_32_bits"}
 )
 _FUNCTIONS = ("math.", "triton.cdiv", "triton.next_power_of_2", "triton.Config", "triton.language.")
 _TORCH = ("empty", "zeros", "ones", "full", "arange", "tensor", "device", "finfo", "sqrt", "rsqrt", "clone")
