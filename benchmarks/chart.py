@@ -1,4 +1,4 @@
-"""Draws the README's chart from the measured CSVs in reports/.
+"""Draws the README's chart from the measured suite in reports/.
 
 python benchmarks/chart.py
 """
@@ -10,19 +10,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 REPORTS = Path(__file__).parents[1] / "reports"
-SUITES = {"GEMM chains": "gemm-chains-h100.csv", "convolution chains": "convolution-sample-h100.csv"}
-PEERS = {"the input kernels": "original_ms", "eager PyTorch": "eager_ms", "torch.compile": "compile_ms"}
+FAMILIES = {"gemm": "GEMM chains", "conv": "convolutions", "conv-transpose": "transposed convolutions"}
+PEERS = {"original": "the input kernels", "compile": "torch.compile", "best_pytorch": "the best PyTorch"}
 
-WIDTH, LEFT, RIGHT, ROW = 820, 170, 620, 30
+WIDTH, LEFT, RIGHT, ROW = 820, 205, 620, 30
 # The picture has no background, so each colour must read on both white and near-black.
 INK, DOT, RING = "#78828e", "#2f81f7", "#c77700"
 
 
-def speedups(file: str, peer: str) -> list[tuple[float, bool]]:
+def speedups(family: str, peer: str) -> list[tuple[float, bool]]:
     """Each kernel's speedup, and whether algebra shrank its problem."""
-    with (REPORTS / file).open(newline="", encoding="utf-8") as text:
-        rows = [row for row in csv.DictReader(text) if row[peer] and row["ported_ms"]]
-    return [(float(row[peer]) / float(row["ported_ms"]), row["algebraic"] == "true") for row in rows]
+    with (REPORTS / "suite-h100.csv").open(newline="", encoding="utf-8") as text:
+        rows = [row for row in csv.DictReader(text) if row["family"] == family]
+    return [(float(row[f"{peer}_ms"]) / float(row["ported_ms"]), row["algebraic"] == "true") for row in rows]
 
 
 def label(x: float, y: float, text: str, anchor: str = "start", style: str = "") -> str:
@@ -37,7 +37,7 @@ def mark(x: float, y: float, is_algebraic: bool) -> str:
 
 
 def shapes(height: int) -> Iterator[str]:
-    found = {(suite, peer): speedups(SUITES[suite], PEERS[peer]) for suite in SUITES for peer in PEERS}
+    found = {(family, peer): speedups(family, peer) for family in FAMILIES for peer in PEERS}
     powers = [math.log2(value) for row in found.values() for value, _ in row]
     low, high, bold = min(*powers, 0) - 0.3, max(powers) + 0.3, 'font-weight="600"'
 
@@ -52,11 +52,11 @@ def shapes(height: int) -> Iterator[str]:
         yield f'<path d="M{x:.1f} 58V{height - 58}" stroke="{INK}" opacity="{opacity}"/>'
         yield label(x, height - 46, f"{2**power:g}x", "middle")
     y = 44
-    for suite in SUITES:
-        yield label(8, y, f"{len(found[suite, next(iter(PEERS))])} {suite}", style=bold)
-        for peer in PEERS:
-            y, row = y + ROW, found[suite, peer]
-            yield label(8, y, f"over {peer}")
+    for family, title in FAMILIES.items():
+        yield label(8, y, f"{len(found[family, 'original'])} {title}", style=bold)
+        for peer, name in PEERS.items():
+            y, row = y + ROW, found[family, peer]
+            yield label(8, y, f"over {name}")
             for number, (value, is_algebraic) in enumerate(sorted(row)):
                 yield mark(place(value), y + (number % 3 - 1) * 5, is_algebraic)
             plain = [value for value, is_algebraic in row if not is_algebraic]
@@ -70,7 +70,7 @@ def shapes(height: int) -> Iterator[str]:
 
 
 def chart() -> str:
-    height = len(SUITES) * ((len(PEERS) + 1) * ROW + 6) + 86
+    height = len(FAMILIES) * ((len(PEERS) + 1) * ROW + 6) + 86
     font = 'font-family="system-ui, -apple-system, Segoe UI, sans-serif" font-size="13"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" fill="{INK}" {font}>'
     return "\n".join([opening, *shapes(height), "</svg>\n"])
