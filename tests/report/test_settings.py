@@ -1,7 +1,10 @@
 """Flags, then the environment, then [tool.xeforge]."""
 
+import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -97,9 +100,68 @@ def test_only_a_near_miss_in_the_environment_is_remarked_on(port):
     assert errors == "xeforge: XEFORGE_DEVCIE is ignored. Did you mean XEFORGE_DEVICE?\n"
 
 
-def test_a_flag_for_more_words_beats_a_default_for_fewer(port):
-    assert port("quiet = true", "-v")[0].voice == "verbose"
-    assert port("verbose = true", "-q")[0].voice == "quiet"
+@pytest.mark.parametrize(
+    ("table", "flags", "variables", "voice"),
+    [
+        ("quiet = true", "-v", {}, "verbose"),
+        ("verbose = true", "-q", {}, "quiet"),
+        ("quiet = true", "", {"XEFORGE_VERBOSE": "1"}, "verbose"),
+        ("verbose = true", "", {"XEFORGE_QUIET": "1"}, "quiet"),
+        ("quiet = true", "", {"XEFORGE_VERBOSE": "0"}, "quiet"),
+        ("quiet = false\nverbose = true", "-q", {}, "quiet"),
+        ("quiet = true", "-q", {"XEFORGE_VERBOSE": "1"}, "quiet"),
+        ("", "-q -v", {}, "quiet"),
+    ],
+)
+def test_of_quiet_and_verbose_the_stronger_place_wins(port, table, flags, variables, voice):
+    assert port(table, flags, **variables)[0].voice == voice
+
+
+@pytest.mark.parametrize(
+    ("table", "flags", "variables", "form"),
+    [
+        ('format = "sarif"', "--json", {}, "json"),
+        ('format = "sarif"', "", {"XEFORGE_JSON": "1"}, "json"),
+        ('format = "sarif"', "--no-json", {}, "sarif"),
+        ('format = "json"', "--no-json", {}, "text"),
+        ("", "--format text", {"XEFORGE_JSON": "1"}, "text"),
+        ("", "--format sarif", {"XEFORGE_JSON": "1"}, "sarif"),
+        ("", "--format json", {"XEFORGE_JSON": "0"}, "json"),
+    ],
+)
+def test_of_json_and_format_the_stronger_place_wins(tmp_path, table, flags, variables, form):
+    write(tmp_path / "pyproject.toml", f"[tool.xeforge]\n{table}")
+    write(tmp_path / "k.py", "x = 1\n")
+    line = [sys.executable, "-m", "xeforge", "lint", "k.py", *flags.split()]
+    variables = os.environ | variables | {"PYTHONPATH": str(ROOT)}
+    text = subprocess.run(
+        line, capture_output=True, text=True, check=True, cwd=tmp_path, env=variables
+    ).stdout
+    assert form == ("text" if text[:1] != "{" else "sarif" if "runs" in json.loads(text) else "json")
+
+
+def test_a_spec_by_flag_beats_the_projects_driver(port, tmp_path):
+    settings = port('driver = "run.py"', "--spec k.yaml")[1]
+    assert (settings.spec.name, settings.driver) == ("k.yaml", None)
+    assert port('driver = "run.py"\nspec = "k.yaml"')[1].driver == tmp_path / "run.py"
+
+
+def test_the_stages_by_flag_beat_a_budget_in_the_environment(port):
+    assert port(XEFORGE_SEARCH="evolve", XEFORGE_BUDGET="30s")[1].search.seconds == 30
+    assert port(flags="--search evolve")[1].search.seconds == 30
+    assert port(flags="--search stages")[1].search is None
+
+
+def test_a_model_by_flag_beats_a_replay_in_the_environment(port):
+    model = port(flags="--model openai/mine --record new.jsonl", XEFORGE_REPLAY="old.jsonl")[1].model
+    assert (model.name, model.record.name, model.replay) == ("openai/mine", "new.jsonl", None)
+    assert port(flags="--model openai/mine")[1].model.replay is None
+
+
+def test_a_replay_by_flag_beats_a_record_in_the_environment(port):
+    write(Path("old.jsonl"), "")
+    model = port(flags="--replay old.jsonl", XEFORGE_RECORD="new.jsonl")[1].model
+    assert (model.record, model.replay.name) == (None, "old.jsonl")
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ _PROJECT_KEYS = {
 _PROJECT_PATHS = {"out", "spec", "driver", "knowledge"}  # and only inside the project
 # ModelSettings reads these itself, since a server may be named where no model is.
 _MODEL_VARIABLES = {"model", "api-base"}
+_IN_FORCE = "xeforge.settings"  # in the context's `meta`: the setting behind each parameter's default
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,20 @@ def apply_defaults(context: typer.Context) -> None:
     known = {key for command in group.commands.values() for key in _all_options(command)}
     settings = [*_from_project(known, options), *_from_environment(known, options)]
     context.default_map = {name: _defaults(group.commands[name], settings, context)}
+    context.meta[_IN_FORCE] = {options[each.key].name: each for each in settings}
+
+
+def outranks(context: typer.Context, name: str, rival: str) -> bool:
+    """Whether one parameter was set in a stronger place than another, with which it may disagree."""
+    return _rank(context, name) > _rank(context, rival)
+
+
+def _rank(context: typer.Context, name: str) -> int:
+    source = context.get_parameter_source(name)
+    if source is not None and source.name == "COMMANDLINE":
+        return 3
+    setting = context.meta.get(_IN_FORCE, {}).get(name)
+    return 0 if setting is None else 2 if setting.origin.startswith(_PREFIX) else 1
 
 
 def _defaults(command: Any, settings: list[_Setting], context: typer.Context) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from xeforge.cli import options
+from xeforge.cli.defaults import outranks
 from xeforge.cli.options import completing, option
 from xeforge.errors import UsageError, did_you_mean
 
@@ -18,6 +19,7 @@ _USUAL_DEVICE = "arc-b70"
 
 @commands.command()
 def lint(
+    context: typer.Context,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Python files, or folders of them.")],
     device: Annotated[
         str, completing(option("--device NAME", "The target."), options.devices)
@@ -41,8 +43,7 @@ def lint(
 
     if form not in _FORMATS:
         raise UsageError(f"There is no format '{form}'. {did_you_mean(form, _FORMATS)}")
-    if as_json and form == "sarif":
-        raise UsageError("--json and --format sarif ask for different output. Give one.")
+    form = _chosen_format(context, form, as_json)
     if device == "auto":
         typer.echo(f"xeforge: lint looks for no GPU, so auto stands for {_USUAL_DEVICE}.", err=True)
     known = load_constraints(knowledge or ())
@@ -51,5 +52,15 @@ def lint(
     if form == "sarif":
         typer.echo(formats.as_sarif(reports, known))
     else:
-        typer.echo((formats.as_json if as_json or form == "json" else formats.as_text)(reports, target))
+        typer.echo((formats.as_json if form == "json" else formats.as_text)(reports, target))
     raise typer.Exit(int(any(each.severity == "error" for report in reports for each in report.findings)))
+
+
+def _chosen_format(context: typer.Context, form: str, as_json: bool) -> str:
+    if outranks(context, "form", "as_json"):
+        return form
+    if outranks(context, "as_json", "form"):
+        return "json" if as_json else "text" if form == "json" else form
+    if as_json and form == "sarif":
+        raise UsageError("--json and --format sarif ask for different output. Give one.")
+    return "json" if as_json else form

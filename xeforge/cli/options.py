@@ -8,6 +8,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from xeforge.api import as_precision, stage_names
+from xeforge.cli.defaults import outranks
 from xeforge.facts import Precision
 
 
@@ -93,4 +94,6 @@ def settings_given(context: typer.Context) -> dict[str, Any]:
         "knowledge": ("knowledge", lambda folders: tuple(map(Path, folders))),
     }
     given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
+    if outranks(context, "spec", "driver"):  # otherwise a driver takes a spec's place
+        given.pop("driver", None)
     return {field: read(given[name]) for name, (field, read) in readers.items() if name in given}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from xeforge.cli.defaults import outranks
 from xeforge.cli.options import (
     Device,
     Driver,
@@ -88,6 +89,15 @@ def port(
     from xeforge.pipeline.settings import Settings
     from xeforge.runtime.lab import Limits
 
+    # Of two options that exclude each other, the one from the weaker place gives way.
+    if verbose and outranks(context, "verbose", "quiet"):
+        quiet = False
+    if outranks(context, "replay", "record"):
+        record = None
+    if outranks(context, "record", "replay") or outranks(context, "model", "replay"):
+        replay = None
+    if search.casefold() == "stages" and outranks(context, "search", "budget"):
+        budget = None
     settings = Settings(
         **settings_given(context),
         time_peers=not no_peers,
@@ -96,8 +106,6 @@ def port(
         ray=ray,
         limits=Limits(timeout),
     )
-    # Where both are set, one may be a mere default, and the flag wins.
-    is_quiet = quiet and not (verbose and "quiet" in (context.default_map or {}))
-    voice: Voice = "quiet" if is_quiet else "verbose" if verbose else "usual"
+    voice: Voice = "quiet" if quiet else "verbose" if verbose else "usual"
     succeeded = port_paths(Batch(tuple(paths), out, jobs, shard, fail_under, patch, voice), settings)
     raise typer.Exit(int(not succeeded))
