@@ -76,3 +76,27 @@ def test_fail_under_is_a_geometric_mean():
     rows = [Row("a", "h100", "improved", speedup=4.0), Row("b", "h100", "unchanged", speedup=1.0)]
     assert is_fast_enough(rows, 1.99)
     assert not is_fast_enough(rows, 2.01)
+
+
+@pytest.mark.parametrize(
+    ("flags", "variable", "place"),
+    [
+        ("", "", "pyproject.toml: fail-under"),
+        ("", "1.1", "XEFORGE_FAIL_UNDER"),
+        ("--fail-under 1.3", "1.1", "xeforge: --fail-under"),
+    ],
+)
+def test_fail_under_without_the_card_says_where_it_was_set(
+    call, tmp_path, monkeypatch, flags, variable, place
+):
+    write(tmp_path / "pyproject.toml", "[tool.xeforge]\nfail-under = 1.2")
+    monkeypatch.setenv("XEFORGE_FAIL_UNDER", variable)
+    status, errors = call(f"port k.py --device arc-a770 {flags}")
+    assert (status, f"{place} needs measured times" in errors) == (2, True), errors
+    assert errors.endswith("Pass --fail-under 0 to turn it off.\n")
+
+
+def test_a_fail_under_of_zero_is_off(call, tmp_path, monkeypatch):
+    write(tmp_path / "pyproject.toml", "[tool.xeforge]\nfail-under = 1.2")
+    monkeypatch.setattr("xeforge.cli.batch._port", lambda *_: [Row("k", "arc-a770", "ported", "estimated")])
+    assert call("port k.py --device arc-a770 --fail-under 0") == (0, "")

@@ -36,9 +36,10 @@ class Batch:
     out: Path
     jobs: int | None = None
     shard: str | None = None
-    fail_under: float | None = None
+    fail_under: float | None = None  # 0 is off too, so that a flag can undo a setting
     patch: bool = False
     voice: Voice = "usual"
+    fail_under_origin: str | None = None  # None: the flag
 
 
 def port_paths(batch: Batch, settings: Settings) -> bool:
@@ -49,9 +50,10 @@ def port_paths(batch: Batch, settings: Settings) -> bool:
             raise UsageError(f"{item.path}: results would overwrite this input. Choose another --out.")
     out = terminal.console(quiet=batch.voice == "quiet")
     with open_run(settings) as run:
-        if batch.fail_under is not None and not run.target.present:
-            device = run.target.device.title
-            raise UsageError(f"--fail-under needs measured times, and there is no {device} here. Drop it.")
+        if batch.fail_under and not run.target.present:
+            setting, device = batch.fail_under_origin or "--fail-under", run.target.device.title
+            mend = "Pass --fail-under 0 to turn it off."
+            raise UsageError(f"{setting} needs measured times, and there is no {device} here. {mend}")
         with open_folder(batch.out) as folder:
             out.print(terminal.opening(run.target, len(inputs)))
             rows = _port(inputs, run, folder, batch, out)
@@ -79,7 +81,7 @@ def in_shard(inputs: list[Input], shard: str | None) -> list[Input]:
 
 
 def is_fast_enough(rows: list[Row], least: float | None) -> bool:
-    if least is None or not rows:
+    if not least or not rows:
         return True
     speedups = [row.speedup for row in rows if row.speedup]
     return bool(speedups) and statistics.geometric_mean(speedups) >= least

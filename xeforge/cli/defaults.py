@@ -22,7 +22,7 @@ _PROJECT_KEYS = {
 _PROJECT_PATHS = {"out", "spec", "driver", "knowledge"}  # and only inside the project
 # ModelSettings reads these itself, since a server may be named where no model is.
 _MODEL_VARIABLES = {"model", "api-base"}
-_IN_FORCE = "xeforge.settings"  # in the context's `meta`: the setting behind each parameter's default
+_ORIGINS = "xeforge.origins"  # in the context's `meta`: where each parameter's default was set
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def apply_defaults(context: typer.Context) -> None:
     known = {key for command in group.commands.values() for key in _all_options(command)}
     settings = [*_from_project(known, options), *_from_environment(known, options)]
     context.default_map = {name: _defaults(group.commands[name], settings, context)}
-    context.meta[_IN_FORCE] = {options[each.key].name: each for each in settings}
+    context.meta[_ORIGINS] = {options[each.key].name: each.origin for each in settings}
 
 
 def outranks(context: typer.Context, name: str, rival: str) -> bool:
@@ -48,12 +48,20 @@ def outranks(context: typer.Context, name: str, rival: str) -> bool:
     return _rank(context, name) > _rank(context, rival)
 
 
+def origin(context: typer.Context, name: str) -> str | None:
+    """The variable, or the file and key, that set a parameter. None if its flag did, or nothing."""
+    return None if _is_from_flag(context, name) else context.meta.get(_ORIGINS, {}).get(name)
+
+
 def _rank(context: typer.Context, name: str) -> int:
+    if place := origin(context, name):
+        return 2 if place.startswith(_PREFIX) else 1
+    return 3 if _is_from_flag(context, name) else 0
+
+
+def _is_from_flag(context: typer.Context, name: str) -> bool:
     source = context.get_parameter_source(name)
-    if source is not None and source.name == "COMMANDLINE":
-        return 3
-    setting = context.meta.get(_IN_FORCE, {}).get(name)
-    return 0 if setting is None else 2 if setting.origin.startswith(_PREFIX) else 1
+    return source is not None and source.name == "COMMANDLINE"
 
 
 def _defaults(command: Any, settings: list[_Setting], context: typer.Context) -> dict[str, Any]:

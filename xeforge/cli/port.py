@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from xeforge.cli.defaults import outranks
+from xeforge.cli.defaults import origin, outranks
 from xeforge.cli.options import (
     Device,
     Driver,
@@ -73,7 +73,7 @@ def port(
     ] = None,
     fail_under: Annotated[
         float | None,
-        option("--fail-under X", "Exit 1 if the measured geometric mean speedup is less.", min=0),
+        option("--fail-under X", "Exit 1 if the measured geometric mean speedup is less; 0 is off.", min=0),
     ] = None,
     knowledge: Folders = None,
     timeout: Timeout = 120,
@@ -107,5 +107,6 @@ def port(
         limits=Limits(timeout),
     )
     voice: Voice = "quiet" if quiet else "verbose" if verbose else "usual"
-    succeeded = port_paths(Batch(tuple(paths), out, jobs, shard, fail_under, patch, voice), settings)
+    batch = Batch(tuple(paths), out, jobs, shard, fail_under, patch, voice, origin(context, "fail_under"))
+    succeeded = port_paths(batch, settings)
     raise typer.Exit(int(not succeeded))
