@@ -7,9 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
 from tests.pipeline.samples import write
 from tests.support import ROOT
+from xeforge import cli
 
 
 @pytest.fixture
@@ -48,6 +50,28 @@ def test_flags_beat_the_environment_which_beats_the_file(port):
 )
 def test_a_switch_can_be_set_and_undone(port, table, flags, variables, uses):
     assert port(table, flags, **variables)[1].use_reference == uses
+
+
+def commands_below(group, words=""):
+    for name, each in getattr(group, "commands", {}).items():
+        yield f"{words}{name}", each
+        yield from commands_below(each, f"{words}{name} ")
+
+
+COMMANDS = dict(commands_below(typer.main.get_command(cli.app)))
+
+
+def test_every_switch_has_an_opposite():
+    switches = [
+        (name, each)
+        for name, command in COMMANDS.items()
+        for each in command.params
+        if getattr(each, "is_flag", False)
+    ]
+    assert {"port", "check", "doctor", "agent trials"} <= {name for name, _ in switches}
+    for name, switch in switches:
+        word = switch.opts[0].removeprefix("--").removeprefix("no-")
+        assert {f"--{word}", f"--no-{word}"} <= {*switch.opts, *switch.secondary_opts}, name
 
 
 def test_lists_and_paths_are_read_from_the_projects_folder(port, tmp_path):
@@ -111,6 +135,8 @@ def test_only_a_near_miss_in_the_environment_is_remarked_on(port):
         ("quiet = false\nverbose = true", "-q", {}, "quiet"),
         ("quiet = true", "-q", {"XEFORGE_VERBOSE": "1"}, "quiet"),
         ("", "-q -v", {}, "quiet"),
+        ("quiet = true", "--no-quiet", {}, "usual"),
+        ("", "--no-verbose", {"XEFORGE_VERBOSE": "1"}, "usual"),
     ],
 )
 def test_of_quiet_and_verbose_the_stronger_place_wins(port, table, flags, variables, voice):

@@ -36,7 +36,7 @@ Kernel = Annotated[Path, typer.Argument(help="The original kernel file.")]
 Out = Annotated[Path, option("--out DIR", "Where trials and results go.")]
 StageName = Annotated[str, option("--stage NAME", "The stage whose task this is.")]
 TrialNumber = Annotated[int | None, option("--trial N", "A trial's number. Default: the best so far.", min=0)]
-AsJson = Annotated[bool, option("--json", "Print JSON.")]
+AsJson = Annotated[bool, option("--json/--no-json", "Print JSON.")]
 # With no value given, a kernel's earlier brief decides.
 Precision = Annotated[str | None, option("--precision P", "How far products may be narrowed. Default: keep.")]
 NoReference = Annotated[bool | None, option("--no-reference/--reference", "Ignore PyTorch references.")]

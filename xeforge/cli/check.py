@@ -35,7 +35,7 @@ def check(
     no_reference: NoReference = False,
     precision: PrecisionName = "keep",
     no_speed: Annotated[bool, option("--no-speed/--speed", "Do not require it to be faster.")] = False,
-    as_json: Annotated[bool, option("--json", "Print the verdict as one JSON object.")] = False,
+    as_json: Annotated[bool, option("--json/--no-json", "Print the verdict as one JSON object.")] = False,
     knowledge: Folders = None,
     timeout: Timeout = 120,
 ) -> None:

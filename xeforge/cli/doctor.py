@@ -15,7 +15,10 @@ _BUG_REPORT = Path("xeforge-self-test.json")
 @commands.command()
 def doctor(
     self_test: Annotated[
-        bool, option("--self-test", f"Also run a short battery on the card, and write {_BUG_REPORT}.")
+        bool,
+        option(
+            "--self-test/--no-self-test", f"Also run a short battery on the card, and write {_BUG_REPORT}."
+        ),
     ] = False,
 ) -> None:
     """Check the installation, and say how to mend it."""

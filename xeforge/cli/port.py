@@ -77,9 +77,14 @@ def port(
     ] = None,
     knowledge: Folders = None,
     timeout: Timeout = 120,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print failures alone.")] = False,
+    quiet: Annotated[
+        bool, typer.Option("--quiet/--no-quiet", "-q", help="Print failures alone.", show_default=False)
+    ] = False,
     verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="Print each step, change and refusal.")
+        bool,
+        typer.Option(
+            "--verbose/--no-verbose", "-v", help="Print each step, change and refusal.", show_default=False
+        ),
     ] = False,
 ) -> None:
     """Port kernels, and write the results, a CSV and a report."""
