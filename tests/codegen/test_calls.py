@@ -1,5 +1,7 @@
 """What a call may pass beside its tensors, and functions in the place of modules."""
 
+import math
+
 import pytest
 import torch
 
@@ -85,3 +87,27 @@ def test_kept_lists_of_tiles_follow_a_passed_number():
     args = tensors(qkv(1, 1, 70, 70, 16), torch.half)
     for width in (3, 40):
         torch.testing.assert_close(result(*args, width), reference(*args, width), rtol=0, atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("factor", "captured", "other"),
+    [
+        ("float(p)", 0.125, 0.5),
+        ("math.tanh(p)", 0.125, 0.5),
+        ("math.tanh(p)", math.inf, 0.5),
+        ("p * round(p)", 1.2, 1.7),
+        ("p * math.ceil(p / 4096)", 10, 5000),
+        ("p * (2 if p & 15 else 3)", 9, 16),
+        ("p * {77: 2}.get(p, 3)", 9, 77),
+        ("p * (2 if math.log(p) < 5 else 3)", 2.0, 200.0),
+        ("(2 if math.log(p) < 50 else 3)", 2.0, 1e30),
+    ],
+)
+def test_a_passed_number_whose_formula_is_lost_is_guarded(factor, captured, other):
+    subject = plain_subject(
+        module_source(f"x.sin() * ({factor})", inputs="x, p"), (), [(512, 4096), captured]
+    )
+    (reference, result), x = subject.models(fused(subject.plan), ()), torch.randn(5, 37)
+    torch.testing.assert_close(result(x, captured), reference(x, captured))
+    with pytest.raises(FellBackError):
+        result(x, other)

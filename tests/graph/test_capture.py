@@ -46,6 +46,22 @@ def test_a_setting_that_leaves_no_formula_is_pinned_alone(forward, members):
     assert pinned(captured(module_source(forward, members, "a, b"), (3, 3), SHAPES)) == {"a0"}
 
 
+@pytest.mark.parametrize(
+    ("formula", "value"),
+    [("float(a)", 0.125), ("math.tanh(a)", 0.125), ("math.ceil(a / 64)", 10), ("a & 1", 2)],
+)
+def test_a_setting_is_tried_far_from_its_value(formula, value):
+    assert pinned(captured(module_source("x * self.a", f"self.a = {formula}", "a"), (value,), SHAPES)) == {
+        "a0"
+    }
+
+
+def test_rounding_to_size_a_weight_pins_nothing():
+    source = module_source("self.f(x).relu()", "self.f = nn.Linear(a, int(a * 2.5))", "a")
+    graph = captured(source, (512,), SHAPES)
+    assert not pinned(graph) and not graph.conditions
+
+
 def test_a_size_that_leaves_no_formula_is_pinned_alone():
     graph = captured(module_source("x / math.log(x.size(1))"), (), [(64, 64)])
     assert graph.conditions == ("t0_1 == 64",)

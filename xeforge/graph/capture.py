@@ -26,7 +26,8 @@ from xeforge.graph.records import (
     Weight,
     refs,
 )
-from xeforge.graph.traced import following_square_roots, formula_of, is_number, plain, traced
+from xeforge.graph.sizes import words
+from xeforge.graph.traced import Held, following_square_roots, formula_of, is_number, plain, traced
 
 Build = Callable[[tuple[Any, ...]], torch.nn.Module]
 IN_PLACE_OPERATORS = {
@@ -114,6 +115,8 @@ class _Subject:
     ) -> Graph:
         recorder = _Recorder(like)
         module = self.module(changes, recorder.conditions)
+        # A constructor often rounds just to size a weight, and kernels read that size from the weight.
+        recorder.conditions[:] = [each for each in recorder.conditions if not isinstance(each, Held)]
         if training:
             module.train()
         args = [
@@ -151,22 +154,37 @@ def _pinned(subject: _Subject, graph: Graph) -> set[str]:
 
     def is_free(names: Sequence[str]) -> bool:
         value = values[names[0]]
-        others = (value * 2 or 1, value + 1) if isinstance(value, int) else (value * 0.75 + 0.03125,)
-        trials: list[Mapping[str, float]] = [dict.fromkeys(names, other) for other in others]
-        if isinstance(value, int) and value > 1:  # A size may be tied to others by a sum or a product.
-            trials.append({name: v * 2 for name, v in values.items() if isinstance(v, int) and v > 1})
-        found = next(filter(None, map(subject.attempt, trials)), None)
+        trials = [dict.fromkeys(names, other) for other in _others(value)]
+        attempts = filter(None, map(subject.attempt, trials))
+        found = next(attempts, None)
+        if found is None and isinstance(value, int) and value > 1:  # It may be tied by a sum or a product.
+            found = subject.attempt(
+                {name: v * 2 for name, v in values.items() if isinstance(v, int) and v > 1}
+            )
         # A convolution's output size ties its arguments to the image, and to whatever must match that size.
         if found is None and convolves and not any(name.startswith("a") and "_" in name for name in names):
             found = subject.attempt(trials[0], like=graph)
-        return found == graph
+        # Where a trial meets other conditions, the guards refuse such a call anyway.
+        return found == graph and all(
+            each == graph for each in attempts if each.conditions == graph.conditions
+        )
 
     # Equal values change together first, since they are often one size in several places.
     alike = defaultdict(list)
     for name, value in values.items():
         alike[repr(value)].append(name)
     suspects = [names for names in alike.values() if not is_free(names)]
-    return {name for names in suspects for name in names if len(names) == 1 or not is_free([name])}
+    changing = {name for names in suspects for name in names if len(names) == 1 or not is_free([name])}
+    # A passed number that leaves no trace is unused, or went through a step function that no trial crossed.
+    traces = set(words(repr((graph.steps, graph.output, graph.conditions))))
+    return changing | (subject.passed().keys() - traces)
+
+
+def _others(value: float) -> list[float]:
+    """Values to try in its place: near ones, which the reference is likely to accept, then far ones."""
+    if isinstance(value, int):
+        return [other for other in dict.fromkeys((value * 2, value + 1, value + 256)) if other != value]
+    return [other for other in (value * 0.75, 0.03125, 0.96875, 300.5, -300.5) if other != value]
 
 
 def _with_sizes(subject: _Subject, graph: Graph) -> tuple[Weight, ...]:

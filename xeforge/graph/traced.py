@@ -1,6 +1,7 @@
 """Numbers that remember how they were computed, so that sizes and settings stay variables.
 
-Whatever loses the formula (`math.log`, `range`) is caught by capturing again with other values.
+What loses the formula through a method (`round`, `&`) holds the number to its value. The rest (`math.log`,
+`range`) is caught by capturing again with other values.
 """
 
 import contextlib
@@ -12,6 +13,12 @@ from typing import Any
 
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+BITWISE = ("and", "or", "xor", "lshift", "rshift", "divmod")
+LOSSY = ("int", "float", "abs", "round", "ceil", "floor", "trunc", "hash", "invert", *BITWISE)
+
+
+class Held(str):
+    """A condition that a number keeps its value, since its formula was lost."""
 
 
 class Traced:
@@ -56,9 +63,7 @@ def traced(value: Any, formula: str, conditions: list[str]) -> Any:
 
 
 def plain(value: Any) -> Any:
-    if not isinstance(value, Traced):
-        return value
-    return int(value) if isinstance(value, int) else float(value)  # type: ignore[arg-type]
+    return value.real if isinstance(value, TracedInt | TracedFloat) else value
 
 
 def formula_of(value: int | float) -> str:
@@ -95,7 +100,7 @@ def _operand(value: int | float) -> str:
     return f"({formula})" if formula.startswith("-") else formula
 
 
-def _note(number: Traced, test: str, outcome: bool) -> None:
+def _note(number: Traced, test: str, outcome: bool = True) -> None:
     # PyTorch's own comparisons validate arguments; only the user's decide which steps are taken.
     caller = sys._getframe(2).f_globals.get("__name__", "")
     if caller.partition(".")[0] not in ("torch", "xeforge"):
@@ -124,6 +129,19 @@ def _comparison(name: str) -> Callable[[Any, Any], Any]:
     return method
 
 
+def _lossy(inherited: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Any, *others: Any) -> Any:
+        for number in (each for each in (self, *others) if isinstance(each, Traced)):
+            _note(number, Held(f"{number.formula} == {formula_of(plain(number))}"))
+        return inherited(self, *others)
+
+    return method
+
+
+for _traced, _base in ((TracedInt, int), (TracedFloat, float)):
+    for _name in (f"__{name}__" for name in (*LOSSY, *(f"r{name}" for name in BITWISE))):
+        if hasattr(_base, _name):
+            setattr(_traced, _name, _lossy(getattr(_base, _name)))
 for _name in ARITHMETIC:
     setattr(Traced, f"__{_name}__", _arithmetic(_name, reflected=False))
     setattr(Traced, f"__r{_name}__", _arithmetic(_name, reflected=True))
