@@ -119,6 +119,22 @@ def test_a_wrong_setting_names_its_place(port, table, variables, message):
     assert (status, message in errors) == (2, True), errors
 
 
+@pytest.mark.parametrize("table", ['devcie = "h100"', "device = ", "timeout = 0"])
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_answers_despite_a_wrong_setting(command, tmp_path, name, table):
+    write(tmp_path / "pyproject.toml", f"[tool.xeforge]\n{table}")
+    status, output, _ = command(f"{name} --help")
+    assert (status, output.startswith(f"Usage: xeforge {name} ")) == (0, True)
+
+
+@pytest.mark.parametrize("line", ["agent knowledge", "port k.py --out --help"])
+def test_nothing_runs_with_a_wrong_setting(command, tmp_path, line):
+    write(tmp_path / "pyproject.toml", '[tool.xeforge]\ndevcie = "h100"')
+    status, output, errors = command(line)
+    assert (status, output) == (2, "")
+    assert errors.endswith("Did you mean 'device'?\n")
+
+
 def test_only_a_near_miss_in_the_environment_is_remarked_on(port):
     errors = port(XEFORGE_DEVCIE="h100", XEFORGE_API_KEY="k", XEFORGE_MAX_TOKENS="9")[2]
     assert errors == "xeforge: XEFORGE_DEVCIE is ignored. Did you mean XEFORGE_DEVICE?\n"
@@ -201,9 +217,12 @@ def test_the_shell_is_offered_values(command, monkeypatch, words, offered):
     assert sorted(command("")[1].split()) == offered
 
 
-def test_help_imports_nothing_slow():
-    line = [sys.executable, "-X", "importtime", "-m", "xeforge", "--help"]
-    log = subprocess.run(line, capture_output=True, text=True, check=True, cwd=ROOT).stderr
+@pytest.mark.parametrize(("words", "typers_own"), [("--help", set()), ("port --help", {"pydantic"})])
+def test_help_imports_nothing_slow(tmp_path, words, typers_own):
+    write(tmp_path / "pyproject.toml", '[tool.xeforge]\ndevcie = "h100"')
+    line = [sys.executable, "-X", "importtime", "-m", "xeforge", *words.split()]
+    variables = os.environ | {"PYTHONPATH": str(ROOT)}
+    log = subprocess.run(line, capture_output=True, text=True, check=True, cwd=tmp_path, env=variables).stderr
     loaded = {each.rpartition("|")[2].strip() for each in log.splitlines()}
     assert "typer" in loaded
-    assert not loaded & {"rich", "jinja2", "pydantic", "libcst", "yaml", "pandas", "numpy"}
+    assert not (loaded - typers_own) & {"rich", "jinja2", "pydantic", "libcst", "yaml", "pandas", "numpy"}

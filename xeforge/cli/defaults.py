@@ -38,9 +38,25 @@ def apply_defaults(context: typer.Context) -> None:
     name = context.invoked_subcommand or ""
     options = _all_options(group.commands[name])
     known = {key for command in group.commands.values() for key in _all_options(command)}
-    settings = [*_from_project(known, options), *_from_environment(known, options)]
-    context.default_map = {name: _defaults(group.commands[name], settings, context)}
-    context.meta[_ORIGINS] = {options[each.key].name: each.origin for each in settings}
+    try:
+        settings = [*_from_project(known, options), *_from_environment(known, options)]
+        context.default_map = {name: _defaults(group.commands[name], settings, context)}
+        context.meta[_ORIGINS] = {options[each.key].name: each.origin for each in settings}
+    except UsageError as error:
+        _tell(str(error))
+        _refuse_to_run(group.commands[name])
+
+
+def _refuse_to_run(command: Any) -> None:
+    """Its flags are still read, so that --help answers the user who wants to look the right key up."""
+
+    def refuse(**_: object) -> None:
+        raise typer.Exit(2)
+
+    for each in _subcommands(command).values():
+        _refuse_to_run(each)
+    if not _subcommands(command):
+        command.callback = refuse
 
 
 def outranks(context: typer.Context, name: str, rival: str) -> bool:
