@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -117,6 +118,11 @@ def test_a_server_in_the_environment_needs_no_model(port):
 def test_a_wrong_setting_names_its_place(port, table, variables, message):
     status, errors = port(table, **variables)
     assert (status, message in errors) == (2, True), errors
+
+
+@pytest.mark.parametrize("table", ['patch = "perhaps"', "jobs = 0", 'seed = "many"'])
+def test_a_wrong_value_is_told_in_whole_sentences(port, table):
+    assert re.search(r"[^.]\. Write it as for --\w+\.$", port(table)[1])
 
 
 @pytest.mark.parametrize("table", ['devcie = "h100"', "device = ", "timeout = 0"])

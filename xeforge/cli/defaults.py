@@ -164,7 +164,8 @@ def _checked(setting: _Setting, option: Any, context: typer.Context) -> Any:
     try:
         value = option.process_value(context, setting.value)
     except typer.BadParameter as error:
-        raise UsageError(f"{setting.origin}: {error.message} Write it as for --{setting.key}.") from None
+        cause = error.message.rstrip(".")
+        raise UsageError(f"{setting.origin}: {cause}. Write it as for --{setting.key}.") from None
     if option.is_flag:
         return bool(value) != (f"--{setting.key}" in option.secondary_opts)
     return setting.value
