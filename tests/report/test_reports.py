@@ -153,3 +153,9 @@ def test_the_command_rewrites_the_reports_and_fails_on_a_regression(tmp_path, co
     assert command("report old --against new")[0] == 0
     assert command("report missing")[0] == command("report new --against missing")[0] == 2
     assert not (tmp_path / "missing").exists()
+
+
+@pytest.mark.parametrize(("count", "words"), [(1, "1 of these was not"), (2, "2 of these were not")])
+def test_the_page_counts_what_was_not_timed(tmp_path, count, words):
+    estimated = [outcome(f"e{number}", evidence="estimated") for number in range(count)]
+    assert f"{words} timed." in page_of(tmp_path / "run", outcome("m"), *estimated).text
