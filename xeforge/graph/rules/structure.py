@@ -67,7 +67,8 @@ def choose_segments(plan: Plan, context: Context) -> list[Proposal[Plan]]:
     proposals = []
     fused = replace(plan, fused=True)
     if len(schedule(fused)[1]) < len(schedule(plan)[1]) or (plan.convs and not plan.fused):
-        reason = "Fused the operators between library calls, so that their intermediates stay in registers."
+        between = " between library calls" if fused.torch_calls else ""
+        reason = f"Fused the operators{between}, so that their intermediates stay in registers."
         proposals.append(Proposal(fused, reason, ("keep-row-in-registers",)))
     if plan.linears and not plan.triton_gemm and not plan.folded:
         # Without a measurement, a library's product is not given up on a guess.
