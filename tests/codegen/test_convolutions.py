@@ -8,6 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.random_chains import ENDS, KEEPING
 from tests.graph.support import (
     KNOWLEDGE,
     FellBackError,
@@ -225,38 +226,6 @@ def test_other_convolutions_stay_in_pytorch(layer):
 MEMBERS = (
     "self.conv = nn.{}2d(a, b, 3, s, 1); self.next = nn.Conv2d(b, b, 1); self.gn = nn.GroupNorm(g, b); "
     "self.v = nn.Parameter(torch.randn(b, 1, 1)); self.bn = nn.BatchNorm2d(b); self.k = k"
-)
-KEEPING = (
-    *(
-        "y.tanh()",
-        "y * self.v",
-        "self.bn(y)",
-        "self.gn(y)",
-        "y.softmax(1)",
-        "y.softmax(3)",
-        "y + self.next(y)",
-    ),
-    *(
-        "y - y.mean((2, 3), keepdim=True) / 2",
-        "y * y.amax(1, keepdim=True)",
-        "y.transpose(2, 3)",
-        "y.cumsum(2)",
-    ),
-    *(
-        "F.max_pool2d(y, self.k)",
-        "F.avg_pool2d(y, 3, 2, 1)",
-        "F.max_pool2d(y, (1, 2)) + F.avg_pool2d(y, (1, 2))",
-    ),
-)
-ENDS = (
-    "y",
-    "y",
-    "y.sum(1)",
-    "y.amax(2)",
-    "y.mean((1, 2, 3))",
-    "y.logsumexp((2, 3))",
-    "y.mean(0)",
-    "y.flatten(1)",
 )
 
 

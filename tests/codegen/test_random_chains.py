@@ -1,7 +1,12 @@
 import random
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import pytest
 
+from benchmarks import random_chains
+from benchmarks.random_chains import ANY_SHAPE, FULL_WIDTH, NARROWING
 from tests.graph.support import (
     ALGEBRA,
     after,
@@ -11,33 +16,11 @@ from tests.graph.support import (
     plain_subject,
     with_triton_gemm,
 )
+from tests.support import ROOT, load_source
 
 MEMBERS = (
     "self.fc = nn.Linear(a, b); self.v = nn.Parameter(torch.randn(b)); self.bn = nn.BatchNorm1d(b); "
     "self.gn = nn.GroupNorm(g, b); self.ln = nn.LayerNorm(b); self.s = s; self.k = k"
-)
-ANY_SHAPE = (
-    *(
-        "y * self.s",
-        "y - 0.5",
-        "y / 3",
-        "-y",
-        "y + y",
-        "y.relu() + 0.1",
-        "y.tanh()",
-        "F.gelu(y)",
-        "F.mish(y)",
-    ),
-    *("y * y.sigmoid()", "y.clamp(-1, 1)", "F.leaky_relu(y, self.s)", "y.softmax(1)", "y.softmax(0)"),
-    *("y - y.amax(1, keepdim=True) / 2", "y + y.mean(0)", "y.t().contiguous().t()"),
-)
-FULL_WIDTH = ("y + self.v", "y * self.v", "self.bn(y)", "self.gn(y)", "self.ln(y)", "y + z", "z * y")
-NARROWING = (
-    *(f"y.{name}(1, keepdim=True)" for name in ("sum", "mean", "amax", "amin", "logsumexp")),
-    *(f"F.{name}_pool1d(y.unsqueeze(1), self.k).squeeze(1)" for name in ("max", "avg")),
-    "F.avg_pool1d(y, 3, 2, 1)",
-    "F.max_pool1d(y, 3, 2, 1)",
-    "y.view(y.size(0), -1, self.k).sum(2)",
 )
 
 
@@ -148,3 +131,45 @@ def test_values_returned_on_the_way_agree_with_pytorch(seed):
     source = module_source(chain_with_side_outputs(seed), MEMBERS, "a, b, g, s, k", "x, z")
     subject = plain_subject(source, (2048, 2048, 64, 0.5, 4), [(4096, 2048)] * 2)
     subject.check(fused(after(subject.plan, *ALGEBRA)), (90, 90, 6, 1.25, 3), [(7, 90)] * 2)
+
+
+def test_a_sample_of_chains_is_ported_to_triton_and_agrees_with_pytorch():
+    """In a process of its own, since loading a result changes Triton's interpreter for good."""
+    line = [sys.executable, "-m", "benchmarks.random_chains", "--seed", "4", "--count", "3"]
+    done = subprocess.run(line, capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 0, done.stderr
+    assert [each.partition("(")[0] for each in done.stdout.splitlines()[:-1]] == [
+        "seed 4: agrees, Triton: nn.ConvTranspose1d",
+        "seed 5: agrees, Triton: nn.Conv2d",
+        "seed 6: agrees, Triton: nn.Linear",
+    ]
+
+
+FALLING_BACK = """
+    _original_forward = forward
+
+    def forward(self, *inputs):  # @triton.jit
+        return self._original_forward(*inputs)
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "verdict"),
+    [
+        ("return y", 0, "agrees, no Triton"),
+        (f"return y\n{FALLING_BACK}", 0, "agrees, fell back"),
+        ("return y * 1.001", 1, "WRONG, no Triton"),
+        ("return y * torch.nan", 1, "WRONG, no Triton"),
+        ("return y[None]", 1, "WRONG, no Triton"),
+        ("return missing", 1, "WRONG, no result"),
+    ],
+)
+def test_the_sweep_tells_a_wrong_or_idle_result(monkeypatch, capsys, ending, status, verdict):
+    def refine(source, *_, **__):
+        result = source.replace("return y", ending)
+        return SimpleNamespace(source=result, load=lambda: load_source(result).Model().eval())
+
+    monkeypatch.setattr("xeforge.refine", refine)
+    monkeypatch.setattr(random_chains, "local_device", lambda: "cpu")
+    assert random_chains.main(["--seed", "5", "--count", "1"]) == status
+    assert capsys.readouterr().out.startswith(f"seed 5: {verdict}: ")
