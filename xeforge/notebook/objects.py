@@ -16,6 +16,7 @@ from xeforge.notebook.gathering import gather
 from xeforge.notebook.origins import Statement, definition_of
 from xeforge.notebook.subject import Subject
 from xeforge.problem import Constant, TensorSpec
+from xeforge.runtime.inside.draws import name_of, spec_like
 
 _HARNESS = ("get_inputs", "get_init_inputs")
 
@@ -45,23 +46,17 @@ def with_examples(subject: Subject, args: Sequence[Any], kwargs: Mapping[str, An
     except Exception as error:
         mend = "Give tensors, numbers, strings, and lists or dicts of them."
         raise UsageError(f"The example arguments cannot be sent to a worker ({error}). {mend}") from None
-    dtype = next((_dtype(each) for each in args if torch.is_tensor(each) and each.is_floating_point()), None)
+    floats = (each for each in args if torch.is_tensor(each) and each.is_floating_point())
+    dtype = next((name_of(each.dtype) for each in floats), None)
     specs = tuple(filter(None, map(_drawable, args)))
     drawable = specs if len(specs) == len(args) and not kwargs else None
     return replace(subject, examples=saved.getvalue(), dtype=dtype, drawable=drawable)
 
 
 def _drawable(value: Any) -> TensorSpec | Constant | None:
-    if torch.is_tensor(value) and value.is_floating_point():
-        return TensorSpec(tuple(value.shape), _dtype(value))
-    if torch.is_tensor(value) and not value.is_complex() and value.numel():
-        span = None if value.dtype == torch.bool else (int(value.min()), int(value.max()) + 1)
-        return TensorSpec(tuple(value.shape), _dtype(value), span)
+    if torch.is_tensor(value) and not value.is_complex() and (value.is_floating_point() or value.numel()):
+        return spec_like(value)
     return Constant(value) if value is None or isinstance(value, int | float | str) else None
-
-
-def _dtype(tensor: torch.Tensor) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
 
 
 def init_args_of(model: torch.nn.Module) -> tuple[Any, ...]:

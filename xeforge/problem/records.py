@@ -23,6 +23,7 @@ class TensorSpec:
     transforms: tuple[str, ...] = ()  # AI-bench's names, applied left to right
     memory_format: str | None = None
     axis_names: tuple[str | None, ...] = field(default=(), compare=False)  # the dim behind each size
+    marker: int | None = None  # stands at some places instead, as -100 does among labels
 
 
 @dataclass(frozen=True)

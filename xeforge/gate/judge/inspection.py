@@ -9,7 +9,7 @@ import torch
 from xeforge.gate.questions import Defaults
 from xeforge.problem import Call, TensorSpec, is_small
 from xeforge.runtime.inside.backend import Backend
-from xeforge.runtime.inside.draws import name_of
+from xeforge.runtime.inside.draws import name_of, spec_like
 from xeforge.runtime.inside.loading import load
 from xeforge.runtime.inside.subject import construct, state_of
 from xeforge.runtime.messages import Program, Weight, WeightKind
@@ -99,9 +99,7 @@ def _describe(arg: Any) -> TensorSpec | str:
                 f"get_inputs() gives a {type(arg).__name__}; only tensors and literals are supported"
             )
         return text
-    is_index = not arg.is_floating_point() and arg.dtype != torch.bool and arg.numel() > 0
-    span = (int(arg.min()), int(arg.max()) + 1) if is_index else None
-    return TensorSpec(tuple(arg.shape), name_of(arg.dtype), span)
+    return spec_like(arg)
 
 
 def _literal(value: Any) -> str | None:

@@ -4,12 +4,15 @@ import math
 import random
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from xeforge.problem.records import TensorSpec
 from xeforge.runtime.messages import Values, Weight
+
+MARKED_EVERY = 7  # elements; fixed places, so that a few labels hold a marker and never only that
 
 
 def dtype_named(name: str) -> torch.dtype:
@@ -19,6 +22,18 @@ def dtype_named(name: str) -> torch.dtype:
 
 def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def spec_like(example: torch.Tensor) -> TensorSpec:
+    """How to draw more of its kind. Integers may be indices, so they keep to the example's range."""
+    spec = TensorSpec(tuple(example.shape), name_of(example.dtype))
+    if example.is_floating_point() or example.dtype == torch.bool or not example.numel():
+        return spec
+    low, high = int(example.min()), int(example.max())
+    # A single negative value says "none", and those between it and zero are invalid.
+    if low < -1 and high >= 0 and (least := int(example[example != low].min())) >= 0:
+        return replace(spec, range=(least, high + 1), marker=low)
+    return replace(spec, range=(low, high + 1))
 
 
 def seed_everything(seed: int) -> None:
@@ -39,6 +54,8 @@ def draw_argument(
         limits = torch.iinfo(dtype)
         low, high = spec.range or (max(limits.min, -128), min(limits.max + 1, 256))
         drawn = source.integers(spec.shape, int(low), int(high))
+        if spec.marker is not None:
+            drawn.view(-1)[1::MARKED_EVERY] = spec.marker
     elif spec.range:
         drawn = source.uniform(spec.shape) * (spec.range[1] - spec.range[0]) + spec.range[0]
     else:
