@@ -111,3 +111,28 @@ def test_a_passed_number_whose_formula_is_lost_is_guarded(factor, captured, othe
     torch.testing.assert_close(result(x, captured), reference(x, captured))
     with pytest.raises(FellBackError):
         result(x, other)
+
+
+def test_parameters_may_hide_builtins():
+    source = module_source(
+        "x.clamp(min, max).softmax(self.dim[0]) * type", "self.dim = len", "len", "x, min, max, type"
+    )
+    subject = plain_subject(source, ((1,),), [(512, 4096), -0.5, 0.5, 2.0])
+    (reference, result), x = subject.models(fused(subject.plan), ((1,),)), torch.randn(5, 37)
+    torch.testing.assert_close(result(x, -1.0, 0.2, 3.0), reference(x, -1.0, 0.2, 3.0))
+
+
+@pytest.mark.parametrize(
+    ("forward", "inputs", "number", "other"),
+    [
+        ("x.sin() * k", "x, k=2", (), lambda x: (x, 2.0)),
+        ("x * k.sin()", "x, k", ((512, 4096),), lambda x: (2.0, x)),
+        ("x[:, :1].expand(-1, k).sin()", "x, k", (8,), lambda x: (x, -1)),
+        ("a, b = x.split([k, x.shape[1] - k], 1); a.sin(), b.cos()", "x, k", (8,), lambda x: (x, 0)),
+        ("x.repeat_interleave(k, 1).sin()", "x, k", (2,), lambda x: (x, 0)),
+    ],
+)
+def test_a_call_of_another_kind_goes_to_the_original(forward, inputs, number, other):
+    subject = plain_subject(module_source(forward, inputs=inputs), (), [(512, 4096), *number])
+    with pytest.raises(FellBackError):
+        subject.models(fused(subject.plan), ())[1](*other(torch.randn(5, 37)))

@@ -73,8 +73,11 @@ def test_a_model_comes_back_in_triton_with_its_own_weights():
 
 @pytest.mark.skipif(HAS_GPU, reason="it passes tensors on the CPU")
 def test_a_function_of_pytorch_alone_comes_back_in_triton():
-    cell = "def loss(x, y, heat):\n    return torch.nn.functional.cross_entropy(x / heat, y)"
+    cell = (
+        "def loss(x, y, type):\n    return torch.nn.functional.cross_entropy(x / type, y)"  # hides a builtin
+    )
     loss, x, y = cells("import torch", cell)["loss"], torch.randn(40, 24), torch.arange(40) % 24
+    y[::3] = -100
     result = refine(loss, x, y, 0.5)
     assert "@triton.jit" in result.source
     torch.testing.assert_close(result.load()(x, y, 2.0), loss(x, y, 2.0))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from xeforge.codegen.helpers import SAMPLES
+from xeforge.codegen.hidden import HiddenBuiltins
 from xeforge.codegen.host import write_forward
 from xeforge.codegen.kernel import Kernel
 from xeforge.codegen.program import Program, name_segments, write_program
@@ -42,11 +43,14 @@ def render(plan: Plan, context: Context) -> str:
     kernels = [_decorator(program, kernel, context) + kernel.definition() for kernel in program.kernels]
     caches = any(kernel.sampled for kernel in program.kernels)
     keeps = caches or any(kernel.is_kept for kernel in program.kernels)
+    hidden = HiddenBuiltins(names)
+    forward = [hidden.reached(line, interface.forward) for line in forward]
+    attributes = {key: hidden.reached(code, interface.constructor) for key, code in interface.added.items()}
     additions = Additions(
         header=[line.format(**own) for line in (HEADER, *CACHE_HEADER * caches)],
         imports={"torch", "triton", "tl", *program.helpers.imports},
-        definitions=[*program.helpers.definitions, *kernels],
-        attributes=interface.added | ({own["cache"]: "{}"} if keeps else {}),
+        definitions=[*program.helpers.definitions, *kernels, *hidden.definitions],
+        attributes=attributes | ({own["cache"]: "{}"} if keeps else {}),
         forward=forward,
         old_forward=own["fallback"],
         methods=[REFRESH.format(**own)] * caches,

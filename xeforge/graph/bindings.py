@@ -57,7 +57,7 @@ class Bindings:
                 self.scope.preconditions.append(_was_passed(name, constant_code(argument)))
                 continue
             tensor = self.graph.tensors[argument.tensor]
-            if leaves or parameter.default:  # Another call may pass None or a number.
+            if parameter.default or len(parameters) > 1:  # Another call may pass None or a number.
                 self.scope.preconditions.append(f"torch.is_tensor({name})")
             self.scope.preconditions += [f"{name}.dim() == {len(tensor.shape)}", f"{name}.numel() > 0"]
             self._by_dtype[tensor.dtype].append(name)
@@ -258,7 +258,9 @@ def _has_value(name: str, code: str) -> str:
 
 
 def _was_passed(name: str, code: str) -> str:
-    """A tensor in its place would be compared element by element."""
+    """A tensor in its place would be compared element by element, and a float would give other types."""
+    if code.removeprefix("-").isdigit():
+        return f"type({name}) is int and {name} == {code}"
     return f"not torch.is_tensor({name}) and " * (code not in SINGLETONS) + _has_value(name, code)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from xeforge.graph.nodes import Map, Node, Scalar, Window, count, literal, reduce, reshape, typed
 from xeforge.graph.sizes import ONE, ZERO, Scope, Shape, Size, atom, product
+from xeforge.graph.traced import formula_of
 
 PLACEHOLDER = re.compile(r"\b[apt]\d+(?:_\d+)*\b")
 
@@ -45,7 +46,7 @@ class Builder:
     def code(self, number: Quantity | str) -> str:
         """The host's expression for a number or a formula."""
         if isinstance(number, int | float):
-            return repr(number)
+            return formula_of(number)
 
         def spell(match: re.Match[str]) -> str:
             found = self.lookup(match[0])
@@ -57,8 +58,17 @@ class Builder:
     def constant(self, number: Any) -> Any:
         """The value, which the fast path then holds for alone."""
         if isinstance(number, Variable):
-            self.scope.require(f"{self.code(number)} == {number.value!r}")
+            self.scope.require(f"{self.code(number)} == {formula_of(number.value)}")
         return example(number)
+
+    def require_whole(self, value: object) -> None:
+        """For an operator that gives integers. A literal is kept as a float, so it must fit one."""
+        if isinstance(value, int | float):
+            only(abs(value) <= 2**53 and float(value).is_integer())
+        elif isinstance(value, Variable):
+            only(isinstance(value.value, int))
+            if any(name.startswith("a") for name in PLACEHOLDER.findall(value.formula)):
+                self.scope.require(f"isinstance({self.code(value)}, int)")
 
     def scalar(self, number: Node | Quantity | None) -> Node:
         if isinstance(number, Node):

@@ -8,7 +8,7 @@ from typing import Any
 
 from xeforge.graph.attention.nodes import LibraryAttention
 from xeforge.graph.bindings import Bindings, sequence_code
-from xeforge.graph.builder import Builder, UnsupportedError, Variable
+from xeforge.graph.builder import Builder, UnsupportedError, Variable, only
 from xeforge.graph.interface import read_interface
 from xeforge.graph.nodes import (
     Call,
@@ -202,6 +202,10 @@ class _Lowering:
         if name not in self.operators or not self._keeps_types(name, step):
             raise UnsupportedError
         results = [self.graph.tensors[number] for number in step.results]
+        if step.name.endswith(
+            "etitem__"
+        ):  # A list picks elements, where a tuple has an item for each dimension.
+            only(not (isinstance(index := step.args[1], Items) and index.kind == "list"))
         kwargs = {KEYWORDS.get(key, key): self._value(value) for key, value in step.kwargs.items()}
         try:
             call = inspect.signature(self.operators[name]).bind(
@@ -209,6 +213,9 @@ class _Lowering:
             )
         except TypeError:
             raise UnsupportedError from None
+        if results[0].dtype in INTEGERS:
+            for number in (*call.args, *call.kwargs.values()):
+                self.builder.require_whole(number)
         made = self.operators[name](*call.args, **call.kwargs)
         pairs = list(zip(made if isinstance(made, tuple) else [made], results, strict=False))
         if self.read.intersection(step.results[len(pairs) :]):  # such as the place of a maximum
@@ -250,9 +257,16 @@ def _labelled(node: Node, label: str, dtype: str) -> Node:
     """Mark the node that ends an operator. A view of an earlier result ends none."""
     if isinstance(node, Reshape):
         return reshape(_labelled(node.args[0], label, dtype), node.shape)
-    return (
-        replace(node, label=label, dtype=dtype) if isinstance(node, Map | Reduce) and not node.label else node
-    )
+    if not isinstance(node, Map | Reduce) or node.label:
+        return node
+    return replace(_in_integers(node) if dtype == "int64" else node, label=label, dtype=dtype)
+
+
+def _in_integers(node: Node) -> Node:
+    """An operator's inner steps are float32 unless it says otherwise, and that holds only 24 bits."""
+    if not isinstance(node, Map) or node.label or node.dtype != "float32":
+        return node
+    return replace(node, args=tuple(map(_in_integers, node.args)), dtype="int64")
 
 
 def _resolved(node: Node, scope: Scope) -> Node:

@@ -7,6 +7,7 @@ not fit them, or that raises UnsupportedError, stays in PyTorch.
 from xeforge.graph.operators import (
     activations,
     attention,
+    comparisons,
     convolutions,
     folds,
     losses,
@@ -18,7 +19,6 @@ from xeforge.graph.operators import (
     slices,
     views,
 )
-from xeforge.graph.operators.pointwise import COMPARISONS
 
 __all__ = ["AROUND_ATTENTION", "EXACT", "FROM_INTEGERS", "KEYWORDS", "OPERATORS", "VIEWS", "operator_name"]
 
@@ -26,6 +26,7 @@ OPERATORS = {
     name: lowering
     for kind in (
         pointwise,
+        comparisons,
         activations,
         folds,
         norms,
@@ -45,7 +46,7 @@ VIEWS = {*views.OPERATORS, *slices.VIEWS}
 # Those that kernels compute on integers and booleans as such.
 EXACT = {
     *masks.OPERATORS,
-    *COMPARISONS,
+    *comparisons.OPERATORS,
     *slices.REPEATS,
     "add",
     "sub",
@@ -62,7 +63,7 @@ FROM_INTEGERS = {*EXACT, *VIEWS, *losses.BY_CLASS, "div", "__rdiv__", "outer", "
 KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}  # NumPy's, which PyTorch takes too
 SYNONYMS = {
     **masks.SYNONYMS,
-    **{f"__{op}__": op for op in ("add", "sub", "mul", "neg", "pow", "matmul", *COMPARISONS)},
+    **{f"__{op}__": op for op in ("add", "sub", "mul", "neg", "pow", "matmul", *comparisons.OPERATORS)},
     **{
         "__radd__": "add",
         "__rmul__": "mul",

@@ -1,11 +1,10 @@
 """What masks are made of: positions, constants, triangles and logic."""
 
-import math
 from functools import partial
 from typing import Any
 
-from xeforge.graph.builder import Builder, Lowering, Variable, example, only
-from xeforge.graph.nodes import Call, Iota, Leaf, Node, base, diagonal, expand, reshape, typed
+from xeforge.graph.builder import Builder, Lowering, example, only
+from xeforge.graph.nodes import Iota, Node, diagonal, expand, reshape, typed
 from xeforge.graph.operators.slices import per_dimension, span
 from xeforge.graph.operators.views import listed
 from xeforge.graph.sizes import ONE, atom
@@ -60,18 +59,6 @@ def _binary(op: str, b: Builder, input: Any, other: Any) -> Node:
     return b.map(op, input, other)
 
 
-def _equality(op: str, b: Builder, input: Any, other: Any) -> Node:
-    """Kernels skip PyTorch's roundings, so two values that it finds equal might not be."""
-    only(other in (0, math.inf, -math.inf) or (_is_exact(input) and _is_exact(other)))
-    return b.map(op, input, other)
-
-
-def _is_exact(value: Any) -> bool:
-    if not isinstance(value, Node):
-        return isinstance(example(value), int) or (isinstance(value, float) and value.is_integer())
-    return "float" not in value.dtype or isinstance(base(value), Leaf | Call)
-
-
 def _bitwise(op: str, b: Builder, *operands: Any) -> Node:
     only(all(isinstance(each, Node) and each.dtype == "bool" for each in operands))
     return b.map(op, *operands)
@@ -79,8 +66,6 @@ def _bitwise(op: str, b: Builder, *operands: Any) -> Node:
 
 def _divide(op: str, b: Builder, input: Any, other: Any) -> Node:
     only(isinstance(input, Node) and input.dtype == "int64" and isinstance(example(other), int))
-    if isinstance(other, Variable):
-        b.scope.require(f"isinstance({b.code(other)}, int)")
     return b.map(op, input, other)
 
 
@@ -109,7 +94,6 @@ OPERATORS: dict[str, Lowering] = {
     **{f"{name}_like": partial(_full_like, fill_value=value) for value, name in enumerate(("zeros", "ones"))},
     "tril": partial(_triangle, "le"),
     "triu": partial(_triangle, "ge"),
-    **{op: partial(_equality, op) for op in ("eq", "ne")},
     **{f"logical_{op}": partial(_binary, op) for op in ("and", "or", "xor")},
     "logical_not": lambda b, input: b.map("not", input),
     **{f"bitwise_{op}": partial(_bitwise, op) for op in ("and", "or", "xor", "not")},
@@ -119,7 +103,6 @@ OPERATORS: dict[str, Lowering] = {
     "__setitem__": _assign,
 }
 SYNONYMS = {
-    **{f"__{op}__": op for op in ("eq", "ne", "abs")},
     **{f"__{op}__": f"bitwise_{op}" for op in ("and", "or", "xor")},
-    **{"__invert__": "bitwise_not", "__floordiv__": "floor_divide", "__mod__": "remainder"},
+    **{"__abs__": "abs", "__invert__": "bitwise_not", "__floordiv__": "floor_divide", "__mod__": "remainder"},
 }

@@ -85,10 +85,9 @@ _UNARY = (
     *("exp", "exp2", "expm1", "log", "log2", "log1p"),
 )
 _BINARY = ("add", "sub", "mul", "div", "maximum", "minimum")
-COMPARISONS = ("lt", "le", "gt", "ge")
 OPERATORS: dict[str, Lowering] = {
     **{op: partial(unary, op) for op in _UNARY},
-    **{op: partial(_binary, op) for op in _BINARY + COMPARISONS},
+    **{op: partial(_binary, op) for op in _BINARY},
     "__rsub__": partial(_reflected, "sub"),
     "__rdiv__": partial(_reflected, "div"),
     "clone": _copy,

@@ -92,7 +92,7 @@ def _subscript(b: Builder, input: Any, index: Any) -> Node:
 
 def _pieces(b: Builder, input: Node, dim: int, lengths: list[Size]) -> tuple[Node, ...]:
     *starts, total = _starts(b, lengths)
-    only(total.hint == input.shape[dim].hint)
+    only(total.hint == input.shape[dim].hint and all(length.hint for length in lengths))
     if b.scope.resolve(total) != b.scope.resolve(input.shape[dim]):
         b.scope.require(f"{b.scope.code(input.shape[dim])} == {b.scope.code(total)}")
     return tuple(_narrow(input, dim, start, length) for start, length in zip(starts, lengths, strict=True))
@@ -108,10 +108,17 @@ def _starts(b: Builder, lengths: list[Size]) -> list[Size]:
     return starts
 
 
+def _positive(b: Builder, number: Any) -> Size:
+    """Another call may give none at all, or -1 for "as it is"."""
+    if isinstance(number, Variable) and not (number.formula.isidentifier() and number.formula[0] == "t"):
+        b.scope.require(f"{atom(b.code(number))} > 0")
+    return b.size(number)
+
+
 def _split(b: Builder, input: Any, split_size_or_sections: Any, dim: Any = 0) -> tuple[Node, ...]:
     (dim,) = b.dims(input, dim)
     if isinstance(split_size_or_sections, tuple):
-        return _pieces(b, input, dim, list(map(b.size, split_size_or_sections)))
+        return _pieces(b, input, dim, [_positive(b, each) for each in split_size_or_sections])
     length = b.size(split_size_or_sections)
     return _pieces(b, input, dim, [length] * -(-input.shape[dim].hint // length.hint))
 
@@ -171,13 +178,13 @@ def _expand(b: Builder, input: Any, *sizes: Any) -> Node:
     shape = []
     for own, size in zip(node.shape, listed(sizes), strict=True):
         is_kept = example(size) == -1 and b.constant(size)
-        shape.append(own if is_kept else b.broadcast([b.scope.resolve(own), b.size(size)]))
+        shape.append(own if is_kept else b.broadcast([b.scope.resolve(own), _positive(b, size)]))
     return expand(node, tuple(shape))
 
 
 def _repeat_interleave(b: Builder, input: Any, repeats: Any, dim: Any) -> Node:
     only(dim is not None and not isinstance(repeats, Node))
-    (dim,), times = b.dims(input, dim), b.size(repeats)
+    (dim,), times = b.dims(input, dim), _positive(b, repeats)
     before, own, after = input.shape[:dim], input.shape[dim], input.shape[dim + 1 :]
     apart = stored_as(reshape(input, (*before, own, ONE, *after)), input.dtype)
     return reshape(
