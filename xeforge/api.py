@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 PathName = str | os.PathLike[str]
 
-_WRITTEN_ONLY_FOR = "Triton is written only for an nn.Module that takes floating-point tensors and numbers."
+_WRITTEN_ONLY_FOR = (
+    "Triton is written only for a module or function whose arguments are tensors and constants."
+)
 
 
 @dataclass(frozen=True)
