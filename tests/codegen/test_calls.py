@@ -101,6 +101,9 @@ def test_kept_lists_of_tiles_follow_a_passed_number():
         ("p * {77: 2}.get(p, 3)", 9, 77),
         ("p * (2 if math.log(p) < 5 else 3)", 2.0, 200.0),
         ("(2 if math.log(p) < 50 else 3)", 2.0, 1e30),
+        ("1.0 if math.isinf(p) else p", 30.0, math.inf),
+        ("1.0 if math.isclose(p, 1) else p + 1", 30.0, 1.0),
+        ("len(range(0, p, 4096))", 30, 5000),
     ],
 )
 def test_a_passed_number_whose_formula_is_lost_is_guarded(factor, captured, other):
@@ -136,3 +139,30 @@ def test_a_call_of_another_kind_goes_to_the_original(forward, inputs, number, ot
     subject = plain_subject(module_source(forward, inputs=inputs), (), [(512, 4096), *number])
     with pytest.raises(FellBackError):
         subject.models(fused(subject.plan), ())[1](*other(torch.randn(5, 37)))
+
+
+@pytest.mark.parametrize("factor", ["0.5 if len(x) > 2048 else 1.0", "max(1.0, math.log(x.shape[0], 2048))"])
+def test_a_far_threshold_on_a_size_is_guarded(factor):
+    subject = plain_subject(module_source(f"x.sin() * ({factor})"), (), [(64, 8)])
+    with pytest.raises(FellBackError):
+        subject.models(fused(subject.plan), ())[1](torch.randn(5000, 8))
+
+
+@pytest.mark.parametrize("test", ["a in {1, 2}", "int(a) < 3", "not a & 4"])
+def test_a_choice_in_the_constructor_is_guarded(test):
+    source = module_source("x.sin() * self.s", f"self.s = 0.5 if {test} else 1.0", "a")
+    subject = plain_subject(source, (4,), [(64, 8)])
+    with pytest.raises(FellBackError):
+        subject.models(fused(subject.plan), (2,))[1](torch.randn(64, 8))
+
+
+def test_checks_lengths_and_unused_numbers_leave_a_call_free():
+    forward = "assert x.shape[1] & 1 == 0 == divmod(x.shape[1], 2)[1]; x.view(len(x), -1, 2).sum(2)"
+    subject = plain_subject(module_source(forward, inputs="x, step"), (), [(64, 8), 3])
+    (reference, result), x = subject.models(fused(subject.plan), ()), torch.randn(5, 6)
+    torch.testing.assert_close(result(x, 9), reference(x, 9))
+
+
+def test_a_parameter_that_hides_a_module_is_refused():
+    with pytest.raises(CaptureError, match="parameter named os"):
+        plain_subject(module_source("x * os", inputs="x, os"), (), [(64, 8), 3])

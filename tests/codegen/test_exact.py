@@ -6,8 +6,6 @@ import pytest
 import torch
 
 from tests.graph.support import FellBackError, fused, module_source, plain_subject
-from xeforge.graph.builder import Builder
-from xeforge.graph.operators.comparisons import _rounded
 
 LARGE = 2**40 + 1
 
@@ -50,7 +48,21 @@ def test_a_setting_that_meets_integers_must_be_one():
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("forward", ["x >= 0.1", "x > 0.3", "0.1 < x.abs()", "x <= y", "x > y", "x == 2049"])
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "x >= 0.1",
+        "x > 0.3",
+        "0.1 < x.abs()",
+        "x <= y",
+        "x > y",
+        "x == 2049",
+        "x.clamp(min=y) > y",
+        "x.clamp(max=0.3) >= 0.3",
+        "x >= torch.full_like(x, 0.1)",
+        "F.hardshrink(x, 0.3)",
+    ],
+)
 def test_a_number_is_rounded_before_it_is_compared(forward, dtype):
     assert_same(forward, torch.tensor([[0.1, 0.3, 0.7, 2049, -0.1]], dtype=dtype), 0.7)
 
@@ -59,6 +71,8 @@ def test_a_number_is_rounded_before_it_is_compared(forward, dtype):
     ("forward", "y", "call"),
     [
         ("y != -1", torch.tensor([255, 1], dtype=torch.uint8), "ne"),
+        (f"y > {2**60 + 1}", torch.tensor([2**60 + 1, 1]), "gt"),
+        ("y > 16777216.0", torch.tensor([2**24 + 1, 1]), "gt"),
         ("x >= y", torch.tensor(0.1), "ge"),
         ("x >= y", torch.tensor([1, 2049]), "ge"),
     ],
@@ -67,13 +81,12 @@ def test_other_lossy_comparisons_stay_in_pytorch(forward, y, call):
     assert_same(forward, torch.tensor([0.1, 2048]).half(), y, in_pytorch=[call])
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_rounding_is_pytorchs(dtype):
     torch.manual_seed(0)
-    drawn = torch.randn(300, dtype=torch.float64) * 10.0 ** torch.randint(-9, 9, (300,))
-    for number in [*drawn.tolist(), 257, 259, 1e39, math.inf, -math.inf]:
-        expected = torch.tensor(number, dtype=getattr(torch, dtype)).item()
-        assert _rounded(Builder(None, None), number, dtype).hint == expected
+    drawn = torch.randn(300) * 10.0 ** torch.randint(-9, 9, (300,))
+    y = torch.cat([drawn, torch.tensor([257, 259, 3.4e38, math.inf, -math.inf, math.nan])])
+    assert_same("(y.to(x.dtype) >= x) & (y.to(x.dtype) <= x)", y.to(dtype), y)
 
 
 @pytest.mark.parametrize(

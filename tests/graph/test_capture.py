@@ -48,12 +48,12 @@ def test_a_setting_that_leaves_no_formula_is_pinned_alone(forward, members):
 
 @pytest.mark.parametrize(
     ("formula", "value"),
-    [("float(a)", 0.125), ("math.tanh(a)", 0.125), ("math.ceil(a / 64)", 10), ("a & 1", 2)],
+    [("float(a)", 0.125), ("math.tanh(a)", 0.125), ("math.ceil(a / 64)", 10), ("a >> 6", 2)],
 )
 def test_a_setting_is_tried_far_from_its_value(formula, value):
-    assert pinned(captured(module_source("x * self.a", f"self.a = {formula}", "a"), (value,), SHAPES)) == {
-        "a0"
-    }
+    members = f"self.a = {formula}; self.w = nn.Parameter(torch.empty(int(a * 8)))"  # so no guard holds it
+    source = module_source("x * self.a", members, "a")
+    assert pinned(captured(source, (value,), SHAPES)) == {"a0"}
 
 
 def test_rounding_to_size_a_weight_pins_nothing():

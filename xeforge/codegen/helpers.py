@@ -28,6 +28,8 @@ POINTWISE = {
     "floor_divide": "({0} - _remainder({0}, {1})) // {1}",
     "remainder": "_remainder({0}, {1})",
     "elu": "_elu({0}, {1})",
+    "to_float16": "tl.cast({0}, tl.float16).to(tl.float32)",
+    "to_bfloat16": "_to_bfloat16({0})",
     **{op: f"tl.{op}({{0}})" for op in ("abs", "sqrt", "rsqrt", "sin", "cos", "erf", "sigmoid")},
     **{op: f"tl.{op}({{0}})" for op in ("exp", "exp2", "log", "log2")},
     **{op: f"_{op}({{0}})" for op in ("expm1", "log1p")},
@@ -88,6 +90,12 @@ def _logaddexp(a, b):
 def _remainder(a, b):
     """With the divisor's sign, as in PyTorch."""
     return (a % b + b) % b
+
+def _to_bfloat16(x):
+    """To the nearest, and on a tie to the even one. The interpreter's own cast cuts digits off."""
+    bits = tl.cast(x, tl.float32).to(tl.int32, bitcast=True)
+    nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16
+    return tl.where(x == x, nearest.to(tl.float32, bitcast=True), x)
 
 def _grouped(x, size: tl.constexpr):
     return tl.reshape(x, [x.shape[0], x.shape[1] // size, size])

@@ -125,8 +125,7 @@ class Kernel:
             return number(node.hint)
         key = f"float({node.code})"
         if key not in self._parameters:
-            read = [word for word in words(node.code) if word != "torch"]
-            stem = node.code if node.code.isidentifier() else "_".join([*read[:2], "term"])
+            stem = node.code if node.code.isidentifier() else "_".join([*words(node.code)[:2], "term"])
             is_size = any(symbol.code in words(node.code) for span in self.spans for symbol in span.symbols)
             self._parameters[key] = self.names.new("count" if is_size else stem)
             self.values[self._parameters[key]] = key

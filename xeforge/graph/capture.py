@@ -4,6 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -27,7 +28,8 @@ from xeforge.graph.records import (
     refs,
 )
 from xeforge.graph.sizes import words
-from xeforge.graph.traced import Held, following_square_roots, formula_of, is_number, plain, traced
+from xeforge.graph.traced import Held, formula_of, is_number, plain, traced
+from xeforge.graph.watching import watching
 
 Build = Callable[[tuple[Any, ...]], torch.nn.Module]
 IN_PLACE_OPERATORS = {
@@ -103,7 +105,8 @@ class _Subject:
                 return type(value)(follow(item, f"{name}_{n}") for n, item in enumerate(value))
             return traced(changes.get(name, value), name, conditions)
 
-        with following_square_roots(self.namespace):
+        # A constructor's loops fill masks and tables, which are read at each call. Trials find the others.
+        with watching(self.namespace, with_builtins=False):
             return self.build(tuple(follow(value, f"a{n}") for n, value in enumerate(self.init_args)))
 
     def record(
@@ -116,7 +119,7 @@ class _Subject:
         recorder = _Recorder(like)
         module = self.module(changes, recorder.conditions)
         # A constructor often rounds just to size a weight, and kernels read that size from the weight.
-        recorder.conditions[:] = [each for each in recorder.conditions if not isinstance(each, Held)]
+        recorder.conditions[:] = [each for each in recorder.conditions if not self._only_sizes_weights(each)]
         if training:
             module.train()
         args = [
@@ -130,7 +133,7 @@ class _Subject:
         recorder.saved = set(module.state_dict())
         with (
             warnings.catch_warnings(action="ignore"),
-            following_square_roots(self.namespace),
+            watching(self.namespace),
             torch.no_grad(),
             torch.device("meta"),
             recorder,
@@ -139,6 +142,24 @@ class _Subject:
         output = recorder.argument(result)
         steps, conditions = tuple(recorder.steps), tuple(recorder.conditions)
         return Graph(tuple(recorder.tensors), inputs, tuple(recorder.weights), steps, output, conditions)
+
+    def _only_sizes_weights(self, condition: str) -> bool:
+        return isinstance(condition, Held) and self.sizing.issuperset(
+            self.settings().keys() & words(condition)
+        )
+
+    @cached_property
+    def sizing(self) -> set[str]:
+        """The settings that decide the shape of a tensor that the module holds."""
+
+        def shapes(changes: Mapping[str, float]) -> list[torch.Size] | None:
+            try:
+                return [each.shape for each in held_by(self.module(changes, [])).values()]
+            except Exception:
+                return None
+
+        usual = shapes({})
+        return {name for name, value in self.settings().items() if shapes({name: value * 2}) != usual}
 
     def attempt(self, changes: Mapping[str, float], **modes: Any) -> Graph | None:
         try:
@@ -174,10 +195,7 @@ def _pinned(subject: _Subject, graph: Graph) -> set[str]:
     for name, value in values.items():
         alike[repr(value)].append(name)
     suspects = [names for names in alike.values() if not is_free(names)]
-    changing = {name for names in suspects for name in names if len(names) == 1 or not is_free([name])}
-    # A passed number that leaves no trace is unused, or went through a step function that no trial crossed.
-    traces = set(words(repr((graph.steps, graph.output, graph.conditions))))
-    return changing | (subject.passed().keys() - traces)
+    return {name for names in suspects for name in names if len(names) == 1 or not is_free([name])}
 
 
 def _others(value: float) -> list[float]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from xeforge.graph.records import CaptureError
 from xeforge.graph.sizes import words
 
+NEEDED = {"os", "torch", "triton", "int", "float", "list", "tuple"}  # and not only called, so no alias serves
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -48,6 +50,11 @@ def read_interface(source: str, entry: str) -> Interface:
     else:
         methods, forward = {}, _parameters(owner)
     constructor = _own_parameters(methods["__init__"]) if "__init__" in methods else ()
+
+    if hidden := sorted(NEEDED.intersection(parameter.name for parameter in (*constructor, *forward))):
+        raise CaptureError(
+            f"{entry} has a parameter named {hidden[0]}, which generated code needs; rename it"
+        )
 
     everything = list(ast.walk(tree))
     mentioned = {node.attr for node in everything if isinstance(node, ast.Attribute)}

@@ -1,20 +1,19 @@
 """Numbers that remember how they were computed, so that sizes and settings stay variables.
 
-What loses the formula through a method (`round`, `&`) holds the number to its value. The rest (`math.log`,
-`range`) is caught by capturing again with other values.
+What is seen to lose the formula (`round`, `math.log`, `range`) holds the number to its value. The rest is
+caught by capturing again with other values.
 """
 
-import contextlib
-import math
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
+ARITHMETIC |= {"and": "&"}
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-BITWISE = ("and", "or", "xor", "lshift", "rshift", "divmod")
-LOSSY = ("int", "float", "abs", "round", "ceil", "floor", "trunc", "hash", "invert", *BITWISE)
+BITWISE = ("or", "xor", "lshift", "rshift")
+LOSSY = ("int", "float", "abs", "round", "ceil", "floor", "trunc", "invert", *BITWISE)
 
 
 class Held(str):
@@ -34,7 +33,17 @@ class Traced:
     def __array_ufunc__(self, function: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         if function.__name__ == "sqrt":
             return self**0.5  # type: ignore[operator]
+        for number in (each for each in args if isinstance(each, Traced)):
+            _note(number, _held(number))
         return getattr(function, method)(*map(plain, args), **kwargs)
+
+    def __divmod__(self: Any, other: Any) -> Any:
+        return self // other, self % other
+
+    def __hash__(self) -> int:
+        """A lookup that misses compares with nothing, so no other condition would tell of it."""
+        _note(self, f"{self.formula} == {formula_of(plain(self))}")
+        return hash(plain(self))
 
     def __bool__(self) -> bool:
         outcome = bool(plain(self))
@@ -73,26 +82,8 @@ def formula_of(value: int | float) -> str:
     return f'float("{text}")' if text.lstrip("-").isalpha() else text
 
 
-@contextlib.contextmanager
-def following_square_roots(namespace: dict[str, Any]) -> Iterator[None]:
-    """Attention is scaled by the root of a size. `namespace` may have imported `sqrt` by name."""
-    original = math.sqrt
-
-    def sqrt(value: Any) -> Any:
-        root = original(value)
-        if isinstance(value, Traced):
-            return traced(root, f"({value.formula} ** 0.5)", value.conditions)
-        return root
-
-    def swap(old: object, new: object) -> None:
-        for each in (vars(math), namespace):
-            each.update({name: new for name, value in each.items() if value is old})
-
-    swap(original, sqrt)
-    try:
-        yield
-    finally:
-        swap(sqrt, original)
+def _held(number: Traced) -> Held:
+    return Held(f"{number.formula} == {formula_of(plain(number))}")
 
 
 def _operand(value: int | float) -> str:
@@ -112,7 +103,7 @@ def _arithmetic(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
         if not isinstance(other, int | float):
             return NotImplemented
         left, right = (other, self) if reflected else (self, other)
-        value = getattr(operator, name)(plain(left), plain(right))
+        value = getattr(operator, f"__{name}__")(plain(left), plain(right))
         return traced(value, f"({_operand(left)} {ARITHMETIC[name]} {_operand(right)})", self.conditions)
 
     return method
@@ -129,19 +120,21 @@ def _comparison(name: str) -> Callable[[Any, Any], Any]:
     return method
 
 
-def _lossy(inherited: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: Any, *others: Any) -> Any:
-        for number in (each for each in (self, *others) if isinstance(each, Traced)):
-            _note(number, Held(f"{number.formula} == {formula_of(plain(number))}"))
-        return inherited(self, *others)
+def holding(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, noting that its result rests on its arguments' present values."""
 
-    return method
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        for number in (each for each in args if isinstance(each, Traced)):
+            _note(number, _held(number))
+        return function(*map(plain, args), **kwargs)
+
+    return watched
 
 
 for _traced, _base in ((TracedInt, int), (TracedFloat, float)):
     for _name in (f"__{name}__" for name in (*LOSSY, *(f"r{name}" for name in BITWISE))):
         if hasattr(_base, _name):
-            setattr(_traced, _name, _lossy(getattr(_base, _name)))
+            setattr(_traced, _name, holding(getattr(_base, _name)))
 for _name in ARITHMETIC:
     setattr(Traced, f"__{_name}__", _arithmetic(_name, reflected=False))
     setattr(Traced, f"__r{_name}__", _arithmetic(_name, reflected=True))

@@ -5,6 +5,7 @@ from typing import Any
 
 from xeforge.graph.builder import Builder, Lowering, only
 from xeforge.graph.nodes import Node
+from xeforge.graph.operators.comparisons import rounded
 from xeforge.graph.operators.pointwise import clamp, unary
 from xeforge.graph.operators.slices import chunk
 
@@ -40,7 +41,8 @@ def _threshold(b: Builder, input: Any, threshold: Any, value: Any) -> Node:
 
 
 def _hardshrink(b: Builder, input: Any, lambd: Any = 0.5) -> Node:
-    return b.map("where", b.test("le", b.map("abs", input), lambd), 0, input)
+    is_small = b.test("le", b.map("abs", rounded(b, input, input.dtype)), rounded(b, lambd, input.dtype))
+    return b.map("where", is_small, 0, input)
 
 
 def _softshrink(b: Builder, input: Any, lambd: Any = 0.5) -> Node:

@@ -4,26 +4,50 @@ import math
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from xeforge.graph.builder import Builder, Lowering, Quantity, Variable, example, only
-from xeforge.graph.nodes import Call, Leaf, Node, Scalar, base, literal
+from xeforge.graph.nodes import Call, Leaf, Node, base
 
 SHORT_FLOATS = ("float16", "bfloat16")
 SHORT_INTEGERS = ("uint8", "int8", "int32")
+EIGHT_BITS = range(-256, 257)  # Both short floats hold as many.
+UNMOVED = (0, math.inf, -math.inf)  # Rounding takes no usual value past these.
+RANGES = {
+    "uint8": (0, 255),
+    "int8": (-128, 127),
+    "int32": (-(2**31), 2**31 - 1),
+    "int64": (-(2**53), 2**53),  # as far as a literal is kept exactly
+    "float32": (1 - 2**24, 2**24 - 1),
+}
 
 
 def _compare(op: str, b: Builder, input: Any, other: Any) -> Node:
     if isinstance(other, Node):
         only(_is_promoted_exactly(input, other))
-    elif input.dtype in SHORT_FLOATS:
-        other = _rounded(b, other, input.dtype)
-    elif input.dtype in SHORT_INTEGERS and isinstance(example(other), int):  # It would wrap around.
-        limits = np.iinfo(input.dtype)
-        only(limits.min <= example(other) <= limits.max)
-        if isinstance(other, Variable):
-            b.scope.require(f"{limits.min} <= {b.code(other)} <= {limits.max}")
-    return b.map(op, input, other)
+    elif "int" in input.dtype:
+        _require_in_range(b, other, input.dtype)
+    if other in UNMOVED:
+        return b.map(op, input, other)
+    dtype = other.dtype if isinstance(other, Node) else input.dtype
+    return b.map(op, rounded(b, input, input.dtype), rounded(b, other, dtype))
+
+
+def rounded(b: Builder, value: Node | Quantity, dtype: str) -> Node | Quantity:
+    """As a tensor of that type would hold it. Kernels otherwise keep float32's digits."""
+    return b.map(f"to_{dtype}", value) if dtype in SHORT_FLOATS and not _needs_no_rounding(value) else value
+
+
+def _needs_no_rounding(value: Node | Quantity) -> bool:
+    if isinstance(value, Node):
+        return isinstance(base(value), Leaf | Call)
+    return not isinstance(value, Variable) and (value in EIGHT_BITS or value * 256 in EIGHT_BITS)
+
+
+def _require_in_range(b: Builder, number: Quantity, dtype: str) -> None:
+    """Beside integers, a larger whole number would wrap around, and a float would round them to 24 bits."""
+    low, high = RANGES[dtype if isinstance(example(number), int) else "float32"]
+    only(low <= example(number) <= high)
+    if isinstance(number, Variable) and (low, high) != RANGES["int64"]:  # Those are passed as they are.
+        b.scope.require(f"{low} <= {b.code(number)} <= {high}")
 
 
 def _is_promoted_exactly(*sides: Node) -> bool:
@@ -35,24 +59,9 @@ def _is_promoted_exactly(*sides: Node) -> bool:
     return not mixes_kinds and all(side.shape for side in sides)
 
 
-def _rounded(b: Builder, number: Quantity, dtype: str) -> Scalar:
-    with np.errstate(over="ignore"):
-        single = np.array(example(number), np.float32)
-        if dtype == "float16":
-            value = float(single.astype(np.float16))
-        else:
-            bits = int(single.view(np.uint32))  # To the nearest upper half, and on a tie to the even one.
-            value = float(np.uint32((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32))
-    if not isinstance(number, Variable):
-        return literal(value)
-    return Scalar(
-        hint=value, code=f'torch.tensor({b.code(number)}, dtype=torch.{dtype}, device="cpu").item()'
-    )
-
-
 def _equality(op: str, b: Builder, input: Any, other: Any) -> Node:
     """Kernels skip PyTorch's roundings, so two values that it finds equal might not be."""
-    only(other in (0, math.inf, -math.inf) or (_is_exact(input) and _is_exact(other)))
+    only(other in UNMOVED or (_is_exact(input) and _is_exact(other)))
     return _compare(op, b, input, other)
 
 

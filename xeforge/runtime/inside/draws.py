@@ -33,6 +33,11 @@ def spec_like(example: torch.Tensor) -> TensorSpec:
     # A single negative value says "none", and those between it and zero are invalid.
     if low < -1 and high >= 0 and (least := int(example[example != low].min())) >= 0:
         return replace(spec, range=(least, high + 1), marker=low)
+    # So does 255 in an image's labels, if the others are too far below it for chance.
+    if high == 255 and low >= 0 and (others := example[example != high]).numel():
+        end = int(others.max()) + 1
+        if (end / high) ** others.numel() < 1e-6:
+            return replace(spec, range=(low, end), marker=high)
     return replace(spec, range=(low, high + 1))
 
 
