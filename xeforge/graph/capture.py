@@ -159,7 +159,11 @@ class _Subject:
                 return None
 
         usual = shapes({})
-        return {name for name, value in self.settings().items() if shapes({name: value * 2}) != usual}
+        return {
+            name
+            for name, value in self.settings().items()
+            if any(shapes({name: other}) != usual for other in _others(value))
+        }
 
     def attempt(self, changes: Mapping[str, float], **modes: Any) -> Graph | None:
         try:
