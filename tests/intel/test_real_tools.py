@@ -73,6 +73,20 @@ def test_the_stack_that_libdevice_reserves_is_no_spill(lab, tmp_path):
     assert (build.not_compiled, build.spill_bytes) == (None, 0)
 
 
+@pytest.mark.parametrize(
+    "test",
+    [
+        "x.dtype.element_ty.is_floating() and x.dtype.element_ty.primitive_bitwidth > 8",
+        "tl.program_id(0) == 0 and True and tl.program_id(1) == 0",
+        "True or x.no_such_thing",
+    ],
+)
+def test_and_and_or_mean_what_they_do_in_a_current_triton(test, lab, tmp_path):
+    source = WITH_LIBDEVICE.replace("    tl.store", f"    if {test}:\n        tl.store")
+    (build,) = lab.to_machine_code(builds_of(source, lab, tmp_path))
+    assert (build.not_compiled, build.error) == (None, None)
+
+
 def test_a_port_is_compiled_and_the_benchmark_tabulates_it(run, tmp_path):
     source = (ROOT / "xeforge/doctor/kernels/product.py.txt").read_text().replace("def reference", "def _")
     source += MODEL

@@ -22,7 +22,7 @@ _HOST_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d, ]+)\].*>")
 _ALIGNED = [["tt.divisibility", 16]]
 
 _permute, _reshape = semantic.permute, semantic.reshape
-_start_range, _visit_boolean = core.range.__init__, CodeGenerator.visit_BoolOp
+_start_range = core.range.__init__
 
 
 def spell_out_arguments(signature: dict[str, Any], constants: dict[Any, Any], hints: dict[Any, Any]) -> None:
@@ -114,11 +114,16 @@ def _range(self: Any, *args: Any, **hints: Any) -> None:
     )
 
 
-def _chained(generator: Any, node: ast.BoolOp) -> Any:
-    """It takes `a and b`, but not `a and b and c`."""
-    *first, last = node.values
-    left = ast.copy_location(ast.BoolOp(node.op, first), node) if len(first) > 1 else first[0]
-    return _visit_boolean(generator, ast.copy_location(ast.BoolOp(node.op, [left, last]), node))
+def _boolean(generator: Any, node: ast.BoolOp) -> Any:
+    """It takes neither `a and b and c` nor plain booleans, and a constant does not end its evaluation."""
+    is_and, tensors = isinstance(node.op, ast.And), []
+    for value in map(generator.visit, node.values):
+        if isinstance(value, core.tensor):
+            tensors.append(value)
+        elif bool(value) != is_and:
+            return value
+    join = functools.partial(generator._apply_binary_method, "logical_and" if is_and else "logical_or")
+    return functools.reduce(join, tensors) if tensors else value
 
 
 tl.make_tensor_descriptor = core.builtin(_make)
@@ -126,4 +131,4 @@ core.tuple.load, core.tuple.store = core.builtin(_load), core.builtin(_store)
 core.tuple.block_shape = property(lambda self: core.tuple([*map(tl.constexpr, _plain(self)[0].shape)]))
 core.tuple.dtype = property(lambda self: _plain(self)[0].element_ty)
 semantic.permute, semantic.reshape = permute, reshape
-core.range.__init__, CodeGenerator.visit_BoolOp = _range, _chained
+core.range.__init__, CodeGenerator.visit_BoolOp = _range, _boolean
