@@ -22,7 +22,7 @@ _HOST_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d, ]+)\].*>")
 _ALIGNED = [["tt.divisibility", 16]]
 
 _permute, _reshape = semantic.permute, semantic.reshape
-_start_range = core.range.__init__
+_start_range, _apply = core.range.__init__, CodeGenerator._apply_binary_method
 
 
 def spell_out_arguments(signature: dict[str, Any], constants: dict[Any, Any], hints: dict[Any, Any]) -> None:
@@ -114,6 +114,12 @@ def _range(self: Any, *args: Any, **hints: Any) -> None:
     )
 
 
+def _binary(generator: Any, method: str, left: Any, right: Any) -> Any:
+    """A plain number on the left of a constexpr would answer NotImplemented."""
+    is_plain = isinstance(left, (int, float)) and isinstance(right, tl.constexpr)
+    return _apply(generator, method, tl.constexpr(left) if is_plain else left, right)
+
+
 def _boolean(generator: Any, node: ast.BoolOp) -> Any:
     """It takes neither `a and b and c` nor plain booleans, and a constant does not end its evaluation."""
     is_and, tensors = isinstance(node.op, ast.And), []
@@ -132,3 +138,4 @@ core.tuple.block_shape = property(lambda self: core.tuple([*map(tl.constexpr, _p
 core.tuple.dtype = property(lambda self: _plain(self)[0].element_ty)
 semantic.permute, semantic.reshape = permute, reshape
 core.range.__init__, CodeGenerator.visit_BoolOp = _range, _boolean
+CodeGenerator._apply_binary_method = _binary
