@@ -50,7 +50,8 @@ def with_examples(subject: Subject, args: Sequence[Any], kwargs: Mapping[str, An
     dtype = next((name_of(each.dtype) for each in floats), None)
     specs = tuple(filter(None, map(_drawable, args)))
     drawable = specs if len(specs) == len(args) and not kwargs else None
-    return replace(subject, examples=saved.getvalue(), dtype=dtype, drawable=drawable)
+    passed = len(args), tuple(kwargs)
+    return replace(subject, examples=saved.getvalue(), passed=passed, dtype=dtype, drawable=drawable)
 
 
 def _drawable(value: Any) -> TensorSpec | Constant | None:

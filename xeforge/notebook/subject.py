@@ -1,17 +1,15 @@
 """What `refine` was given, and the problem that it makes."""
 
 import ast
-import copy
-import inspect
-import io
 import itertools
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from xeforge.errors import UsageError
+from xeforge.notebook.fitting import require_fit
 from xeforge.pipeline.opening import load
 from xeforge.pipeline.run import Run
 from xeforge.problem import (
@@ -24,7 +22,6 @@ from xeforge.problem import (
     load_module,
     problem_from_examples,
 )
-from xeforge.problem.harness import names_bound
 from xeforge.problem.modules import holds_triton, module_from, require_entry
 
 
@@ -36,6 +33,7 @@ class Subject:
     init_args: Sequence[Any] | None = None
     model: Any = None  # the user's nn.Module, whose weights the result is loaded with
     examples: bytes | None = None  # its example arguments, saved
+    passed: tuple[int, tuple[str, ...]] = (0, ())  # of the examples: how many by position, and the keywords
     dtype: str | None = None  # of the first of them that holds floats
     drawable: tuple[TensorSpec | Constant, ...] | None = None  # them again, if they are all that plain
 
@@ -64,7 +62,7 @@ class Subject:
     def _with_examples(self) -> Problem:
         module = load_module(self.path) if self.text is None else module_from(self.path, self.text)
         entry = self.entry or require_entry(module).entry
-        self._check_call(module.source, entry)
+        require_fit(module.source, entry, *self.passed)
         problem = problem_from_examples(module.path, module.source, entry, self.examples)
         # A function beside the user's other modules may launch their kernels, and so is recorded.
         kinds = (ast.ClassDef,) if module.siblings else (ast.ClassDef, ast.FunctionDef)
@@ -76,28 +74,6 @@ class Subject:
         call = Call("examples", entry, self.drawable, init_args, self.dtype, timed=True)
         return replace(problem, calls=(call,), drivers=())
 
-    def _check_call(self, source: str, entry: str) -> None:
-        """Left to a worker, examples that do not fit would be blamed on the user's code."""
-        function = _plain_function(source, entry)
-        if function is None:
-            return
-        is_method = function.name != entry
-        args, kwargs = self._arguments()
-        try:
-            _signature(function.args).bind(*[None] * is_method, *args, **kwargs)
-        except TypeError as error:
-            called = f"{entry}{'.forward' * is_method}({ast.unparse(function.args)})"
-            mend = "Give the arguments of one call, with its keywords in example_kwargs."
-            raise UsageError(f"The example arguments do not fit {called}: {error}. {mend}") from None
-
-    def _arguments(self) -> tuple[Sequence[Any], Mapping[str, Any]]:
-        if self.drawable is not None:
-            return self.drawable, {}
-        import torch  # whoever gave examples has imported it
-
-        args, kwargs, _ = torch.load(io.BytesIO(self.examples or b""), map_location="cpu", weights_only=False)
-        return args, kwargs
-
     def _with_spec(self, text: str, run: Run) -> Problem:
         kernel = module_from(self.path, text)
         with tempfile.TemporaryDirectory() as folder:
@@ -107,30 +83,3 @@ class Subject:
         kernel = replace(kernel, entry=self.entry or problem.kernel.entry)
         calls = tuple(replace(call, entry=kernel.entry) for call in problem.calls)
         return replace(problem, kernel=kernel, calls=calls)
-
-
-def _plain_function(source: str, entry: str) -> ast.FunctionDef | None:
-    """The entry, or its `forward`. None where a decorator, a base or a rebinding may change what it takes."""
-    node = _only_binding(ast.parse(source).body, entry)
-    if isinstance(node, ast.ClassDef):
-        is_module = [ast.unparse(base).rpartition(".")[2] for base in node.bases] == ["Module"]
-        if not is_module or node.decorator_list or _only_binding(node.body, "__call__"):
-            return None
-        node = _only_binding(node.body, "forward")
-    return node if isinstance(node, ast.FunctionDef) and not node.decorator_list else None
-
-
-def _only_binding(body: Sequence[ast.stmt], name: str) -> ast.stmt | None:
-    found = [statement for statement in body if name in names_bound(statement)]
-    return found[0] if len(found) == 1 else None
-
-
-def _signature(parameters: ast.arguments) -> inspect.Signature:
-    """That of an empty twin with no annotations and None for each default, so the user's code never runs."""
-    twin = copy.deepcopy(parameters)
-    for each in ast.walk(twin):
-        if isinstance(each, ast.arg):
-            each.annotation = None
-    twin.defaults = [ast.Constant(None) for _ in twin.defaults]
-    twin.kw_defaults = [each and ast.Constant(None) for each in twin.kw_defaults]
-    return inspect.signature(eval(f"lambda {ast.unparse(twin)}: None"))
