@@ -11,6 +11,7 @@ from xeforge.graph.sizes import ONE, ZERO, Scope, Shape, Size, atom, product
 from xeforge.graph.traced import formula_of
 
 PLACEHOLDER = re.compile(r"\b[apt]\d+(?:_\d+)*\b")
+LARGEST_LITERAL = 2**53  # of whole numbers, since a literal is kept as a float
 
 
 class UnsupportedError(Exception):
@@ -62,9 +63,9 @@ class Builder:
         return example(number)
 
     def require_whole(self, value: object) -> None:
-        """For an operator that gives integers. A literal is kept as a float, so it must fit one."""
+        """For an argument of an operator that gives integers."""
         if isinstance(value, int | float):
-            only(abs(value) <= 2**53 and float(value).is_integer())
+            only(abs(value) <= LARGEST_LITERAL and float(value).is_integer())
         elif isinstance(value, Variable):
             only(isinstance(value.value, int))
             if any(name.startswith("a") for name in PLACEHOLDER.findall(value.formula)):

@@ -9,8 +9,16 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
-ARITHMETIC |= {"and": "&"}
+ARITHMETIC = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "truediv": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "pow": "**",
+    "and": "&",
+}
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 BITWISE = ("or", "xor", "lshift", "rshift")
 LOSSY = ("int", "float", "abs", "round", "ceil", "floor", "trunc", "invert", *BITWISE)
@@ -42,7 +50,7 @@ class Traced:
 
     def __hash__(self) -> int:
         """A lookup that misses compares with nothing, so no other condition would tell of it."""
-        _note(self, f"{self.formula} == {formula_of(plain(self))}")
+        _note(self, str(_held(self)))  # No `Held`, so it stays even where the number sizes a weight.
         return hash(plain(self))
 
     def __bool__(self) -> bool:

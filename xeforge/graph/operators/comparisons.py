@@ -4,7 +4,7 @@ import math
 from functools import partial
 from typing import Any
 
-from xeforge.graph.builder import Builder, Lowering, Quantity, Variable, example, only
+from xeforge.graph.builder import LARGEST_LITERAL, Builder, Lowering, Quantity, Variable, example, only
 from xeforge.graph.nodes import Call, Leaf, Node, base
 
 SHORT_FLOATS = ("float16", "bfloat16")
@@ -15,7 +15,7 @@ RANGES = {
     "uint8": (0, 255),
     "int8": (-128, 127),
     "int32": (-(2**31), 2**31 - 1),
-    "int64": (-(2**53), 2**53),  # as far as a literal is kept exactly
+    "int64": (-LARGEST_LITERAL, LARGEST_LITERAL),
     "float32": (1 - 2**24, 2**24 - 1),
 }
 

@@ -22,6 +22,11 @@ def per_dimension(input: Node, index: Any) -> list[Any]:
     return items
 
 
+def _is_dimension(number: Any) -> bool:
+    """Whether it is one of a tensor's sizes, whose sign needs no guard."""
+    return isinstance(number, Variable) and number.formula.isidentifier() and number.formula[0] == "t"
+
+
 def span(b: Builder, whole: Size, item: Any) -> tuple[Size, Size]:
     """The start and length that a slice or an index selects. It must lie within `whole`, and not be empty."""
 
@@ -36,7 +41,7 @@ def span(b: Builder, whole: Size, item: Any) -> tuple[Size, Size]:
                 b.scope.require(f"{atom(b.code(bound))} < 0")
         if isinstance(bound, Variable) or example(bound) < 0:
             only(found.hint >= 0)
-            if not (isinstance(bound, Variable) and bound.formula.isidentifier() and bound.formula[0] == "t"):
+            if not _is_dimension(bound):
                 b.scope.require(f"0 <= {b.scope.code(found)}")
         return found
 
@@ -110,7 +115,7 @@ def _starts(b: Builder, lengths: list[Size]) -> list[Size]:
 
 def _positive(b: Builder, number: Any) -> Size:
     """Another call may give none at all, or -1 for "as it is"."""
-    if isinstance(number, Variable) and not (number.formula.isidentifier() and number.formula[0] == "t"):
+    if isinstance(number, Variable) and not _is_dimension(number):
         b.scope.require(f"{atom(b.code(number))} > 0")
     return b.size(number)
 
